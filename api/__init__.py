@@ -1,0 +1,1 @@
+"""The HTTP service: routes, event streams, the dashboard and the scheduling loop."""

@@ -1,0 +1,1 @@
+"""Fine-tune Hub models on your own GPUs."""

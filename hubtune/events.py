@@ -1,0 +1,112 @@
+"""What a trainer process emits: JSON lines on its standard output.
+
+Its standard error is the job's log. SIGUSR1 makes it write every thread's stack there.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from hubtune.errors import ErrorInfo
+from hubtune.reports import DataReport, PhaseName, Progress, Resolved, Result
+
+
+class Alive(BaseModel):
+    """Work has advanced. Every other event says so too."""
+
+    type: Literal["alive"] = "alive"
+
+
+class Progressed(BaseModel):
+    type: Literal["progressed"] = "progressed"
+    progress: Progress
+
+
+class Validated(BaseModel):
+    type: Literal["validated"] = "validated"
+    resolved: Resolved
+    data: DataReport
+
+
+class Planned(BaseModel):
+    """Replaces `resolved`: when an attempt starts, and when a phase stops early."""
+
+    type: Literal["planned"] = "planned"
+    resolved: Resolved
+
+
+class MetricPoint(BaseModel):
+    split: str
+    name: str
+    step: int
+    value: float
+
+
+class Measured(BaseModel):
+    """All the points up to a checkpoint's step come before that checkpoint's event."""
+
+    type: Literal["measured"] = "measured"
+    points: list[MetricPoint]
+
+
+class Checkpointed(BaseModel):
+    """One whole file, from which the job can resume. The receiver may move or delete it."""
+
+    type: Literal["checkpointed"] = "checkpointed"
+    path: Path
+    step: int
+    phase: PhaseName
+    metrics: dict[str, float]
+    best: bool
+    """It is the first to hold the best weights so far. Later checkpoints carry them too."""
+
+
+class Stopped(BaseModel):
+    """The answer to `Stop`, after a checkpoint if there was anything new to keep."""
+
+    type: Literal["stopped"] = "stopped"
+
+
+class Finished(BaseModel):
+    type: Literal["finished"] = "finished"
+    result: Result
+    artifacts: dict[str, Path]
+    """Files by name, `saved_model.tar.gz` among them."""
+
+
+class Failed(BaseModel):
+    type: Literal["failed"] = "failed"
+    error: ErrorInfo
+    fault: Literal["job", "host", "memory"]
+    """`job` would fail anywhere, `host` may pass next time, and `memory` needs more
+    `accumulation_steps`."""
+
+
+class Predicted(BaseModel):
+    type: Literal["predicted"] = "predicted"
+    id: str
+    predictions: list[dict[str, Any]] = []
+    error: ErrorInfo | None = None
+
+
+TrainerEvent = (
+    Alive
+    | Progressed
+    | Validated
+    | Planned
+    | Measured
+    | Checkpointed
+    | Stopped
+    | Finished
+    | Failed
+    | Predicted
+)
+
+_EVENT: TypeAdapter[TrainerEvent] = TypeAdapter(
+    Annotated[TrainerEvent, Field(discriminator="type")]
+)
+
+
+def parse_event(line: str | bytes) -> TrainerEvent:
+    return _EVENT.validate_json(line)

@@ -1,0 +1,1 @@
+"""What a job may read and reach."""

@@ -1,0 +1,117 @@
+"""What a trainer process reads: JSON lines on its standard input.
+
+The first line is its order. Later lines are `Stop`, or `PredictRequest` after a `PredictOrder`.
+All paths are local. The process sees only the GPUs that `CUDA_VISIBLE_DEVICES` names.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from hubtune.reports import Resolved
+from hubtune.spec import JobSpec, StrategyName
+
+RoleName = Literal["chief", "worker", "ps"]
+
+
+class Inputs(BaseModel):
+    """A job's handles and URIs as local files or folders, with archives unpacked."""
+
+    model: Path
+    preprocessor: Path | None = None
+    dataset: Path
+    validation_dataset: Path | None = None
+    test_dataset: Path | None = None
+
+
+class DataLimits(BaseModel):
+    max_classes: int = 100_000
+    max_image_pixels: int = 250_000_000
+    readable_roots: list[Path] | None = None
+    """Where links and paths inside a data set may lead, besides its own folder. None: anywhere."""
+    hidden_roots: list[Path] = []
+    """Folders inside `readable_roots` that they may not lead to."""
+
+
+class ValidateOrder(BaseModel):
+    """Check the model and the data, and write the prepared examples. Ends with `Validated`."""
+
+    type: Literal["validate"] = "validate"
+    spec: JobSpec
+    inputs: Inputs
+    examples_dir: Path
+    limits: DataLimits = DataLimits()
+
+
+class Role(BaseModel):
+    type: RoleName
+    index: int
+
+
+class Cluster(BaseModel):
+    """The `host:port` of every task, as in `TF_CONFIG`, and the tasks that this process runs.
+
+    `multi_worker`: each member is one `worker`, all with equally many devices; worker 0 reports.
+    `parameter_server`: each member has one device and is a `worker` and a `ps`; member 0 is also
+    the `chief`, which reports.
+    """
+
+    tasks: dict[RoleName, list[str]]
+    roles: list[Role]
+    timeout_seconds: float = 300
+    """The longest wait for a peer, at the start or in a step."""
+
+
+class TrainOrder(BaseModel):
+    """Train and export. The reporting member ends with `Finished`, `Stopped` or `Failed`.
+
+    Other members emit only `Alive` and `Failed`. They exit with 0 or run until they are ended.
+    """
+
+    type: Literal["train"] = "train"
+    resolved: Resolved
+    model_dir: Path
+    preprocessor_dir: Path | None = None
+    examples_dir: Path
+    work_dir: Path
+    """Scratch space; checkpoints and exports are written here too."""
+    checkpoint: Path | None = None
+    """The file to resume from. Every member gets the same one."""
+    strategy: StrategyName = "mirrored"
+    device_kind: Literal["gpu", "cpu"] = "cpu"
+    devices: int = 1
+    """How many this process drives."""
+    cluster: Cluster | None = None
+    checkpoint_every_seconds: float = 300
+
+
+class PredictOrder(BaseModel):
+    """Answer each `PredictRequest` in turn, with `Predicted`, until standard input ends."""
+
+    type: Literal["predict"] = "predict"
+    warm_models: int = 3
+
+
+class PredictRequest(BaseModel):
+    type: Literal["predict_request"] = "predict_request"
+    id: str
+    saved_model_dir: Path
+    instances: list[Any]
+    """Each is a text, a pair of texts, or `{"b64": ...}`."""
+
+
+class Stop(BaseModel):
+    """Checkpoint at the next step, emit `Stopped` and exit. Only the reporting member heeds it."""
+
+    type: Literal["stop"] = "stop"
+
+
+Order = ValidateOrder | TrainOrder | PredictOrder
+Message = Order | PredictRequest | Stop
+
+_MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
+
+
+def parse_message(line: str | bytes) -> Message:
+    return _MESSAGE.validate_json(line)

@@ -1,0 +1,118 @@
+"""What the trainer finds out about a job, as the job shows it to users."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from hubtune.spec import OptimizerName, Precision, StrategyName, TaskName
+
+PhaseName = Literal["features", "head", "tune"]
+
+
+class Phase(BaseModel):
+    """Optimizer steps count from 1, on through the phases. `features` takes none: 0 to 0."""
+
+    name: PhaseName
+    first_step: int = 0
+    last_step: int = 0
+    epochs: int = 0
+    batch_size: int = 0
+    learning_rate: float = 0.0
+    weight_decay: float = 0.0
+
+
+class Topology(BaseModel):
+    strategy: StrategyName
+    device_kind: Literal["gpu", "cpu"]
+    devices: int
+    """Over all members."""
+    members: int
+    """Trainer processes."""
+    parameter_servers: int = 0
+
+
+class Resolved(BaseModel):
+    """Every setting as used. Nothing here that changes the result depends on `gpus`."""
+
+    task: TaskName
+    model_format: str
+    columns: dict[str, Any] = {}
+    fine_tune: bool
+    epochs: int
+    head_epochs: int
+    batch_size: int
+    accumulation_steps: int
+    learning_rate: float
+    optimizer: OptimizerName
+    weight_decay: float
+    ema_decay: float
+    clip_norm: float
+    dropout: float
+    class_weight: dict[str, float] | None
+    augment: bool
+    image_size: int | None
+    max_length: int | None
+    precision: Precision
+    seed: int
+    best_metric: str
+    patience: int
+    checkpoint_every_steps: int | None
+    phases: list[Phase]
+
+    # The worker adds these when it publishes the snapshots.
+    model_digest: str | None = None
+    preprocessor_digest: str | None = None
+    data_digest: str | None = None
+
+    # The trainer adds these when an attempt starts.
+    topology: Topology | None = None
+    per_device_batch: int | None = None
+
+
+class Problem(BaseModel):
+    item: str
+    reason: str
+
+
+class DataReport(BaseModel):
+    """`train`, `validation`, `test` and `skipped` add up to the input."""
+
+    train: int
+    validation: int
+    test: int = 0
+    skipped: int = 0
+    classes: list[str] = []
+    """In the order of the model's outputs."""
+    class_counts: dict[str, dict[str, int]] = {}
+    """By split, then by class."""
+    truncated_share: float | None = None
+    problems: list[Problem] = []
+    """The first of the skipped examples."""
+    warnings: list[str] = []
+
+
+class ClassScores(BaseModel):
+    """A class with no validation example is not scored: its figures are null."""
+
+    support: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
+class Result(BaseModel):
+    """Scores of the reloaded export."""
+
+    metrics: dict[str, float]
+    test_metrics: dict[str, float] | None = None
+    per_class: dict[str, ClassScores] = {}
+    best_step: int
+
+
+class Progress(BaseModel):
+    phase: str
+    step: int = 0
+    total_steps: int = 0
+    eta_seconds: float | None = None
+    detail: str | None = None
+    """For work that takes no optimizer steps, such as "320 of 1,000 examples"."""

@@ -1,0 +1,68 @@
+"""Settings, read from `HUBTUNE_*` variables."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from platformdirs import user_data_path
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+GIB = 2**30
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="HUBTUNE_", env_ignore_empty=True, frozen=True)
+
+    home: Folder = Field(default_factory=lambda: user_data_path("hubtune"))
+    url: str = "http://127.0.0.1:8000"
+    token: SecretStr | None = None
+
+    # Unset, each of these three lives under `home`.
+    database_url: str | None = None
+    broker_url: str | None = None
+    artifact_url: str | None = None
+
+    data_roots: CommaList = []
+    allow_hosts: CommaList = []
+
+    # Limits
+    max_request_bytes: int = 64 * 2**20
+    max_upload_bytes: int = 200 * GIB
+    max_download_bytes: int = 500 * GIB
+    max_unpacked_bytes: int = 1000 * GIB
+    max_archive_files: int = 20_000_000
+    max_classes: int = 100_000
+    max_image_pixels: int = 250_000_000
+    max_predict_instances: int = 1000
+
+    # Downloads
+    download_timeout_seconds: float = 60
+    download_tries: int = 5
+    download_backoff_seconds: float = 1
+
+    trainer_command: list[str] = [sys.executable, "-P", "-m", "hubtune.trainer"]
+    checkpoint_every_seconds: float = 300
+    predict_timeout_seconds: float = 120
+
+    @property
+    def cache_dir(self) -> Path:
+        return self.home / "cache"
+
+    @property
+    def token_file(self) -> Path:
+        return self.home / "token"
+
+    @property
+    def artifact_location(self) -> str:
+        return self.artifact_url or str(self.home / "artifacts")

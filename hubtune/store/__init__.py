@@ -1,0 +1,1 @@
+"""The database and the artifact store, shared by the API and the workers."""

@@ -1,0 +1,151 @@
+"""The bodies of the API's replies. Unknown fields are ignored, so an older SDK reads them."""
+
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from hubtune.errors import ErrorInfo
+from hubtune.reports import DataReport, Progress, Resolved, Result
+
+Item = TypeVar("Item")
+
+
+class Page(BaseModel, Generic[Item]):
+    """Pass the last item's `id` as `after` to get the next page."""
+
+    data: list[Item]
+    has_more: bool = False
+
+
+class JobState(StrEnum):
+    VALIDATING = auto()
+    QUEUED = auto()
+    RUNNING = auto()
+    PAUSED = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+
+    @property
+    def ended(self) -> bool:
+        return self in (JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED)
+
+
+class Attempt(BaseModel):
+    """One try at training."""
+
+    id: str
+    hosts: list[str]
+    devices: list[str]
+    """Such as `host-a/gpu:0` or `host-a/cpu:1`."""
+    end_reason: str | None = None
+    error: ErrorInfo | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+class Waiting(BaseModel):
+    """Why a job has not started."""
+
+    place: int | None = None
+    reason: str
+
+
+class JobView(BaseModel):
+    id: str
+    state: JobState
+    spec: dict[str, Any]
+    owner: str
+    gpu_seconds: float = 0
+    created_at: datetime
+    updated_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    resolved: Resolved | None = None
+    progress: Progress | None = None
+    waiting: Waiting | None = None
+    attempts: list[Attempt] = []
+    data: DataReport | None = None
+    result: Result | None = None
+    error: ErrorInfo | None = None
+
+
+class JobEvent(BaseModel):
+    """`id` counts from 1 within the job, with no gap. `data` depends on `type`:
+
+    - `state`: `state`, and `error` or `reason` where there is one
+    - `progress`: as the job's `progress`
+    - `metrics`: `points`, each with `split`, `name`, `step` and `value`
+    - `checkpoint`: as in the list of checkpoints
+    - `rewind`: `step`; the job resumes from it, and later metric points are dropped
+    """
+
+    id: int
+    type: str
+    created_at: datetime
+    data: dict[str, Any]
+
+
+class MetricSeries(BaseModel):
+    split: str
+    name: str
+    steps: list[int]
+    values: list[float]
+
+
+class LogLine(BaseModel):
+    id: int
+    """Counts from 1 within the job."""
+    created_at: datetime
+    attempt_id: str | None = None
+    message: str
+
+
+class Checkpoint(BaseModel):
+    id: str
+    step: int
+    phase: str
+    metrics: dict[str, float]
+    best: bool
+    size: int
+    sha256: str
+    created_at: datetime
+
+
+class Artifact(BaseModel):
+    name: str
+    size: int
+    sha256: str
+
+
+class Upload(BaseModel):
+    uri: str
+    """`upload://SHA256/FILE_NAME`, kept in the artifact store as `uploads/SHA256/FILE_NAME`."""
+    size: int
+    sha256: str
+
+
+class Device(BaseModel):
+    name: str
+    """`gpu:0` or `cpu:0`."""
+    kind: str
+    uuid: str | None = None
+    model: str | None = None
+    memory_total: int | None = None
+    memory_used: int | None = None
+    utilization: float | None = None
+    """From 0 to 1."""
+    state: str
+    """`free`, `assigned`, `foreign` (another program is using it) or `set_aside`."""
+    job_id: str | None = None
+
+
+class Worker(BaseModel):
+    name: str
+    state: str
+    """`online`, `draining` or `offline`."""
+    address: str | None = None
+    last_seen_at: datetime
+    devices: list[Device]

@@ -1,0 +1,1 @@
+"""The TensorFlow program. It takes one order and local paths, and emits events."""

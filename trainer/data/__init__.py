@@ -1,0 +1,1 @@
+"""Reads users' data sets into prepared examples. Nothing here imports TensorFlow."""

@@ -1,0 +1,1 @@
+"""The step, the strategies and the loop that every task shares."""

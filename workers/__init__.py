@@ -1,0 +1,1 @@
+"""The Celery worker: it fetches inputs, supervises trainers and publishes their output."""

@@ -1,0 +1,1 @@
+"""Turns a job's handles and URIs into local files."""
