@@ -1,1 +1,40 @@
 """Fine-tune Hub models on your own GPUs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hubtune.errors import (
+        Conflict,
+        Forbidden,
+        HubtuneError,
+        JobFailed,
+        NotFound,
+        Refusal,
+        Unauthorized,
+        Unavailable,
+    )
+    from hubtune.sdk.client import Client
+    from hubtune.sdk.job import Job
+
+__all__ = [
+    "Client",
+    "Conflict",
+    "Forbidden",
+    "HubtuneError",
+    "Job",
+    "JobFailed",
+    "NotFound",
+    "Refusal",
+    "Unauthorized",
+    "Unavailable",
+]
+
+_MODULES = {"Client": "hubtune.sdk.client", "Job": "hubtune.sdk.job"}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `hubtune --help` and the trainer do not pay for an HTTP client.
+    if name not in __all__:
+        raise AttributeError(f"module 'hubtune' has no attribute {name!r}")
+    return getattr(import_module(_MODULES.get(name, "hubtune.errors")), name)

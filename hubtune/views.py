@@ -149,3 +149,17 @@ class Worker(BaseModel):
     address: str | None = None
     last_seen_at: datetime
     devices: list[Device]
+
+
+class Predictions(BaseModel):
+    predictions: list[dict[str, Any]]
+    """One for each instance, in order. A classifier gives `label` and `scores` by class."""
+
+
+class SignInLink(BaseModel):
+    url: str
+    expires_at: datetime
+
+
+class ErrorBody(BaseModel):
+    error: ErrorInfo

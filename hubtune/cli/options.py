@@ -1,0 +1,21 @@
+"""What several commands take, and the client that they share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import hubtune
+
+if TYPE_CHECKING:
+    from hubtune.sdk.job import Job
+
+JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+@contextmanager
+def open_job(job_id: str) -> Iterator["Job"]:
+    with hubtune.Client() as client:
+        yield client.jobs.get(job_id)

@@ -1,0 +1,122 @@
+"""Commands that run hubtune's programs, and that look after a server."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import hubtune
+from hubtune.cli.processes import become
+
+app = typer.Typer()
+database = typer.Typer(help="Look after the database.", no_args_is_help=True)
+app.add_typer(database, name="db")
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
+CpuDevices = Annotated[
+    int | None, typer.Option(min=1, help="Offer this many logical CPU devices in place of GPUs.")
+]
+
+
+@app.command()
+def demo(
+    exit_after: Annotated[bool, typer.Option("--exit", help="Stop when the job ends.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Or a free one, if taken.")] = 8000,
+) -> None:
+    """Start a server and fine-tune a real model on it."""
+    from hubtune.cli.extras import require
+
+    require("server", "worker")
+    from hubtune.cli.demo import run_demo
+
+    run_demo(port, stay_up=not exit_after)
+
+
+@app.command()
+def serve(host: Host = "127.0.0.1", port: Port = 8000, cpu_devices: CpuDevices = None) -> None:
+    """Run the API, the dashboard and one worker."""
+    from contextlib import suppress
+
+    from hubtune.cli import output
+    from hubtune.cli.embedded import serving, until_interrupted
+    from hubtune.cli.extras import require
+
+    require("server", "worker")
+    with suppress(KeyboardInterrupt), serving(host, port, cpu_devices) as url:
+        with hubtune.Client(url) as client:
+            output.say(f"hubtune is serving at {url}. Ctrl-C stops it.")
+            output.say(f"Dashboard: {client.sign_in_link().url}")
+        until_interrupted()
+
+
+@app.command()
+def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+    """Run the API, the dashboard and the scheduler."""
+    from hubtune.cli.extras import require
+
+    require("server")
+    become("api", "--host", host, "--port", port)
+
+
+@app.command()
+def worker(
+    gpus: Annotated[str | None, typer.Option(help="Offer only these GPUs, such as 0,1.")] = None,
+    cpu_devices: CpuDevices = None,
+    name: Annotated[str | None, typer.Option(help="Default: the host's name.")] = None,
+) -> None:
+    """Offer this host's GPUs to a server."""
+    from hubtune.cli.extras import require
+
+    require("worker")
+    options = {"--gpus": gpus, "--cpu-devices": cpu_devices, "--name": name}
+    become("workers", *(f"{flag}={value}" for flag, value in options.items() if value is not None))
+
+
+@app.command()
+def train(
+    spec: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A job, as JSON.")],
+    out: Annotated[Path, typer.Option(file_okay=False, help="Where the model goes.")],
+) -> None:
+    """Run one job on this machine, with no server."""
+    from hubtune.cli.extras import require
+
+    require("worker")
+    become("workers.local", spec.absolute(), "--out", out.absolute())
+
+
+@app.command()
+def token(
+    link: Annotated[
+        bool, typer.Option("--link", help="Print a link that signs in to the dashboard.")
+    ] = False,
+) -> None:
+    """Print the admin key of this machine's server."""
+    from hubtune.cli import output
+    from hubtune.errors import ErrorCode
+    from hubtune.settings import Settings
+
+    settings = Settings()
+    if link:
+        with hubtune.Client() as client:
+            output.say(client.sign_in_link().url)
+    elif settings.token:
+        output.say(settings.token.get_secret_value())
+    elif settings.token_file.exists():
+        output.say(settings.token_file.read_text().strip())
+    else:
+        raise hubtune.NotFound(
+            ErrorCode.NOT_FOUND,
+            f"There is no key in {settings.home} yet.",
+            hint="The server makes one when it first starts: run `hubtune serve`.",
+        )
+
+
+@database.command()
+def upgrade() -> None:
+    """Create the tables, or bring them up to this version."""
+    from hubtune.cli.extras import is_installed, require
+
+    if not is_installed("worker"):
+        require("server")
+    become("migrations")
