@@ -33,7 +33,16 @@ def _jpeg(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _png(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return _on_white(tf.io.decode_png(encoded, channels=4)), _after(encoded, b"eXIf")
+    # Asked for an alpha channel that a file lacks, TensorFlow makes a 1-, 2- or 4-bit file
+    # almost transparent. So ask only where the colour type or a tRNS chunk gives one.
+    head_length = tf.strings.length(encoded) - tf.strings.length(_after(encoded, b"IDAT"))
+    keyed = tf.not_equal(_after(tf.strings.substr(encoded, 0, head_length), b"tRNS"), b"")
+    pixels = tf.cond(
+        keyed | (_octets(encoded, 26)[25] >= 4),
+        lambda: _on_white(tf.io.decode_png(encoded, channels=4)),
+        lambda: tf.io.decode_png(encoded, channels=3),
+    )
+    return pixels, _after(encoded, b"eXIf")
 
 
 def _webp(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -45,13 +54,39 @@ def _webp(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _gif(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return tf.raw_ops.DecodeImage(
-        contents=encoded, channels=3, expand_animations=False
-    ), tf.constant(b"")
+    # TensorFlow paints transparent pixels black. So make that palette entry opaque and white.
+    flags = _octets(encoded, 11)[10]
+    palette_end = 13 + tf.bitwise.left_shift(6, flags % 8)
+    control = _after(_slice(encoded, palette_end, -1), b"\x21\xf9\x04")
+    fields = _octets(control, 4)
+    entry = 13 + 3 * fields[3]
+
+    def whitened() -> tf.Tensor:
+        control_at = tf.strings.length(encoded) - tf.strings.length(control)
+        return _patched(_patched(encoded, entry, b"\xff\xff\xff"), control_at, b"\0")
+
+    transparent = (flags >= 128) & tf.equal(fields[0] % 2, 1) & (entry < palette_end)
+    contents = tf.cond(transparent, whitened, lambda: encoded)
+    pixels = tf.raw_ops.DecodeImage(contents=contents, channels=3, expand_animations=False)
+    return pixels, tf.constant(b"")
 
 
 def _bmp(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return tf.io.decode_bmp(encoded, channels=3), tf.constant(b"")
+    pixels = tf.io.decode_bmp(encoded, channels=0)
+    header = _octets(encoded, 15)
+
+    def through_palette() -> tf.Tensor:
+        # TensorFlow gives an 8-bit file's palette numbers as if they were greys.
+        palette = tf.reshape(_octets(_slice(encoded, 14 + header[14], 1024), 1024), [256, 4])
+        return tf.gather(tf.cast(palette[:, 2::-1], tf.uint8), tf.cast(pixels[..., 0], tf.int32))
+
+    def colours() -> tf.Tensor:
+        # The fourth byte is padding unless the header is long enough to have an alpha mask.
+        mask = _octets(_slice(encoded, 66, 4), 4)
+        has_alpha = (tf.shape(pixels)[2] > 3) & (header[14] >= 56) & (mask[3] > 0)
+        return tf.cond(has_alpha, lambda: _on_white(pixels), lambda: pixels[..., :3])
+
+    return tf.cond(tf.shape(pixels)[2] > 1, colours, through_palette), tf.constant(b"")
 
 
 def _on_white(rgba: tf.Tensor) -> tf.Tensor:
@@ -98,6 +133,10 @@ def _after(content: tf.Tensor, marker: bytes) -> tf.Tensor:
 
 def _slice(content: tf.Tensor, start: tf.Tensor | int, length: tf.Tensor | int) -> tf.Tensor:
     return tf.strings.substr(content, tf.minimum(start, tf.strings.length(content)), length)
+
+
+def _patched(content: tf.Tensor, at: tf.Tensor, patch: bytes) -> tf.Tensor:
+    return tf.strings.join([_slice(content, 0, at), patch, _slice(content, at + len(patch), -1)])
 
 
 def _octets(content: tf.Tensor, count: int) -> tf.Tensor:

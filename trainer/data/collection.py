@@ -1,0 +1,175 @@
+"""Gathers any task's examples on disk, splits them and writes them out.
+
+Memory holds a few numbers for each example, never the examples themselves.
+"""
+
+import time
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from hashlib import blake2b
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.reports import Problem
+from hubtune.spec import JobSpec
+
+from .examples import Split, SplitWriter
+from .splitting import SPLITS, SplitName, default_validation_count, hold_out
+from .wording import counted
+
+MAX_PROBLEMS = 100
+_BATCH_BYTES = 32 * 2**20
+
+
+class Example(NamedTuple):
+    origin: str
+    values: Mapping[str, bytes]
+    """Examples are equal when the fields that start with `input` are."""
+    label: str = ""
+    """Splits are stratified by it."""
+    split: SplitName | None = None
+    """Where the example itself says, rather than its file."""
+
+
+class Skipped(NamedTuple):
+    origin: str
+    reason: str
+
+
+class Ticker:
+    """Passes progress on about once a second."""
+
+    def __init__(self, report: Callable[[str], None]) -> None:
+        self._report = report
+        self._due = 0.0
+
+    def tick(self, doing: str, count: int) -> None:
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + 1
+            self._report(f"{doing}: {count:,} so far")
+
+
+class Collection:
+    """Use as a context manager while adding; then `arrange`."""
+
+    def __init__(self, spool: Path, fields: Sequence[str], spec: JobSpec, ticker: Ticker) -> None:
+        self.labels: dict[str, int] = {}
+        self.problems: list[Problem] = []
+        self.skipped = 0
+        self._spool, self._spec, self._ticker = spool, spec, ticker
+        self._fields = [*fields, "origin"]
+        self._compared = [name for name in fields if name.startswith("input")]
+        self._salt = spec.hyperparameters.seed.to_bytes(8)
+        self._writer = SplitWriter(spool, self._fields)
+        self._keys = bytearray()
+        self._splits = array("b")
+        self._largest = 1
+        self._seen = 0
+
+    def __enter__(self) -> "Collection":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.__exit__()
+        del self._writer
+
+    def add(self, item: Example | Skipped, split: SplitName) -> None:
+        self._seen += 1
+        self._ticker.tick("Reading examples", self._seen)
+        if isinstance(item, Skipped):
+            self.skipped += 1
+            if len(self.problems) < MAX_PROBLEMS:
+                self.problems.append(Problem(item=item.origin, reason=item.reason))
+            return
+        content = b"\xff".join([item.values[name] for name in self._compared])
+        self._largest = max(self._largest, len(content))
+        self._keys += blake2b(content, digest_size=8, salt=self._salt).digest()
+        self._splits.append(SPLITS.index(split))
+        label = self.labels.setdefault(item.label, len(self.labels))
+        self._writer.add({**item.values, "origin": item.origin.encode()}, label)
+
+    def check_skipped(self) -> None:
+        skipped = self.skipped
+        if skipped and (
+            skipped == self._seen or skipped / self._seen > self._spec.max_skipped_share
+        ):
+            first = "; ".join(f"{one.item}: {one.reason}" for one in self.problems[:3])
+            raise Refusal(
+                ErrorCode.TOO_MANY_SKIPPED,
+                f"{skipped:,} of {counted(self._seen, 'example')} cannot be used. First, {first}.",
+                param="max_skipped_share",
+                hint="Mend them, or raise `max_skipped_share` (now "
+                f"{self._spec.max_skipped_share:g}) to train on the rest.",
+            )
+
+    def arrange(self, classes: Sequence[str]) -> "Arranged":
+        """Numbers the labels as in `classes`, and sorts the examples by their seeded hashes."""
+        spool = Split(self._spool)
+        numbers = {name: number for number, name in enumerate(classes)}
+        labels = np.array([numbers[name] for name in self.labels], np.int32)[spool.labels]
+        keys = np.frombuffer(self._keys, "<u8")
+        order = np.lexsort((labels, keys))
+        splits = np.frombuffer(self._splits, np.int8)[order]
+        batch = min(4096, max(1, _BATCH_BYTES // self._largest))
+        return Arranged(spool, self._fields, batch, order, keys[order], labels[order], splits)
+
+
+class Arranged(NamedTuple):
+    """The arrays have an entry for each example, and equal examples are neighbours."""
+
+    spool: Split
+    fields: list[str]
+    batch: int
+    rows: NDArray[np.int64]
+    keys: NDArray[np.uint64]
+    labels: NDArray[np.int32]
+    splits: NDArray[np.int8]
+
+    def members(self, split: SplitName) -> NDArray[np.int64]:
+        return np.flatnonzero(self.splits == SPLITS.index(split))
+
+    def origin(self, example: int) -> str:
+        return self.spool.read("origin", [self.rows[example]])[0].decode()
+
+    def make_splits(self, spec: JobSpec) -> None:
+        """Moves training examples to the splits that the data does not bring."""
+        total = len(self.members("train"))
+        if isinstance(spec.test_dataset, float):
+            self._move("test", max(1, round(total * spec.test_dataset)))
+        if isinstance(spec.validation_dataset, float):
+            self._move("validation", max(1, round(total * spec.validation_dataset)))
+        elif not len(self.members("validation")):
+            self._move("validation", default_validation_count(len(self.members("train"))))
+
+    def _move(self, split: SplitName, count: int) -> None:
+        pool = self.members("train")
+        held = hold_out(self.keys[pool], self.labels[pool], count)
+        if not held.any():
+            raise Refusal(
+                ErrorCode.TOO_FEW_EXAMPLES,
+                f"With {counted(len(pool), 'training example')}, none can be spared for the "
+                f"{split} set: each class must keep one, and equal examples stay together.",
+                param=f"{split}_dataset",
+                hint=f"Add different examples to each class, or give `{split}_dataset` its own data.",
+            )
+        self.splits[pool[held]] = SPLITS.index(split)
+
+    def write(self, folder: Path, ticker: Ticker) -> None:
+        written = 0
+        for split in SPLITS:
+            members = self.members(split)
+            if not len(members):
+                continue
+            with SplitWriter(folder / split, self.fields) as writer:
+                for start in range(0, len(members), self.batch):
+                    batch = members[start : start + self.batch]
+                    rows = self.rows[batch].tolist()
+                    columns = [self.spool.read(field, rows) for field in self.fields]
+                    for label, *values in zip(self.labels[batch].tolist(), *columns, strict=True):
+                        writer.add(dict(zip(self.fields, values, strict=True)), label)
+                    written += len(batch)
+                    ticker.tick("Writing examples", written)

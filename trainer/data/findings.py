@@ -1,0 +1,144 @@
+"""Refusals and warnings about the examples as a whole."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from hubtune.errors import ErrorCode, Refusal
+
+from .collection import Arranged
+from .job_data import Piece
+from .splitting import SPLITS
+from .tables.names import is_number
+from .wording import counted, listed, quoted
+
+ClassCounts = Mapping[str, Mapping[str, int]]
+_HEAVY_IMBALANCE = 10
+
+
+def class_counts(examples: Arranged, classes: Sequence[str]) -> dict[str, dict[str, int]]:
+    counts: dict[str, dict[str, int]] = {}
+    for split in SPLITS:
+        if len(labels := examples.labels[examples.members(split)]):
+            numbers = np.bincount(labels, minlength=len(classes)).tolist()
+            counts[split] = dict(zip(classes, numbers, strict=True))
+    return counts
+
+
+def check_labels_are_classes(labels: Sequence[str], examples: int, column: str) -> None:
+    """Refuses a column that is meant for regression, or for several labels to an example."""
+    if all(map(is_number, labels)):
+        numbers = [float(label.replace(",", ".")) for label in labels]
+        mostly_distinct = len(labels) * 2 > examples
+        if all(number.is_integer() for number in numbers):
+            continuous = mostly_distinct and len(labels) > 20
+        else:
+            continuous = mostly_distinct or len(labels) > 10
+        problem, shown = "looks continuous", labels if continuous else []
+    else:
+        known = set(labels)
+        problem, shown = "holds lists", [label for label in labels if _is_list(label, known)]
+    if shown:
+        raise Refusal(
+            ErrorCode.INVALID_LABELS,
+            f"The label column {column} {problem}: {listed(map(quoted, shown), 3)}. "
+            "A classifier learns one class for each example.",
+            param="task",
+            hint="Set `columns.label` to another column, or set `task` to train on each value "
+            "as a class.",
+        )
+
+
+def _is_list(label: str, known: set[str]) -> bool:
+    if re.fullmatch(r"\[(|\s*['\"\d].*|.*,.*)\]", label.strip(), re.DOTALL):
+        return True
+    parts = [part.strip() for part in re.split("[,;|]", label)]
+    return len(parts) > 1 and known.issuperset(parts)
+
+
+def check_splits(examples: Arranged, pieces: Sequence[Piece]) -> None:
+    for piece in pieces:
+        if not len(examples.members(piece.split)):
+            raise piece.source.refusal(
+                ErrorCode.TOO_FEW_EXAMPLES,
+                f"{piece.source.name(piece.path)} has no usable {piece.split} example.",
+                f"Add some, or set `{piece.source.param}` to other data.",
+            )
+
+
+def check_classes(examples: Arranged, classes: Sequence[str], where: str) -> None:
+    trained = np.bincount(examples.labels[examples.members("train")], minlength=len(classes))
+    if np.count_nonzero(trained) < 2:
+        only = quoted(classes[int(trained.argmax())])
+        raise Refusal(
+            ErrorCode.TOO_FEW_CLASSES,
+            f"The training examples in {where} have only one class, {only}.",
+            param="dataset",
+            hint="A classifier needs two or more: a subfolder for each, or a label column "
+            "(`columns.label`) with different values.",
+        )
+    if len(strays := np.flatnonzero(trained[examples.labels] == 0)):
+        split = SPLITS[examples.splits[strays[0]]]
+        missing = [name for name, count in zip(classes, trained, strict=True) if not count]
+        known = {_folded(name): name for name, count in zip(classes, trained, strict=True) if count}
+        near = [quoted(known[_folded(name)]) for name in missing if _folded(name) in known]
+        raise Refusal(
+            ErrorCode.INVALID_LABELS,
+            f"No training example has the label {listed(map(quoted, missing))}, which the "
+            f"{split} set uses, as in {examples.origin(strays[0])}.",
+            param=f"{split}_dataset",
+            hint=f"Spell it as the training data does: {listed(near)}."
+            if near
+            else f"Add training examples of it, or take it out of the {split} set.",
+        )
+
+
+def class_warnings(counts: ClassCounts) -> Iterator[str]:
+    train = counts["train"]
+    large, small = max(train, key=train.__getitem__), min(train, key=train.__getitem__)
+    if train[large] >= _HEAVY_IMBALANCE * train[small]:
+        yield (
+            f"The classes are heavily imbalanced: {quoted(large)} has {train[large]:,} training "
+            f"examples and {quoted(small)} has {train[small]:,}. Judge the model by macro_f1, and "
+            'consider `class_weight: "balanced"`.'
+        )
+    spellings: dict[str, list[str]] = {}
+    for name in train:
+        spellings.setdefault(_folded(name), []).append(quoted(name))
+    if alike := [" and ".join(names[:5]) for names in spellings.values() if len(names) > 1]:
+        yield (
+            "Some labels differ only by case, spaces or the spelling of a number, and are trained "
+            f"as different classes: {listed(alike)}."
+        )
+    for split in ("validation", "test"):
+        if absent := [quoted(name) for name, count in counts.get(split, {}).items() if not count]:
+            yield f"Not scored, having no example in the {split} set: {listed(absent)}."
+
+
+def duplicate_warnings(examples: Arranged) -> Iterator[str]:
+    keys, labels = examples.keys, examples.labels
+    clashes = np.flatnonzero((keys[1:] == keys[:-1]) & (labels[1:] != labels[:-1]))
+    if len(clashes):
+        yield (
+            f"Equal examples have different labels in {counted(len(np.unique(keys[clashes])), 'case')}"
+            f", such as {examples.origin(clashes[0])} and {examples.origin(clashes[0] + 1)}."
+        )
+    train = examples.members("train")
+    train_keys = keys[train]
+    for split in SPLITS[1:]:
+        members = examples.members(split)
+        nearest = train[np.searchsorted(train_keys, keys[members]).clip(max=len(train) - 1)]
+        if len(leaks := np.flatnonzero(keys[nearest] == keys[members])):
+            yield (
+                f"The {split} set has {counted(len(leaks), 'example')} that the training set also "
+                f"has, which flatters its scores: {examples.origin(members[leaks[0]])} equals "
+                f"{examples.origin(nearest[leaks[0]])}."
+            )
+
+
+def _folded(label: str) -> str:
+    if is_number(label):
+        return str(float(label.replace(",", ".")))
+    return "".join(unicodedata.normalize("NFKC", label).casefold().split())

@@ -1,0 +1,148 @@
+"""Which columns of a table hold a classifier's input and label."""
+
+from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import PurePath
+from typing import Any, Literal
+
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.spec import Columns
+
+from .image_files import SUFFIXES
+from .splitting import SPLIT_WORDS
+from .tables import names
+from .tables.columns import Column, ColumnFinder, named
+from .tables.table import Table, first_rows
+
+Kind = Literal["image", "text"]
+
+
+@dataclass(frozen=True)
+class Roles:
+    kind: Kind
+    inputs: list[Column]
+    pair: Column | None
+    label: Column
+
+    def as_used(self, *, by_position: bool = False) -> dict[str, Any]:
+        key = attrgetter("position" if by_position else "key")
+        keys = [key(column) for column in self.inputs]
+        used = {self.kind: keys if len(keys) > 1 else keys[0], "label": key(self.label)}
+        return used | ({"text_pair": key(self.pair)} if self.pair else {})
+
+
+def wrong_kind(what: str, kind: Kind) -> Refusal:
+    holds, takes = ("images", "text") if kind == "text" else ("text", "images")
+    return Refusal(
+        ErrorCode.UNSUPPORTED_TASK,
+        f"{what} holds {holds}, but the model takes {takes}.",
+        param="model",
+        hint=f"Set `model` to one that takes {holds}, or `dataset` to one of {takes}."
+        + (" If a column does name image files, set `columns.image`." if kind == "image" else ""),
+    )
+
+
+def holds_images(column: Column) -> bool:
+    images = sum(
+        isinstance(cell, bytes)
+        or (isinstance(cell, str) and PurePath(cell.strip()[-20:]).suffix.lower() in SUFFIXES)
+        for cell in column.values[:200]
+    )
+    return images * 2 > len(column.values[:200])
+
+
+def find_roles(table: Table, given: Columns, kind: Kind) -> Roles:
+    finder = ColumnFinder(table)
+    if not table.sample:
+        raise table.file.refusal(
+            _why_empty(table), "Give it a row for each example.", ErrorCode.TOO_FEW_EXAMPLES
+        )
+    keys = given.text if kind == "text" else given.image
+    keys = keys if isinstance(keys, list) else [] if keys is None else [keys]
+    inputs = [finder.given(key, kind) for key in keys]
+    pair = None if given.text_pair is None else finder.given(given.text_pair, "text_pair")
+    label = None if given.label is None else finder.given(given.label, "label")
+    if label and label in [*inputs, pair]:
+        raise finder.refusal(f"cannot use {label} as both the input and the label", "label")
+
+    def free() -> list[Column]:
+        taken = [*inputs, pair, label, split_column(finder)]
+        return [column for column in finder.every if column.values and column not in taken]
+
+    if not inputs and kind == "image":
+        inputs = [_image(finder, free())]
+    label = label or _label(finder, free(), has_input=bool(inputs))
+    if not inputs:
+        inputs, pair = _texts(finder, free(), pair)
+    return Roles(kind, inputs, pair, label)
+
+
+def split_column(finder: ColumnFinder) -> Column | None:
+    """A column that says which split each row belongs to."""
+    for column in finder.every:
+        words = (
+            {str(cell).strip().lower() for cell in column.values}
+            if column.plain_name in names.SPLIT
+            else set()
+        )
+        if words and words <= SPLIT_WORDS.keys():
+            return column
+    return None
+
+
+def _why_empty(table: Table) -> str:
+    for row in first_rows(table.rows()):
+        return f"has no usable rows; at {table.unit} {row.number}, {row.fault}"
+    return "has no rows below its header"
+
+
+def _image(finder: ColumnFinder, free: list[Column]) -> Column:
+    images = [column for column in free if holds_images(column)]
+    embedded = [column for column in images if isinstance(column.values[0], bytes)]
+    found = embedded or images
+    found = found if len(found) == 1 else named(found or free, names.IMAGE)
+    if len(found) == 1:
+        return found[0]
+    if not found and not images:
+        raise wrong_kind(finder.table.file.name, "image")
+    raise finder.refusal("has several columns that could hold the image", "image")
+
+
+def _label(finder: ColumnFinder, free: list[Column], *, has_input: bool) -> Column:
+    found = named(free, names.LABEL)
+    if not found:
+        if empty := named((one for one in finder.every if not one.values), names.LABEL):
+            return empty[0]  # Its rows are reported, rather than another column trained on.
+        rest = [column for column in free if not column.is_index]
+        if len(rest) == 1:
+            found = rest if has_input else []
+        elif len(rest) == 2 and not has_input:
+            few, many = sorted(rest, key=lambda column: column.distinct)
+            if few.distinct < many.distinct and few.distinct < len(few.values):
+                found = [few]
+            elif len(texts := named(rest, names.TEXT)) == 1:
+                found = [column for column in rest if column not in texts]
+        else:
+            found = [column for column in rest if column.distinct * 2 <= len(column.values)]
+    if len(found) != 1:
+        count = "several columns that could be" if found else "no column that is clearly"
+        raise finder.refusal(f"has {count} the label", "label")
+    return found[0]
+
+
+def _texts(
+    finder: ColumnFinder, free: list[Column], pair: Column | None
+) -> tuple[list[Column], Column | None]:
+    by_name = {column.plain_name: column for column in free}
+    for first, second in names.TEXT_PAIRS:
+        if pair is None and first in by_name and second in by_name:
+            return [by_name[first]], by_name[second]
+    found = named(free, names.TEXT)
+    if not found:
+        found = [column for column in free if not column.is_index and not column.is_numeric]
+        if found and all(map(holds_images, found)):
+            raise wrong_kind(finder.table.file.name, "text")
+    if len(found) != 1:
+        count = "several columns that could be" if found else "no column that is clearly"
+        raise finder.refusal(f"has {count} the text", "text")
+    return found, pair

@@ -1,0 +1,183 @@
+"""Streams a classifier's examples from class folders and from tables."""
+
+import json
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from .collection import Example, Skipped
+from .image_files import SUFFIXES, UnreadableImage, decodable_image, has_image_signature
+from .image_paths import ImagePaths
+from .labelled_columns import Kind, Roles, split_column
+from .source import Source, is_paperwork, readable_name
+from .splitting import SPLIT_WORDS, SplitName
+from .tables.columns import ColumnFinder
+from .tables.table import Cell, Table, TableFile, is_blank
+
+Item = Example | Skipped
+_MAX_FILE_BYTES = 2**30
+_MAX_TEXT_FILE_BYTES = 64 * 2**20
+_MAX_LABEL_CHARACTERS = 1_000
+_THREADS = min(8, os.cpu_count() or 1)
+
+
+class _Unchecked(NamedTuple):
+    origin: str
+    image: Path | bytes
+    label: str
+    split: SplitName | None = None
+
+
+def is_example_file(path: Path, kind: Kind) -> bool:
+    if kind == "text":
+        return path.suffix.lower() == ".txt" and not is_paperwork(path)
+    return path.suffix.lower() in SUFFIXES or has_image_signature(path)
+
+
+def folder_examples(
+    folder: Path, source: Source, kind: Kind, warnings: list[str]
+) -> Iterator[Item]:
+    classes, loose = source.listing(folder)
+    for path in loose:
+        if is_example_file(path, kind):
+            yield Skipped(source.name(path), "it is in no class folder")
+
+    def files() -> Iterator[tuple[Path, str]]:
+        for class_folder in classes:
+            label, empty = readable_name(class_folder.name), True
+            for path in source.walk(class_folder):
+                empty = False
+                yield path, label
+            if empty:
+                warnings.append(f"{source.name(class_folder)} is empty, so it is not a class.")
+
+    if kind == "text":
+        yield from (_text_file(path, label, source) for path, label in files())
+    else:
+        yield from _checked(
+            (_Unchecked(source.name(path), path, label) for path, label in files()), source
+        )
+
+
+def table_examples(table: Table, roles: Roles) -> Iterator[Item]:
+    if roles.kind == "image":
+        return _checked(_image_rows(table, roles), table.file.source)
+    return _text_rows(table, roles)
+
+
+def _labelled_rows(
+    table: Table, roles: Roles
+) -> Iterator[Skipped | tuple[str, list[Cell], str, SplitName | None]]:
+    splits = split_column(ColumnFinder(table))
+    if splits and splits.position == roles.label.position:
+        splits = None
+    for row in table.rows():
+        place = table.place(row)
+        if row.fault:
+            yield Skipped(place, row.fault)
+            continue
+        cell = row.cells[roles.label.position]
+        label = json.dumps(cell, default=str) if isinstance(cell, list) else _text(cell)
+        word = _text(row.cells[splits.position]).strip().lower() if splits else ""
+        if is_blank(label):
+            yield Skipped(place, f"its label ({roles.label}) is empty")
+        elif len(label) > _MAX_LABEL_CHARACTERS or "\0" in label:
+            yield Skipped(place, f"its label ({roles.label}) is too long for a name, or holds NUL")
+        elif word and word not in SPLIT_WORDS:
+            yield Skipped(place, f"its {splits} is not train, validation or test")
+        else:
+            yield place, row.cells, label, SPLIT_WORDS.get(word)
+
+
+def _text_rows(table: Table, roles: Roles) -> Iterator[Item]:
+    positions = [column.position for column in roles.inputs]
+    for row in _labelled_rows(table, roles):
+        if isinstance(row, Skipped):
+            yield row
+            continue
+        place, cells, label, split = row
+        values = {"input": _joined([cells[at] for at in positions])}
+        if roles.pair:
+            values["input_pair"] = _joined([cells[roles.pair.position]])
+        if any(values.values()):
+            yield Example(place, values, label, split)
+        else:
+            yield Skipped(place, "its text is empty")
+
+
+def _joined(cells: Iterable[object]) -> bytes:
+    text = " ".join([part for cell in cells if (part := _text(cell).strip())])
+    return text.replace("\r\n", "\n").replace("\r", "\n").encode(errors="replace")
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, list):
+        return " ".join(str(part).strip() for part in cell if part is not None)
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def _text_file(path: Path, label: str, source: Source) -> Item:
+    name = source.name(path)
+    if path.suffix.lower() != ".txt":
+        return Skipped(name, "it is not a .txt file")
+    if fault := _file_fault(path, _MAX_TEXT_FILE_BYTES):
+        return Skipped(name, fault)
+    text = _joined(["".join(TableFile(path, source).lines())])
+    return Example(name, {"input": text}, label) if text else Skipped(name, "it is empty")
+
+
+def _image_rows(table: Table, roles: Roles) -> Iterator[Skipped | _Unchecked]:
+    paths = ImagePaths(table.file)
+    for row in _labelled_rows(table, roles):
+        if isinstance(row, Skipped):
+            yield row
+            continue
+        place, cells, label, split = row
+        cell = cells[roles.inputs[0].position]
+        if isinstance(cell, bytes):
+            yield _Unchecked(place, cell, label, split)
+        elif isinstance(found := paths.find(_text(cell), place), Skipped):
+            yield found
+        else:
+            yield _Unchecked(f"{place} ({readable_name(found.name)})", found, label, split)
+
+
+def _checked(items: Iterable[Skipped | _Unchecked], source: Source) -> Iterator[Item]:
+    """Decodes a few images at a time, in order. Pillow lets other threads run meanwhile."""
+    waiting: deque[Future[Item]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for item in items:
+            waiting.append(pool.submit(_check, item, source.limits.max_image_pixels))
+            if len(waiting) > 2 * _THREADS:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+def _check(item: Skipped | _Unchecked, max_pixels: int) -> Item:
+    if isinstance(item, Skipped):
+        return item
+    image = item.image
+    if isinstance(image, Path) and (fault := _file_fault(image, _MAX_FILE_BYTES)):
+        return Skipped(item.origin, fault)
+    try:
+        content = decodable_image(
+            image.read_bytes() if isinstance(image, Path) else image, max_pixels
+        )
+    except UnreadableImage as error:
+        return Skipped(item.origin, error.reason)
+    return Example(item.origin, {"input": content}, item.label, item.split)
+
+
+def _file_fault(path: Path, max_bytes: int) -> str | None:
+    if not path.is_file():
+        return "it is a broken link, or not an ordinary file"
+    if not os.access(path, os.R_OK):
+        return "the worker's user may not read it"
+    if path.stat().st_size > max_bytes:
+        return f"it is larger than {max_bytes // 2**20:,} MiB"
+    return None

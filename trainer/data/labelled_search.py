@@ -1,0 +1,130 @@
+"""Finds a classifier's data, and opens its tables with the same columns in every split."""
+
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.spec import Columns
+
+from .job_data import Piece
+from .labelled_columns import Kind, Roles, find_roles, wrong_kind
+from .labelled_readers import is_example_file
+from .layouts.finding import find_parts
+from .layouts.part import Found, Search
+from .source import Source
+from .tables import names
+from .tables.columns import ColumnFinder, named
+from .tables.formats import open_table
+from .tables.table import Table, TableFile
+
+
+class LabelledSearch:
+    def __init__(self, given: Columns, kind: Kind, warnings: list[str]) -> None:
+        self.kind = kind
+        self.training_roles: Roles | None = None
+        """Those of the first table."""
+        self._given, self._warnings = given, warnings
+        self._headerless = False
+        self._known_names = names.USUAL | _names_in(given)
+        used = {"label", "image"} if kind == "image" else {"label", "text", "text_pair"}
+        if unused := sorted(given.model_dump(exclude_none=True).keys() - used):
+            raise Refusal(
+                ErrorCode.INVALID_COLUMNS,
+                f"`columns.{unused[0]}` is set, but this model classifies by {kind}.",
+                param=f"columns.{unused[0]}",
+                hint=f"Use `columns.{kind}` and `columns.label`, or set `model` to another.",
+            )
+
+    def find(self, source: Source) -> Found:
+        is_example = partial(is_example_file, kind=self.kind)
+        if found := find_parts(Search(source, is_example, partial(self._is_own_table, source))):
+            return found
+        files = list(islice(source.walk(source.path), 1000))
+        name = source.name(source.path)
+        if not any(map(is_example, files)):
+            other: Kind = "text" if self.kind == "image" else "image"
+            if any(is_example_file(path, other) for path in files):
+                raise wrong_kind(name, self.kind)
+        seen = f"It holds files such as {source.name(files[0])}." if files else "It is empty."
+        examples = "images" if self.kind == "image" else ".txt files"
+        raise source.refusal(
+            ErrorCode.INVALID_DATASET,
+            f"{name} has neither class folders nor one table. {seen}",
+            f"Put each class's {examples} in a subfolder named for it, or set `{source.param}` "
+            "to a table with a label column.",
+        )
+
+    def check_folder(self, piece: Piece) -> None:
+        name = piece.source.name(piece.path)
+        if self.training_roles and self.training_roles.pair:
+            raise piece.source.refusal(
+                ErrorCode.INVALID_DATASET,
+                f"{name} holds single texts, but the training data has pairs.",
+                "Give every split as a table with the same columns.",
+            )
+        if piece.split == "train" and _is_set(self._given):
+            self._warnings.append(f"`columns` is not used: {name} holds class folders.")
+
+    def open(self, piece: Piece) -> tuple[Table, Roles] | None:
+        """None for a data set's own test table if it has no labels, as contests ship them."""
+        table = self._table(piece.source, piece.path)
+        self._warnings += table.warnings
+        if self.training_roles is None:
+            roles = find_roles(table, self._given, self.kind)
+            self.training_roles, self._headerless = roles, not table.has_header
+            self._known_names |= _names_in(Columns(**roles.as_used()))
+            return table, roles
+        first, finder = self.training_roles, ColumnFinder(table)
+        labels = finder.matching(first.label.key) or named(finder.every, names.LABEL)
+        own_test = piece.split == "test" and piece.source.param == "dataset"
+        if (
+            own_test
+            and (table.has_header or self._headerless)
+            and not any(one.values for one in labels)
+        ):
+            self._warnings.append(f"Not read, having no labels: {table.file.name}.")
+            return None
+        roles = find_roles(table, self._like(first, finder), self.kind)
+        if bool(roles.pair) != bool(first.pair):
+            raise finder.refusal(
+                "must have pairs of texts if, and only if, the training data has", "text_pair"
+            )
+        return table, roles
+
+    def _like(self, first: Roles, finder: ColumnFinder) -> Columns:
+        """The first table's columns, as far as this one has them."""
+        if not finder.table.has_header:
+            return Columns(**first.as_used(by_position=True))
+        chosen = self._given.model_dump()
+        for role, keys in first.as_used().items():
+            every = keys if isinstance(keys, list) else [keys]
+            if all(isinstance(key, str) and finder.matching(key) for key in every):
+                chosen[role] = keys
+        return Columns(**chosen)
+
+    def _table(self, source: Source, path: Path) -> Table:
+        return open_table(TableFile(path, source, self._headerless, self._known_names))
+
+    def _is_own_table(self, source: Source, path: Path) -> bool:
+        """It has the input and a label. A list of files and their authors must not pass."""
+        try:
+            table = self._table(source, path)
+            roles = find_roles(table, self._given, self.kind)
+        except Refusal:
+            return _is_set(self._given)
+        return _is_set(self._given) or not table.has_header or roles.label.plain_name in names.LABEL
+
+
+def _is_set(columns: Columns) -> bool:
+    return bool(columns.model_dump(exclude_none=True))
+
+
+def _names_in(columns: Columns) -> frozenset[str]:
+    keys = [
+        key
+        for value in columns.model_dump().values()
+        for key in (value if isinstance(value, list) else [value])
+    ]
+    plain = (names.plain_name(key) for key in keys if isinstance(key, str))
+    return frozenset(name for name in plain if name and not name.isdecimal())

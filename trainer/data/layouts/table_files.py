@@ -1,0 +1,69 @@
+"""A folder with one table, or with tables named for their splits, whole or in numbered shards."""
+
+import re
+from pathlib import Path
+
+from hubtune.errors import ErrorCode
+
+from ..image_files import SUFFIXES
+from ..splitting import SPLIT_WORDS, SPLITS, SplitName
+from ..tables.formats import has_table_suffix
+from ..wording import listed
+from .part import Folder, Found, Part, Search
+
+
+def find_sure_tables(folder: Folder, search: Search) -> Found | None:
+    """Tables that outrank the folders beside them, which hold the files that they name."""
+    tables = [path for path in folder.files if has_table_suffix(path)]
+    if not folder.folders or not any(map(search.is_own_table, tables[:10])):
+        return None
+    found = _as_splits(tables, folder, search)
+    found.unread += [path for path in folder.folders if _holds_tables(path, search)]
+    return found
+
+
+def find_tables(folder: Folder, search: Search) -> Found | None:
+    if tables := [path for path in folder.files if has_table_suffix(path)]:
+        return _as_splits(tables, folder, search)
+    # Any name will do for a table, so long as these are not one class's examples.
+    others = [path for path in folder.files if path.suffix.lower() not in SUFFIXES]
+    splits = [_split_of(path) for path in others]
+    alone = len(folder.files) == len(others) == 1
+    if alone or ("train" in splits and len(others) <= 10):
+        return _as_splits(others, folder, search)
+    return None
+
+
+def _holds_tables(folder: Path, search: Search) -> bool:
+    return any(map(has_table_suffix, search.source.listing(folder)[1]))
+
+
+def _split_of(path: Path) -> SplitName | None:
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path.name)
+    splits = {SPLIT_WORDS[word.lower()] for word in words if word.lower() in SPLIT_WORDS}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def _as_splits(tables: list[Path], folder: Folder, search: Search) -> Found:
+    groups: dict[SplitName | None, list[Path]] = {}
+    for path in tables:
+        groups.setdefault(_split_of(path), []).append(path)
+    unnamed = groups.pop(None, [])
+    if unnamed and "train" not in groups:
+        own = unnamed if _are_shards(unnamed) else list(filter(search.is_own_table, unnamed))
+        groups["train"] = own or unnamed
+    for paths in groups.values():
+        if not _are_shards(paths):
+            source = search.source
+            raise source.refusal(
+                ErrorCode.INVALID_DATASET,
+                f"{source.name(folder.path)} holds several tables that could be the data: "
+                f"{listed(map(source.name, paths))}.",
+                f"Set `{source.param}` to one of them, or name them train, validation and test.",
+            )
+    parts = [Part(path, split) for split in SPLITS for path in groups.get(split, [])]
+    return Found(parts, sorted(set(tables) - {part.path for part in parts}))
+
+
+def _are_shards(paths: list[Path]) -> bool:
+    return len({re.sub(r"[0-9a-f]{8,}|\d+", "0", path.name) for path in paths}) == 1

@@ -1,0 +1,94 @@
+"""Looks up a table's columns, and says what each one holds."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from hubtune.errors import ErrorCode, Refusal
+
+from ..wording import listed, quoted
+from . import names
+from .table import Cell, Table, is_blank
+
+
+class Column:
+    def __init__(self, table: Table, position: int) -> None:
+        self.position = position
+        self.name = table.columns[position]
+        self.plain_name = names.plain_name(self.name)
+        self._table = table
+
+    @property
+    def key(self) -> str | int:
+        """What `columns` would call it."""
+        usable = 0 < len(self.name) <= 200 and "\0" not in self.name
+        return self.name if usable and self._table.columns.count(self.name) == 1 else self.position
+
+    @cached_property
+    def values(self) -> list[Cell]:
+        """From the table's first rows, without the empty ones."""
+        cells = (row[self.position] for row in self._table.sample)
+        return [cell for cell in cells if not is_blank(cell)]
+
+    @cached_property
+    def distinct(self) -> int:
+        return len({str(cell) if isinstance(cell, list) else cell for cell in self.values})
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(map(names.is_number, self.values))
+
+    @property
+    def is_index(self) -> bool:
+        if self.plain_name in names.INDEX:
+            return True
+        return self.is_numeric and self.distinct == len(self._table.sample) > 2
+
+    def __str__(self) -> str:
+        return quoted(self.name) if self.name else f"column {self.position}"
+
+
+class ColumnFinder:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.every = [Column(table, position) for position in range(len(table.columns))]
+
+    def given(self, key: str | int, role: str) -> Column:
+        """The column that `columns.ROLE` names."""
+        found = self.matching(key)
+        if len(found) != 1:
+            count = "several columns called" if found else "no column"
+            shown = key if isinstance(key, int) else quoted(key)
+            raise self.refusal(f"has {count} {shown}", role)
+        return found[0]
+
+    def matching(self, key: str | int) -> list[Column]:
+        if isinstance(key, int):
+            return self.every[key : key + 1]
+        plain = names.plain_name(key)
+        return (
+            [column for column in self.every if column.name == key]
+            or [column for column in self.every if plain and column.plain_name == plain]
+            or (self.matching(int(key)) if key.isdecimal() else [])
+        )
+
+    def refusal(self, problem: str, role: str) -> Refusal:
+        columns = listed((self._described(column) for column in self.every), limit=30)
+        return Refusal(
+            ErrorCode.INVALID_COLUMNS,
+            f"{self.table.file.name} {problem}. Its columns are: {columns}.",
+            param=f"columns.{role}",
+            hint=f"Set `columns.{role}` to a column's name, or to its position from 0.",
+        )
+
+    @staticmethod
+    def _described(column: Column) -> str:
+        first = column.values[0] if column.values else ""
+        sample = "bytes" if isinstance(first, bytes) else quoted(first, 40)
+        name = f" {quoted(column.name)}" if column.name else ""
+        return f"{column.position}{name} (such as {sample})"
+
+
+def named(columns: Iterable[Column], usual: tuple[str, ...]) -> list[Column]:
+    """The columns with the first of the usual names or, failing that, with any of them."""
+    found = [column for column in columns if column.plain_name in usual]
+    return [column for column in found if column.plain_name == usual[0]] or found

@@ -1,0 +1,130 @@
+"""Finds the header in rows of cells that may have a title above it, or no header at all."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from ..wording import listed, quoted
+from .names import is_number, plain_name
+from .table import Cell, Row, Rows, Table, TableFile, first_rows, is_blank
+
+TITLE_ROWS = 30
+_LONGEST_NAME = 200
+
+
+def known_names_in(cells: Sequence[Cell], file: TableFile) -> list[int]:
+    return [
+        at
+        for at, cell in enumerate(cells)
+        if isinstance(cell, str)
+        and len(cell) <= _LONGEST_NAME
+        and plain_name(cell) in file.known_names
+    ]
+
+
+def grid_table(file: TableFile, grid: Callable[[], Rows], unit: str) -> Table:
+    """`grid` streams the rows that are not empty, whatever their widths."""
+    sample = [row for row in first_rows(grid()) if not row.fault]
+    if not sample:
+        raise file.refusal("has no rows that can be read", "Check that it is the right file.")
+    warnings = []
+    at = _header_by_name(sample, file)
+    if at is None and not file.headerless and (at := _header_by_shape(sample)) is not None:
+        names = listed(quoted(cell) for cell in sample[at].cells)
+        warnings.append(f"{file.name} {unit} {sample[at].number} was read as the header: {names}.")
+    header = [] if at is None else sample[at].cells
+    start = 0 if at is None else sample[at].number
+    body = sample if at is None else sample[at + 1 :]
+    columns = _columns(header, body)
+    width = len(columns)
+    # Separators at the ends of lines are padding only where the file has them throughout.
+    padded_width = max(width, len(header), _usual([len(row.cells) for row in body]))
+
+    def rows() -> Rows:
+        with closing(grid()) as every:
+            for row in every:
+                cells = row.cells
+                if row.number <= start:
+                    continue
+                if row.fault:
+                    yield row
+                elif cells == header:
+                    yield Row(row.number, [], "it repeats the header")
+                elif len(cells) == width:
+                    yield row
+                elif len(cells) > padded_width or _reach(cells) > width:
+                    fault = f"it has {len(cells)} fields where the table has {width}"
+                    yield Row(row.number, [], f"{fault}; quote a text that holds the separator")
+                else:
+                    yield Row(row.number, [*cells[:width], *[""] * (width - len(cells))])
+
+    return Table(file, columns, rows, unit, warnings)
+
+
+def _columns(header: list[Cell], body: list[Row]) -> list[str]:
+    names = [str(cell).strip() for cell in header[: _reach(header)]]
+    reach = _usual([_reach(row.cells) for row in body])
+    if not names:
+        return [""] * reach
+    firsts = [row.cells[0] for row in body]
+    if reach == len(header) + 1 and all(map(is_number, firsts)) and len(set(firsts)) == len(body):
+        return ["", *names]  # R leaves the row names out of the header.
+    return names + [""] * (min(reach, len(header)) - len(names))
+
+
+def _header_by_name(sample: list[Row], file: TableFile) -> int | None:
+    best, most = None, 0
+    below_full_row = False
+    usual_fill = _usual([_fill(row.cells) for row in sample])
+    for at, row in enumerate(sample[:TITLE_ROWS]):
+        if _fill(row.cells) < min(2, usual_fill):
+            continue
+        # In a file with no header, "question" may be a label. Then other rows have it too.
+        count = sum(not _recurs(row, column, sample) for column in known_names_in(row.cells, file))
+        if count > max(most, below_full_row):
+            best, most = at, count
+        below_full_row |= _fill(row.cells) >= usual_fill
+    return best
+
+
+def _header_by_shape(sample: list[Row]) -> int | None:
+    """The first full row is the header unless it looks like those below it."""
+    enough = min(2, _usual([_fill(row.cells) for row in sample]))
+    at = next(at for at, row in enumerate(sample) if _fill(row.cells) >= enough)
+    row = sample[at]
+    filled = {column: cell for column, cell in enumerate(row.cells) if not is_blank(cell)}
+    if list(filled.values()) == [str(number) for number in range(len(filled))]:
+        return at  # pandas numbers the columns that have no names.
+    like_data = any(
+        not isinstance(cell, str)
+        or len(cell) > _LONGEST_NAME
+        or is_number(cell)
+        or _recurs(row, column, sample)
+        for column, cell in filled.items()
+    )
+    return None if like_data else at
+
+
+def _recurs(row: Row, column: int, sample: list[Row]) -> bool:
+    cell = [row.cells[column]]
+    return any(
+        other.cells[column : column + 1] == cell
+        and other.cells != row.cells
+        and other.number > row.number
+        for other in sample
+    )
+
+
+def _fill(cells: Sequence[Cell]) -> int:
+    return sum(not is_blank(cell) for cell in cells)
+
+
+def _reach(cells: Sequence[Cell]) -> int:
+    """The width without empty cells at the end."""
+    return next((at for at in range(len(cells), 0, -1) if not is_blank(cells[at - 1])), 0)
+
+
+def _usual(numbers: list[int]) -> int:
+    """The most common number. Ones come last, because titles and notes fill one cell."""
+    counts = Counter(numbers)
+    return max(counts, key=lambda number: (counts[number], number > 1, -number), default=0)

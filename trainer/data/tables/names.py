@@ -1,0 +1,40 @@
+"""What people call their columns."""
+
+import re
+
+TEXT = (
+    *("text", "sentence", "content", "body", "review", "comment", "message", "utterance", "query"),
+    *("question", "tweet", "document", "description", "title", "headline", "input", "phrase"),
+    *("texts", "review_text", "comment_text", "tweet_text", "abstract"),
+)
+LABEL = (
+    *("label", "class", "category", "intent", "target", "sentiment", "topic", "tag", "y"),
+    *("labels", "classes", "categories", "tags", "class_name", "label_name", "label_text"),
+    *("class_label", "gold_label"),
+)
+IMAGE = (
+    *("image", "img", "path", "file", "filename", "file_name", "filepath", "file_path"),
+    *("image_path", "img_path", "image_file", "image_name", "image_id", "photo", "picture"),
+)
+TEXT_PAIRS = (
+    ("text", "text_pair"),
+    ("sentence1", "sentence2"),
+    ("text1", "text2"),
+    ("text_a", "text_b"),
+    ("question1", "question2"),
+    ("premise", "hypothesis"),
+)
+SPLIT = ("split", "set", "subset", "partition")
+INDEX = ("id", "idx", "index", "unnamed_0", "index_level_0")
+USUAL = frozenset({*TEXT, *LABEL, *IMAGE, *INDEX, *(name for pair in TEXT_PAIRS for name in pair)})
+
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+
+
+def plain_name(name: str) -> str:
+    """Spells "Image Path ", "image-path" and "image_path" alike."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def is_number(cell: object) -> bool:
+    return isinstance(cell, str) and len(cell) < 40 and _NUMBER.fullmatch(cell.strip()) is not None

@@ -1,0 +1,159 @@
+"""What every table format is read into."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, NamedTuple, cast
+
+from hubtune.errors import ErrorCode, Refusal
+
+from ..source import Source
+
+Cell = str | bytes | list[Any]
+"""Numbers are text, as written. An empty or null cell is the empty string."""
+
+MAX_ROW_CHARACTERS = 64 * 2**20
+_SAMPLE_ROWS = 2_000
+_SAMPLE_SIZE = 16 * 2**20
+_UNDECODABLE = "\udc80"
+
+# Marking the place gives the line of a bad byte; an exception gives only its offset in a buffer.
+codecs.register_error(
+    "hubtune.mark", lambda error: (_UNDECODABLE, cast(UnicodeDecodeError, error).end)
+)
+
+
+class Row(NamedTuple):
+    number: int
+    cells: list[Cell]
+    fault: str | None = None
+    """Why the row cannot be used. It has no cells then."""
+
+
+Rows = Generator[Row, None, None]
+
+
+def first_rows(rows: Rows) -> list[Row]:
+    """Enough rows to judge a table by."""
+    taken: list[Row] = []
+    size = 0
+    with closing(rows):
+        for row in rows:
+            taken.append(row)
+            size += sum(map(len, row.cells))
+            if len(taken) >= _SAMPLE_ROWS or (size > _SAMPLE_SIZE and len(taken) >= 30):
+                break
+    return taken
+
+
+def is_blank(cell: Cell) -> bool:
+    return not cell or (isinstance(cell, str) and cell.isspace())
+
+
+@dataclass(frozen=True)
+class TableFile:
+    path: Path
+    source: Source
+    headerless: bool = False
+    """The training table has no header, so this one has none unless it plainly does."""
+    known_names: frozenset[str] = frozenset()
+    """Column names that mark a row as the header, as `names.plain_name` spells them."""
+
+    @cached_property
+    def name(self) -> str:
+        return self.source.name(self.path)
+
+    def refusal(
+        self, problem: str, hint: str, code: ErrorCode = ErrorCode.INVALID_DATASET
+    ) -> Refusal:
+        return self.source.refusal(code, f"{self.name} {problem}.", hint)
+
+    @contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        """The content, without any gzip around it."""
+        if not self.path.is_file():
+            raise self.refusal("is not a file", "Name a table, or a folder that holds one.")
+        try:
+            with self.path.open("rb") as raw:
+                if raw.peek(2).startswith(b"\x1f\x8b"):
+                    with gzip.GzipFile(fileobj=raw) as unpacked:
+                        yield cast(IO[bytes], unpacked)
+                else:
+                    yield raw
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise self.refusal(f"is damaged or cut short ({error})", "Copy it again.") from error
+        except PermissionError as error:
+            raise self.refusal(
+                "may not be read", "Let the worker's user read it.", ErrorCode.ACCESS_DENIED
+            ) from error
+
+    def pieces(self, size: int) -> Generator[str, None, None]:
+        """The text line by line, cut every `size` characters. Any line end reads as \\n."""
+        line = 1
+        with self.binary() as raw, self._as_text(raw) as text:
+            try:
+                piece = text.readline(size).lstrip("\ufeff")
+                while piece:
+                    if _UNDECODABLE in piece:
+                        raise encoding_refusal(self.source, self.name, line)
+                    yield piece
+                    line += piece[-1] == "\n"
+                    piece = text.readline(size)
+            except UnicodeError as error:
+                raise encoding_refusal(self.source, self.name, line) from error
+
+    def lines(self) -> Generator[str, None, None]:
+        with closing(self.pieces(MAX_ROW_CHARACTERS)) as pieces:
+            for number, line in enumerate(pieces, 1):
+                if len(line) == MAX_ROW_CHARACTERS:
+                    raise self.too_long(number)
+                yield line
+
+    def too_long(self, line: int) -> Refusal:
+        return self.refusal(
+            f"has a row of more than {MAX_ROW_CHARACTERS:,} characters at line {line}",
+            "Save it with one example to a line.",
+            ErrorCode.LIMIT_EXCEEDED,
+        )
+
+    def _as_text(self, raw: IO[bytes]) -> IO[str]:
+        return io.TextIOWrapper(raw, self.source.encoding or "utf-8", errors="hubtune.mark")
+
+
+def encoding_refusal(source: Source, name: str, line: int) -> Refusal:
+    return Refusal(
+        ErrorCode.INVALID_ENCODING,
+        f"{name} is not {source.encoding or 'UTF-8'} text at line {line}.",
+        param="encoding",
+        hint='Save it as UTF-8 (in Excel, "CSV UTF-8"), or set `encoding` to the one it has, '
+        'such as "cp1252" or "utf-16".',
+    )
+
+
+@dataclass
+class Table:
+    file: TableFile
+    columns: list[str]
+    """A column without a name has the empty string."""
+    rows: Callable[[], Rows]
+    """Streams the rows that are not empty, each as wide as `columns`."""
+    unit: str = "line"
+    """What a row's number counts."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def has_header(self) -> bool:
+        return any(self.columns)
+
+    @cached_property
+    def sample(self) -> list[list[Cell]]:
+        return [row.cells for row in first_rows(self.rows()) if not row.fault]
+
+    def place(self, row: Row) -> str:
+        return f"{self.file.name} {self.unit} {row.number}"
