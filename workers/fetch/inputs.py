@@ -1,11 +1,22 @@
 """A job's handles and URIs, as local files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 
+from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
 from hubtune.orders import DataLimits, Inputs
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
 from hubtune.store.artifacts import ArtifactStore
+
+from .fetcher import Fetcher, Wanted
+from .model_files import find_model
+from .preprocessors import preprocessor_for
+from .progress import Progress, run_reporting
+from .roots import Roots
+from .sources.kaggle import canonical_handle
+from .sources.registry import fetch
 
 
 def fetch_inputs(
@@ -16,8 +27,70 @@ def fetch_inputs(
     *,
     confined: bool = True,
 ) -> Inputs:
-    raise NotImplementedError
+    """Fetch and unpack all that `spec` names. The results are shared: do not write to them.
+
+    `report` gets progress text about once a second, on the calling thread, and may raise to cancel.
+    `confined=False` is for a user's own machine, where any path and host may be read.
+    Raises Refusal when the job is at fault, and Unavailable when another try may succeed.
+    """
+
+    def work(progress: Progress) -> Inputs:
+        with closing(Fetcher(settings, artifacts, progress, confined=confined)) as fetcher:
+            return _fetch_all(spec, fetcher)
+
+    return run_reporting("Fetching the model and the data", work, report)
 
 
 def data_limits(settings: Settings, confined: bool = True) -> DataLimits:
-    raise NotImplementedError
+    roots = Roots(settings, confined=confined)
+    return DataLimits(
+        max_classes=settings.max_classes,
+        max_image_pixels=settings.max_image_pixels,
+        readable_roots=roots.folders if confined else None,
+        hidden_roots=roots.hidden if confined else [],
+    )
+
+
+def _fetch_all(spec: JobSpec, fetcher: Fetcher) -> Inputs:
+    fields = ("dataset", "validation_dataset", "test_dataset")
+    wanted = {
+        field: Wanted(uri, is_model=field not in fields)
+        for field in ("model", "preprocessor", *fields)
+        if isinstance(uri := getattr(spec, field), str)
+    }
+    # Paths first: a mistyped one should not wait for a download.
+    order = sorted(wanted, key=lambda field: wanted[field].scheme not in ("", "file"))
+    paths = {field: _fetch_field(field, wanted[field], fetcher) for field in order}
+    if spec.preprocessor is None and (found := _find_preprocessor(wanted["model"], fetcher)):
+        paths["preprocessor"] = found
+    return Inputs(**paths)
+
+
+def _fetch_field(field: str, wanted: Wanted, fetcher: Fetcher) -> Path:
+    fetcher.progress.say(f"Fetching {wanted.shown}")
+    with _blaming(field, wanted):
+        path = fetch(wanted, fetcher)
+        return find_model(path, wanted.shown) if wanted.is_model else path
+
+
+def _find_preprocessor(model: Wanted, fetcher: Fetcher) -> Path | None:
+    handle = preprocessor_for(canonical_handle(model) or model.shown)
+    if handle is None:
+        return None
+    try:
+        return _fetch_field("preprocessor", Wanted(handle, is_model=True), fetcher)
+    except Refusal:  # A mirror may lack it. The trainer asks for one if the model needs it.
+        return None
+
+
+@contextmanager
+def _blaming(field: str, wanted: Wanted) -> Iterator[None]:
+    """Sources do not know which field they fetch for, so their errors are completed here."""
+    try:
+        yield
+    except HubtuneError as error:
+        code = error.code
+        if code == ErrorCode.NOT_FOUND:
+            code = ErrorCode.MODEL_NOT_FOUND if wanted.is_model else ErrorCode.DATASET_NOT_FOUND
+        kind = Unavailable if isinstance(error, Unavailable) else Refusal
+        raise kind(code, error.message, param=field, hint=error.hint) from error

@@ -1,0 +1,155 @@
+"""Reading zip and tar archives, told by their content and never by their names."""
+
+import bz2
+import errno
+import gzip
+import lzma
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+from hubtune.settings import Settings
+
+from .progress import Progress
+from .unpacking import CHUNK_BYTES, Unpacking, invalid_archive
+
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\x00": lzma.open,
+}
+_UNREADABLE = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR", b"\x28\xb5\x2f\xfd": "zstd"}
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
+_REPACK = "Pack the folder again as .tar.gz, or as an ordinary .zip."
+
+
+def is_archive(path: Path) -> bool:
+    """False for data files that only look like one: a workbook, or a gzipped table."""
+    start = _first_bytes(path)
+    for magic, kind in _UNREADABLE.items():
+        if start.startswith(magic):
+            raise invalid_archive(path.name, f"is a {kind} file, which cannot be read", _REPACK)
+    if start.startswith(_ZIP):
+        with _refusing_damage(path), _open_zip(path) as archive:
+            names = set(archive.namelist())
+        return "[Content_Types].xml" not in names and not {"mimetype", "content.xml"} <= names
+    try:
+        with _decompressed(path) as stream:
+            tarfile.TarInfo.frombuf(stream.read(tarfile.BLOCKSIZE), "utf-8", "surrogateescape")
+    except (*_DAMAGE, OSError):
+        return False
+    return True
+
+
+def unpack(path: Path, folder: Path, settings: Settings, progress: Progress) -> None:
+    unpacking = Unpacking(path, folder, settings, progress)
+    with _refusing_damage(path):
+        if _first_bytes(path).startswith(_ZIP):
+            _unpack_zip(path, unpacking)
+        else:
+            _unpack_tar(path, unpacking)
+        unpacking.finish()
+
+
+def _unpack_zip(path: Path, unpacking: Unpacking) -> None:
+    with _open_zip(path) as archive:
+        members = archive.infolist()
+        unpacking.expect(len(members), sum(member.file_size for member in members))
+        for member in members:
+            name = member.filename.replace("\\", "/")  # As Windows PowerShell 5 writes them.
+            if name.endswith("/"):
+                unpacking.add_folder(name)
+                continue
+            if member.flag_bits & 1:
+                raise invalid_archive(path.name, "needs a password", "Pack it again without one.")
+            # zipfile lacks Deflate64, and expands bzip2 and LZMA in memory with no bound.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise invalid_archive(path.name, "uses a compression other than Deflate", _REPACK)
+            with archive.open(member) as content:
+                if stat.S_ISLNK(member.external_attr >> 16):
+                    unpacking.add_link(name, content.read(4096).decode(), symbolic=True)
+                else:
+                    unpacking.add_file(name, content, member.file_size)
+
+
+def _unpack_tar(path: Path, unpacking: Unpacking) -> None:
+    with _decompressed(path) as stream:
+        watched = _WatchedStream(stream, unpacking)
+        with tarfile.open(fileobj=cast(IO[bytes], watched), mode="r:") as archive:
+            while member := archive.next():
+                cast(Any, archive).members.clear()  # Or it keeps every header in memory.
+                if member.isdir():
+                    unpacking.add_folder(member.name)
+                elif member.issym() or member.islnk():
+                    unpacking.add_link(member.name, member.linkname, symbolic=member.issym())
+                elif member.isfile() and (content := archive.extractfile(member)):
+                    unpacking.add_file(member.name, content, member.size)
+                else:
+                    problem = f"holds {member.name!r}, which is no file, folder or link"
+                    raise invalid_archive(path.name, problem, "Pack it again without that.")
+        # tarfile takes a missing or damaged header for the end, and says nothing.
+        if watched.last_read != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("its end marker is missing")
+        while watched.read(CHUNK_BYTES):  # The checksum of a compressed stream comes last.
+            pass
+
+
+class _WatchedStream:
+    """Bounds what tarfile reads on its own: long headers, and the data that it skips."""
+
+    def __init__(self, stream: IO[bytes], unpacking: Unpacking) -> None:
+        self._stream = stream
+        self._unpacking = unpacking
+        self.last_read = b""
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= 4 * CHUNK_BYTES:
+            raise ValueError(f"a header of {size} bytes")
+        self._unpacking.require_within_limits(self.tell())
+        self.last_read = self._stream.read(size)
+        return self.last_read
+
+    def seek(self, position: int) -> int:
+        self._unpacking.require_within_limits(position)
+        return self._stream.seek(position)
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+
+def _open_zip(path: Path) -> zipfile.ZipFile:
+    try:  # macOS writes UTF-8 names without the flag that says so.
+        return zipfile.ZipFile(path, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        return zipfile.ZipFile(path)
+
+
+def _first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(8)
+
+
+def _decompressed(path: Path) -> IO[bytes]:
+    start = _first_bytes(path)
+    opener = next((f for magic, f in _COMPRESSIONS.items() if start.startswith(magic)), open)
+    return cast(IO[bytes], opener(path, "rb"))
+
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, NotImplementedError, RecursionError, OSError) as error:
+        # gzip and bz2 report damage as an OSError without a number, and a wrong offset in a zip
+        # is a failed seek. Any other number is the disk's fault.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        raise invalid_archive(
+            path.name, f"is damaged or cut short ({error})", "Copy, upload or pack it again."
+        ) from error

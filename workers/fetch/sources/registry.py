@@ -1,0 +1,41 @@
+"""The sources, in the order that they are asked."""
+
+from pathlib import Path
+from typing import Protocol
+
+from hubtune.errors import ErrorCode, Refusal
+
+from ..fetcher import Fetcher, Wanted
+from . import buckets, huggingface, kaggle, local, presets, tfhub, uploads, web
+
+
+class Source(Protocol):
+    def claims(self, wanted: Wanted) -> bool:
+        """Whether this is the source's kind of URI. Judged from its text alone."""
+
+    def fetch(self, wanted: Wanted, fetcher: Fetcher) -> Path:
+        """A local file or folder, with an archive unpacked."""
+
+
+SOURCES: tuple[Source, ...] = (
+    uploads,
+    buckets,
+    huggingface,
+    kaggle,
+    tfhub,
+    web,
+    presets,
+    local,
+)
+
+
+def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+    for source in SOURCES:
+        if source.claims(wanted):
+            return source.fetch(wanted, fetcher)
+    raise Refusal(
+        ErrorCode.INVALID_URI,
+        f"{wanted.scheme}:// is not a known source.",
+        hint="Use a path, or a URI with file://, https://, hf://, s3://, gs:// or upload://; "
+        "for a model, also kaggle:// or a KerasHub preset's name.",
+    )
