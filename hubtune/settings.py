@@ -41,6 +41,7 @@ class Settings(BaseSettings):
     max_upload_bytes: int = 200 * GIB
     max_download_bytes: int = 500 * GIB
     max_unpacked_bytes: int = 1000 * GIB
+    max_unpack_ratio: int = 500
     max_archive_files: int = 20_000_000
     max_classes: int = 100_000
     max_image_pixels: int = 250_000_000
@@ -54,6 +55,27 @@ class Settings(BaseSettings):
     trainer_command: list[str] = [sys.executable, "-P", "-m", "hubtune.trainer"]
     checkpoint_every_seconds: float = 300
     predict_timeout_seconds: float = 120
+
+    # Scheduling
+    schedule_seconds: float = 1
+    heartbeat_seconds: float = 1
+    lease_seconds: float = 30
+    resend_seconds: float = 5
+    retry_backoff_seconds: float = 2
+    max_retry_backoff_seconds: float = 300
+    max_attempts_without_progress: int = 5
+
+    # Workers
+    worker_address: str | None = None
+    worker_first_port: int = 29400
+    worker_last_port: int = 29499
+    validation_slots: int = 2
+    cpu_job_slots: int = 1
+    warm_models: int = 3
+    stop_timeout_seconds: float = 120
+    stall_timeout_seconds: float = 1800
+    peer_timeout_seconds: float = 300
+    storage_tries: int = 5
 
     @property
     def cache_dir(self) -> Path:

@@ -1,0 +1,70 @@
+"""The scheduling loop. Every API process runs one; a database lock makes them take turns."""
+
+import logging
+import threading
+import time
+
+from hubtune.broker import Sender
+from hubtune.errors import Unavailable
+from hubtune.settings import Settings
+from hubtune.store.database import Database
+from hubtune.store.scheduling import run_pass
+
+log = logging.getLogger(__name__)
+
+_LEAST_PAUSE_SECONDS = 0.02
+
+
+class Scheduler:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._settings = settings
+        self._sender = Sender(settings)
+        self._woken = threading.Event()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="scheduler", daemon=True)
+
+    def start(self) -> None:
+        self._sender.start()
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._woken.set()
+        self._thread.join(timeout=5)
+        self._sender.stop()
+
+    def wake(self) -> None:
+        """Run a pass soon. Call it after committing a change; it never blocks."""
+        self._woken.set()
+
+    def announce_prediction(self) -> None:
+        """Tell the workers that a committed prediction awaits them. It never blocks."""
+        self._sender.announce_prediction()
+
+    def _run(self) -> None:
+        lease = self._settings.lease_seconds
+        watching_since = last_pass = time.monotonic()
+        while not self._stopping.is_set():
+            self._woken.clear()
+            began = time.monotonic()
+            # Workers cannot renew while the database is away, so give them a lease's time after.
+            if began - last_pass > self._settings.schedule_seconds + lease / 2:
+                watching_since = began
+            try:
+                self._pass(expire=began - watching_since > lease)
+                last_pass = began
+            except Unavailable as error:
+                log.warning("Cannot schedule: %s", error.__cause__ or error)
+            except Exception:
+                log.exception("A scheduling pass failed")
+            # A burst of requests must not keep the database busy with passes.
+            took = min(time.monotonic() - began, self._settings.schedule_seconds)
+            self._stopping.wait(max(_LEAST_PAUSE_SECONDS, took))
+            self._woken.wait(self._settings.schedule_seconds)
+
+    def _pass(self, *, expire: bool) -> None:
+        with self._database.write() as session:
+            members = run_pass(session, self._settings, expire=expire)
+        for member in members:
+            self._sender.announce_member(member.worker, member.id)

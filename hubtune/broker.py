@@ -1,0 +1,132 @@
+"""Celery's set-up. A message only says where to look, so losing or repeating one is harmless."""
+
+import json
+import logging
+import os
+import queue
+import threading
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from celery import Celery
+from kombu.transport import filesystem, virtual
+
+from hubtune.settings import Settings
+
+log = logging.getLogger(__name__)
+
+RUN_MEMBER = "hubtune.run_member"
+PREDICT = "hubtune.predict"
+PREDICTION_QUEUE = "hubtune.predictions"
+
+
+def host_queue(worker: str) -> str:
+    return f"hubtune.host.{worker}"
+
+
+class _WholeFileChannel(filesystem.Channel):  # type: ignore[misc]
+    """kombu writes a message in place, so a reader can take it empty, which kills the worker."""
+
+    supports_fanout = False  # Bindings then stay in memory, not in another file written in place.
+
+    def get_table(self, exchange: str) -> Any:
+        return virtual.Channel.get_table(self, exchange)
+
+    def _queue_bind(self, *_: Any) -> None:
+        pass
+
+    def _put(self, name: str, payload: Any, **_: Any) -> None:
+        folder = Path(self.data_folder_out)
+        partial = folder / f"{time.time_ns()}_{uuid.uuid4().hex}"
+        partial.write_text(json.dumps(payload))
+        partial.rename(f"{partial}.{name}.msg")
+
+    def _get(self, name: str) -> Any:
+        for message in sorted(Path(self.data_folder_in).iterdir()):
+            if message.name.partition(".")[2] == f"{name}.msg":
+                with suppress(FileNotFoundError, ValueError):  # Taken, or cut by a power failure.
+                    content = message.read_bytes()
+                    message.unlink()  # Only one reader succeeds at this.
+                    return json.loads(content)
+        raise queue.Empty
+
+
+class WholeFileTransport(filesystem.Transport):  # type: ignore[misc]
+    Channel = _WholeFileChannel
+
+
+def celery_app(settings: Settings) -> Any:
+    app = Celery("hubtune", set_as_current=False)
+    app.conf.update(
+        accept_content=["json"],
+        task_ignore_result=True,
+        task_acks_late=False,  # Redis would deliver a long task again after its visibility timeout.
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,  # With it, a worker stops consuming once Redis dies.
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+    )
+    if settings.broker_url:
+        url = settings.broker_url
+        # Without these, sending to a frozen Redis blocks for ever.
+        options: dict[str, Any] = {"socket_timeout": 5, "socket_connect_timeout": 5}
+    else:
+        folder = settings.home / "broker"
+        (folder / "messages").mkdir(parents=True, exist_ok=True)
+        url = "filesystem://"
+        app.conf.broker_transport = f"{__name__}:WholeFileTransport"
+        options = {
+            "data_folder_in": os.fspath(folder / "messages"),
+            "data_folder_out": os.fspath(folder / "messages"),
+            "control_folder": os.fspath(folder),
+            "polling_interval": 0.05,
+        }
+    # Another program's CELERY_BROKER_URL overrides `broker_url`, but not these two.
+    app.conf.update(
+        broker_read_url=url,
+        broker_write_url=url,
+        broker_transport_options={**options, "max_retries": 0},
+    )
+    return app
+
+
+class Sender:
+    """Sends from a thread of its own, so that no request or pass waits for the broker."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._app = celery_app(settings)
+        self._pending: queue.SimpleQueue[tuple[str, str, list[str]] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name="sender", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._pending.put(None)
+        self._thread.join(timeout=2)
+
+    def announce_member(self, worker: str, member_id: str) -> None:
+        self._pending.put((RUN_MEMBER, host_queue(worker), [member_id]))
+
+    def announce_prediction(self) -> None:
+        self._pending.put((PREDICT, PREDICTION_QUEUE, []))
+
+    def _run(self) -> None:
+        with self._app.connection_for_write() as connection:
+            while message := self._pending.get():
+                task, name, args = message
+                try:
+                    self._app.send_task(task, args, queue=name, connection=connection)
+                except Exception as error:  # Each transport has its own.
+                    log.warning("The broker did not take a message: %s", error)
+                    connection.collect()
+                    while not self._pending.empty():  # Unclaimed work is announced again.
+                        if self._pending.get() is None:
+                            return

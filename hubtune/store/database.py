@@ -1,0 +1,140 @@
+"""Connections, transactions and the clock, on SQLite and PostgreSQL."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.orm import Session
+
+from hubtune.errors import ErrorCode, Refusal, Unavailable
+from hubtune.settings import Settings
+from hubtune.store.tables import Base, UtcTime
+
+_FLEET_LOCK = int.from_bytes(b"hubtune")
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        url = _url(settings)
+        self.engine = _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url)
+        self._writer = self.engine.execution_options(writes=True)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with _reaching(), Session(self.engine) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction, committed at the end. Keep it short: SQLite has a single writer."""
+        with _reaching(), Session(self._writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def now(session: Session) -> datetime:
+    """The database's clock, which times every lease, so that hosts' clocks need not agree."""
+    if _is_sqlite(session):  # Its clock is this host's.
+        return datetime.now(UTC)
+    return session.execute(select(func.clock_timestamp(type_=UtcTime))).scalar_one()
+
+
+def lock_fleet(session: Session) -> None:
+    """Be the only one to hand out devices, or to lock several jobs, until the transaction ends."""
+    # Row locks are not enough: four schedulers with SKIP LOCKED gave out 16 devices 45 times.
+    if not _is_sqlite(session):
+        session.execute(select(func.pg_advisory_xact_lock(_FLEET_LOCK)))
+
+
+def upsert(session: Session, table: type[Base]) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that takes ON CONFLICT."""
+    return sqlite.insert(table) if _is_sqlite(session) else postgresql.insert(table)
+
+
+def _is_sqlite(session: Session) -> bool:
+    return session.get_bind().dialect.name == "sqlite"
+
+
+def _url(settings: Settings) -> URL:
+    if not settings.database_url:
+        settings.home.mkdir(parents=True, exist_ok=True)
+        return URL.create("sqlite", database=str(settings.home / "hubtune.db"))
+    refusal = Refusal(
+        ErrorCode.INVALID_SETTING,
+        "HUBTUNE_DATABASE_URL names neither a PostgreSQL nor an SQLite database.",
+        hint="Write it as postgresql://USER:PASSWORD@HOST/NAME, or leave it unset.",
+    )
+    try:
+        url = make_url(settings.database_url)
+    except (ArgumentError, ValueError):
+        raise refusal from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise refusal
+    return url
+
+
+def _sqlite(url: URL) -> Engine:
+    engine = create_engine(url, connect_args={"timeout": 30}, max_overflow=-1, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.isolation_level = None
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    # The driver's own transactions begin at the first write, and so lose concurrent updates.
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        writes = connection.get_execution_options().get("writes")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    return engine
+
+
+def _postgresql(url: URL) -> Engine:
+    defaults = {"connect_timeout": "5", "tcp_user_timeout": "30000", "keepalives_idle": "10"}
+    try:
+        engine = create_engine(
+            url.update_query_dict({**defaults, **url.query}),
+            pool_pre_ping=True,
+            pool_size=10,
+            max_overflow=20,
+            hide_parameters=True,
+        )
+    except ModuleNotFoundError as error:
+        raise Refusal(
+            ErrorCode.MISSING_EXTRA,
+            "The PostgreSQL driver is not installed.",
+            hint="Run: pip install 'hubtune[postgres]'",
+        ) from error
+
+    # A process frozen inside a transaction would otherwise hold its locks for ever.
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.execute("SET idle_in_transaction_session_timeout = '15s'")
+        connection.commit()
+
+    return engine
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        away = isinstance(error, OperationalError | InterfaceError | PoolTimeout)
+        if not (away or getattr(error, "connection_invalidated", False)):
+            raise
+        raise Unavailable(
+            ErrorCode.UNAVAILABLE,
+            "The database is not answering.",
+            hint="Try again shortly. If it lasts, check HUBTUNE_DATABASE_URL and the server.",
+        ) from error

@@ -1,0 +1,116 @@
+"""What users do to jobs. Each function runs inside `Database.write()`."""
+
+import hashlib
+import json
+
+from sqlalchemy import delete as delete_rows
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from hubtune.errors import Conflict, ErrorCode
+from hubtune.spec import JobSpec
+from hubtune.store import attempts
+from hubtune.store.database import now, upsert
+from hubtune.store.end_reasons import EndReason
+from hubtune.store.states import add_event, lock_job, move
+from hubtune.store.tables import Job, JobTag, Work, new_id
+from hubtune.views import JobState
+
+
+def files_prefix(job_id: str) -> str:
+    """Where the artifact store keeps a job's checkpoints and exports."""
+    return f"jobs/{job_id}"
+
+
+def create(
+    session: Session, spec: JobSpec, *, owner: str, idempotency_key: str | None = None
+) -> Job:
+    """Add a job, or return the one that this owner already made with this key."""
+    fields = spec.model_dump(mode="json")
+    request_sha256 = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+    moment = now(session)
+    insert = upsert(session, Job).values(
+        id=new_id(),
+        owner=owner,
+        state=JobState.VALIDATING,
+        spec=fields,
+        idempotency_key=idempotency_key,
+        request_sha256=request_sha256,
+        gpus=spec.gpus,
+        strategy=spec.strategy,
+        priority=spec.priority,
+        created_at=moment,
+        updated_at=moment,
+    )
+    job = session.scalar(
+        insert.on_conflict_do_nothing(index_elements=["owner", "idempotency_key"]).returning(Job)
+    )
+    if job is not None:
+        session.add_all(JobTag(job_id=job.id, tag=tag) for tag in set(spec.tags))
+        add_event(session, job, "state", {"state": job.state})
+        return job
+
+    earlier = session.scalars(
+        select(Job).where(Job.owner == owner, Job.idempotency_key == idempotency_key)
+    ).one()
+    if earlier.request_sha256 != request_sha256:
+        raise Conflict(
+            ErrorCode.IDEMPOTENCY_CONFLICT,
+            f"This Idempotency-Key already made job {earlier.id}, from a different request.",
+            param="Idempotency-Key",
+            hint="Use a new key for each new job.",
+        )
+    return earlier
+
+
+def cancel(session: Session, job_id: str) -> Job:
+    """The job is cancelled at once. Its devices are freed when its trainer is gone."""
+    job = lock_job(session, job_id)
+    if attempt := attempts.live_attempt(session, job):
+        attempts.end(session, job, attempt, EndReason.CANCELLED)
+    elif job.state is not JobState.CANCELLED:
+        move(session, job, JobState.CANCELLED)
+    return job
+
+
+def pause(session: Session, job_id: str) -> Job:
+    """A job that is training stays `running` until it has written a checkpoint."""
+    job = lock_job(session, job_id)
+    attempt = attempts.live_attempt(session, job)
+    if attempt and attempt.work is Work.TRAIN and attempt.started_at:
+        attempt.stop_reason = EndReason.PAUSED
+    elif attempt:
+        attempts.end(session, job, attempt, EndReason.PAUSED)
+    elif job.state is not JobState.PAUSED:
+        move(session, job, JobState.PAUSED)
+    return job
+
+
+def resume(session: Session, job_id: str, gpus: int | None = None) -> Job:
+    """Go on from the newest checkpoint, on another number of devices if given."""
+    job = lock_job(session, job_id)
+    if job.state not in (JobState.PAUSED, JobState.FAILED):
+        raise Conflict(
+            ErrorCode.INVALID_STATE,
+            f"The job is {job.state}. Only a paused or failed job can be resumed.",
+        )
+    if gpus is not None:
+        job.gpus = gpus
+        job.spec = {**job.spec, "gpus": gpus}
+    job.failures = 0
+    job.not_before = None
+    move(session, job, JobState.QUEUED if job.plan else JobState.VALIDATING, reason="resumed")
+    return job
+
+
+def delete(session: Session, job_id: str) -> str:
+    """Remove an ended job's rows. Returns the prefix of its files, to delete after the commit."""
+    job = lock_job(session, job_id)
+    if not job.state.ended:
+        raise Conflict(
+            ErrorCode.INVALID_STATE,
+            f"The job is {job.state}, so it cannot be deleted.",
+            hint="Cancel it first.",
+        )
+    session.execute(delete_rows(Job).where(Job.id == job_id))
+    return files_prefix(job_id)

@@ -1,0 +1,22 @@
+"""`hubtune db upgrade`."""
+
+import sys
+from contextlib import closing
+
+from hubtune.errors import HubtuneError
+from hubtune.settings import Settings
+from hubtune.store.database import Database
+from hubtune.store.schema import upgrade
+
+
+def main() -> None:
+    try:
+        with closing(Database(Settings())) as database:
+            upgrade(database)
+    except HubtuneError as error:
+        cause = getattr(error.__cause__, "orig", None)
+        sys.exit(f"{error}\n{cause}" if cause else str(error))
+
+
+if __name__ == "__main__":
+    main()
