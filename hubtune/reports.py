@@ -36,6 +36,10 @@ class Resolved(BaseModel):
 
     task: TaskName
     model_format: str
+    feature_size: int = 0
+    """The width of the vector that the model gives the head."""
+    replicable: bool = True
+    """The model runs on several devices. If not, one of them embeds the examples."""
     columns: dict[str, Any] = {}
     fine_tune: bool
     epochs: int

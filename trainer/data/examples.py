@@ -68,6 +68,9 @@ class Split:
     def has(self, field: str) -> bool:
         return field in self._offsets
 
+    def sizes(self, field: str) -> NDArray[np.int64]:
+        return np.diff(self._offsets[field])
+
     def read(self, field: str, rows: Iterable[int]) -> list[bytes]:
         offsets = self._offsets[field]
         with (self._folder / f"{field}.bin").open("rb", buffering=0) as file:

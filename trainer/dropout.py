@@ -1,0 +1,68 @@
+"""Dropout as a function of (seed, step, row, layer), so the device count cannot change it.
+
+Keras's own draws the same mask on every replica, and no checkpoint format keeps its state.
+"""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+import keras
+import tensorflow as tf
+
+_VALUES_PER_COUNT = 4  # Philox makes this many floats from each value of its counter.
+
+
+@dataclass(frozen=True)
+class _Pass:
+    key: tf.Tensor
+    first_row: tf.Tensor
+    rows: tf.Tensor
+    layers: Iterator[int] = field(default_factory=itertools.count)
+
+
+_current: ContextVar[_Pass | None] = ContextVar("dropout", default=None)
+
+
+@contextmanager
+def keyed_dropout(
+    seed: int, step: tf.Tensor, first_row: tf.Tensor, rows: tf.Tensor
+) -> Iterator[None]:
+    """Turn dropout on for a pass over `rows` neighbouring rows of the step's whole batch."""
+    key = (seed << 32) + tf.cast(step, tf.int64)
+    token = _current.set(_Pass(key, tf.cast(first_row, tf.int64), tf.cast(rows, tf.int64)))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def dropout_is_on() -> bool:
+    return _current.get() is not None
+
+
+def dropout(values: tf.Tensor, rate: float) -> tf.Tensor:
+    current = _current.get()
+    if current is None or not rate:
+        return values
+    row_size = tf.size(values, tf.int64) // current.rows
+    counts_per_row = -(-row_size // _VALUES_PER_COUNT)
+    # Each layer has one stream for the whole batch; skip to where this pass's rows begin in it.
+    counter = tf.stack([current.first_row * counts_per_row, next(current.layers)])
+    noise = tf.raw_ops.StatelessRandomUniformV2(
+        shape=tf.stack([current.rows, counts_per_row * _VALUES_PER_COUNT]),
+        key=tf.bitcast(current.key[None], tf.uint64),
+        counter=tf.bitcast(counter, tf.uint64),
+        alg=tf.random.Algorithm.PHILOX.value,
+    )
+    kept = tf.reshape(noise[:, :row_size] >= rate, tf.shape(values))
+    return tf.ensure_shape(values * (tf.cast(kept, values.dtype) / (1 - rate)), values.shape)
+
+
+def take_over_dropout(model: keras.Layer) -> None:
+    """Route the model's dropout here. It can then run with `training=False`, as batch norm must."""
+    for layer in model._flatten_layers():
+        if type(layer) is keras.layers.Dropout and layer.noise_shape is None:
+            layer.call = lambda inputs, training=False, rate=layer.rate: dropout(inputs, rate)

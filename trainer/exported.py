@@ -1,0 +1,42 @@
+"""The SavedModel that a job leaves: how it is written, and how it is read back."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_text  # noqa: F401  Registers the operations of tokenizers in a graph.
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from hubtune.spec import TaskName
+
+# TensorFlow leaves this folder of a SavedModel to its author.
+_ABOUT = Path("assets.extra/hubtune.json")
+
+
+class About(BaseModel):
+    task: TaskName
+    classes: list[str] = []
+    pairs: bool = False
+    """`inputs` has two columns: a text and its pair."""
+
+
+def save_model(
+    root: tf.Module, serve: Callable[[tf.Tensor], dict[str, tf.Tensor]], about: About, folder: Path
+) -> None:
+    inputs = tf.TensorSpec([None, 2] if about.pairs else [None], tf.string, name="inputs")
+    signature = tf.function(serve, input_signature=[inputs], autograph=False)
+    tf.saved_model.save(root, str(folder), signatures={"serving_default": signature})
+    (folder / _ABOUT).parent.mkdir(exist_ok=True)
+    (folder / _ABOUT).write_text(about.model_dump_json())
+
+
+class ExportedModel:
+    def __init__(self, folder: Path) -> None:
+        self.about = About.model_validate_json((folder / _ABOUT).read_bytes())
+        self._loaded = tf.saved_model.load(str(folder))
+
+    def __call__(self, inputs: Sequence[Any]) -> dict[str, NDArray[Any]]:
+        outputs = self._loaded.signatures["serving_default"](inputs=tf.constant(inputs, tf.string))
+        return {name: value.numpy() for name, value in outputs.items()}

@@ -1,0 +1,119 @@
+"""What every model format is turned into: a function from a batch to one vector per example."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import tensorflow as tf
+
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.spec import Precision
+
+from ..weights import Weight
+
+Kind = Literal["image", "text"]
+Tensors = dict[str, tf.Tensor]
+
+DEFAULT_IMAGE_SIZE = 224
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    folder: Path
+    preprocessor: Path | None = None
+    image_size: int | None = None
+    max_length: int | None = None
+    precision: Precision = "float32"
+    scope: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """Make the model's variables inside this. A tokenizer stays outside, on the CPU."""
+    embedding_devices: Sequence[str] = ()
+    """Parameter servers to shard large embeddings over."""
+
+
+class Encoder(ABC):
+    format: str
+    kind: ClassVar[Kind]
+    mixes_precision: ClassVar[bool] = False
+
+    def __init__(self) -> None:
+        self.weights: list[Weight] = []
+        """Those that can be tuned."""
+        self.kept: list[Any] = []
+        """The variables, tables and assets that an export must track."""
+        self.warnings: list[str] = []
+
+    def regularization_losses(self) -> list[tf.Tensor]:
+        return []
+
+
+class ImageEncoder(Encoder):
+    kind = "image"
+    size: tuple[int, int]
+    """Height and width."""
+
+    @abstractmethod
+    def __call__(self, images: tf.Tensor) -> tf.Tensor:
+        """Floats in [0, 1] to float32 vectors. Batch-norm statistics stay frozen."""
+
+
+class TextEncoder(Encoder):
+    """Takes strings, unless it overrides `tokenize`."""
+
+    kind = "text"
+    max_length: int | None = None
+    mask_name: str | None = None
+    """The tokenized input that marks real tokens. Where named, padding may be cut off."""
+
+    def tokenize(self, segments: Sequence[tf.Tensor]) -> Tensors:
+        """A text, or a text and its pair, to the inputs of `__call__`."""
+        return {"text": tf.strings.join(list(segments), separator=" ")}
+
+    @abstractmethod
+    def __call__(self, inputs: Tensors) -> tf.Tensor:
+        """Tokenized texts to float32 vectors."""
+
+
+def backbone_weights(variables: Iterable[tf.Variable]) -> list[Weight]:
+    """Name variables by position: their own names can repeat, or vary from load to load."""
+    return [
+        Weight(f"backbone/{index}/{variable.name.split(':')[0].split('/')[-1]}", [variable])
+        for index, variable in enumerate(variables)
+    ]
+
+
+def image_size_for(shape: Sequence[int | None], asked: int | None) -> tuple[int, int]:
+    """The size to use for a model whose input has this height and width."""
+    height, width = shape
+    if height is None or width is None:
+        return (asked or DEFAULT_IMAGE_SIZE,) * 2
+    if asked not in (None, height):
+        raise Refusal(
+            ErrorCode.INVALID_HYPERPARAMETER,
+            f"The model takes only images of {height} by {width} pixels, not {asked}.",
+            param="hyperparameters.image_size",
+            hint="Leave `image_size` out.",
+        )
+    return height, width
+
+
+def pool(outputs: tf.Tensor) -> tf.Tensor:
+    """Average a feature map or a sequence into one float32 vector per example."""
+    outputs = tf.cast(outputs, tf.float32)
+    if outputs.shape.rank == 1:
+        return outputs[:, None]
+    if outputs.shape.rank in (None, 2):
+        return outputs
+    return tf.reduce_mean(outputs, axis=list(range(1, outputs.shape.rank - 1)))
+
+
+def no_task_fits(takes: str) -> Refusal:
+    return Refusal(
+        ErrorCode.UNSUPPORTED_TASK,
+        f"No task fits this model: it takes {takes}, not images or text.",
+        param="model",
+        hint="Use an image feature vector or a text embedding, such as hf://timm/resnet18.a1_in1k "
+        "or hf://sentence-transformers/all-MiniLM-L6-v2.",
+    )

@@ -1,0 +1,200 @@
+"""A classifier on its devices, and what its `head` and `tune` phases train."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from hubtune.orders import TrainOrder
+from hubtune.reports import Phase, Progress
+
+from ..channel import Channel
+from ..data.examples import Split, read_classes
+from ..models.encoder import ModelRequest
+from ..models.registry import load_encoder
+from ..training.batches import Share
+from ..training.devices import Devices, one_device
+from ..training.inference import Inference
+from ..training.protocols import Batch, Feed, Objective
+from ..weights import Weight, variables_of
+from .head import Head
+from .inputs import Inputs
+from .scores import Scores
+
+log = logging.getLogger(__name__)
+
+MOST_INFERENCE_ROWS = 32
+ROWS_TO_CALIBRATE_ON = 256
+"""How many examples are embedded for the head's statistics when there is no `features` phase."""
+
+
+def model_request(order: TrainOrder) -> ModelRequest:
+    resolved = order.resolved
+    return ModelRequest(
+        order.model_dir, order.preprocessor_dir, resolved.image_size, resolved.max_length
+    )
+
+
+def inference_rows(order: TrainOrder) -> int:
+    """No more than training holds, so that `accumulation_steps` cures any lack of memory."""
+    return min(order.resolved.per_device_batch or 1, MOST_INFERENCE_ROWS)
+
+
+class _FeatureFeed:
+    lengths = None
+
+    def __init__(self, features: NDArray[np.float32]) -> None:
+        self.features = features
+        self.signature = {"features": tf.TensorSpec([None, features.shape[1]])}
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def load(self, share: Share) -> Batch:
+        return {"features": self.features[share.rows]}
+
+
+class _Labelled:
+    def __init__(self, inputs: Feed, labels: NDArray[np.int32]) -> None:
+        self._inputs = inputs
+        self._labels = labels
+        self.lengths = inputs.lengths
+        self.signature = inputs.signature | {"label": tf.TensorSpec([None], tf.int32)}
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+    def load(self, share: Share) -> Batch:
+        return self._inputs.load(share) | {"label": self._labels[share.rows]}
+
+
+class _CrossEntropy:
+    def __init__(
+        self,
+        logits: Callable[[Batch], tf.Tensor],
+        weights: Sequence[Weight],
+        train: _Labelled,
+        class_weights: NDArray[np.float32],
+        penalties: Callable[[], list[tf.Tensor]],
+        validate: Callable[[], dict[str, float]],
+    ) -> None:
+        self.weights = weights
+        self.train = train
+        self.regularization_losses = penalties
+        self.validate = validate
+        self._logits = logits
+        self._class_weights = class_weights
+
+    def loss(self, batch: Batch, real: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        labels = batch["label"]
+        inputs = {name: batch[name] for name in self.train.signature if name != "label"}
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, self._logits(inputs))
+        weights = real * tf.gather(self._class_weights, labels)
+        return tf.reduce_sum(losses * weights), tf.reduce_sum(real)
+
+
+class Classifier:
+    def __init__(
+        self, order: TrainOrder, inputs: type[Inputs], devices: Devices, channel: Channel
+    ) -> None:
+        resolved = order.resolved
+        self._order = order
+        self._devices = devices
+        self._channel = channel
+        self._encoder_devices = devices if resolved.replicable else one_device()
+        encoder = load_encoder(
+            replace(
+                model_request(order),
+                precision=resolved.precision,
+                scope=devices.scope if resolved.replicable else nullcontext,
+                embedding_devices=self._encoder_devices.parameter_servers,
+            )
+        )
+        self._inputs = inputs(encoder)
+        self._splits = {name: Split(order.examples_dir / name) for name in ("train", "validation")}
+        self._feeds = {
+            name: self._inputs.feed(split, resolved, order.work_dir)
+            for name, split in self._splits.items()
+        }
+        classes = read_classes(order.examples_dir)
+        by_class = resolved.class_weight or {}
+        self._class_weights = np.array([by_class.get(name, 1) for name in classes], np.float32)
+        with devices.scope():
+            self._head = Head(resolved.feature_size, len(classes), resolved)
+        self.fixed = self._head.fixed
+        self.weights = [*self._head.trainable, *self.fixed, *encoder.weights]
+        self._embed = Inference(
+            self._inputs.encode,
+            self._feeds["validation"].signature,
+            self._encoder_devices,
+            inference_rows(order),
+        )
+        if devices.parameter_servers:
+            places = Counter(variable.device for variable in variables_of(self.weights))
+            log.info("Variables by device: %s", dict(sorted(places.items())))
+
+    def objective(self, phase: Phase, *, fresh: bool) -> Objective:
+        encoder, head = self._inputs.encoder, self._head
+        if phase.name == "head":
+            features = {name: _FeatureFeed(self._features(name)) for name in self._splits}
+            if fresh:
+                head.calibrate(features["train"].features)
+            return self._objective(
+                lambda batch: head(batch["features"]), head.trainable, features, list
+            )
+        if fresh:
+            random = np.random.default_rng(self._order.resolved.seed)
+            rows = random.permutation(len(self._splits["train"]))[:ROWS_TO_CALIBRATE_ON]
+            embedded = [outputs for _, outputs in self._embed(self._feeds["train"], rows)]
+            head.calibrate(np.concatenate(embedded))
+        return self._objective(
+            lambda batch: head(self._inputs.encode(batch)),
+            [*head.trainable, *encoder.weights],
+            self._feeds,
+            encoder.regularization_losses,
+        )
+
+    def _objective(
+        self,
+        logits: Callable[[Batch], tf.Tensor],
+        weights: Sequence[Weight],
+        feeds: Mapping[str, Feed],
+        penalties: Callable[[], list[tf.Tensor]],
+    ) -> Objective:
+        validation = feeds["validation"]
+        predict = Inference(
+            lambda batch: tf.nn.softmax(logits(batch)),
+            validation.signature,
+            self._devices,
+            inference_rows(self._order),
+        )
+
+        def validate() -> dict[str, float]:
+            scores = Scores(self._splits["validation"].labels)
+            for rows, probabilities in predict(validation):
+                scores.add(rows, probabilities)
+                self._channel.show_life()
+            return scores.metrics()
+
+        train = _Labelled(feeds["train"], self._splits["train"].labels)
+        return _CrossEntropy(logits, weights, train, self._class_weights, penalties, validate)
+
+    def _features(self, name: str) -> NDArray[np.float32]:
+        """The `features` phase: embed each example once, into a file."""
+        resolved, feed = self._order.resolved, self._feeds[name]
+        path = self._order.work_dir / f"{name}.features"
+        features = np.memmap(path, np.float32, "w+", shape=(len(feed), resolved.feature_size))
+        done = 0
+        for rows, outputs in self._embed(feed):
+            features[rows] = outputs
+            done += len(rows)
+            detail = f"Embedded {done:,} of {len(feed):,} {name} examples"
+            total = resolved.phases[-1].last_step
+            self._channel.progress(Progress(phase="features", total_steps=total, detail=detail))
+            self._channel.raise_if_stopped()
+        return np.asarray(features)

@@ -1,0 +1,139 @@
+"""Images as a classifier's inputs: decoded once, cropped and flipped afresh at each step."""
+
+import base64
+import math
+import os
+import shutil
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from hubtune.reports import DataReport, Resolved
+
+from ..data.examples import Split
+from ..data.image_files import UnreadableImage, decodable_image
+from ..exported import About
+from ..images import decode_image
+from ..models.encoder import ImageEncoder
+from ..training.batches import Share
+from ..training.protocols import Batch, Feed
+from .inputs import Inputs
+
+SMALLEST_CROP = 0.6  # Of the image's area.
+WIDEST_CROP = 4 / 3
+
+
+def read_image(encoded: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
+    """The whole picture at the model's size. Rounded, so that cached pixels equal served ones."""
+    resized = tf.image.resize(decode_image(encoded), size, antialias=True)
+    return tf.ensure_shape(tf.saturate_cast(tf.round(resized), tf.uint8), [*size, 3])
+
+
+def crop_boxes(seed: int, step: int, count: int) -> NDArray[np.float32]:
+    """Top, left, bottom and right for each place in a batch. Right before left is a flip."""
+    area, shape, down, across, flip = np.random.default_rng([seed, step, 1]).random((5, count))
+    area = SMALLEST_CROP + area * (1 - SMALLEST_CROP)
+    aspect = WIDEST_CROP ** (2 * shape - 1)
+    height, width = np.minimum(np.sqrt([area / aspect, area * aspect]), 1)
+    top, left = down * (1 - height), across * (1 - width)
+    sides = np.where(flip < 0.5, [left + width, left], [left, left + width])
+    return np.stack([top, sides[0], top + height, sides[1]], axis=1).astype(np.float32)
+
+
+class _ImageFeed:
+    lengths = None
+
+    def __init__(
+        self, split: Split, size: tuple[int, int], resolved: Resolved, scratch: Path
+    ) -> None:
+        self._split = split
+        self._shape = (*size, 3)
+        self._seed = resolved.seed
+        self._read = tf.function(
+            lambda encoded: read_image(encoded, size), autograph=False
+        ).get_concrete_function(tf.TensorSpec([], tf.string))
+        self._decoders = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="decode")
+        self._cache = scratch / f"{split.name}.pixels"
+        self._cache.write_bytes(b"")
+        self._cached = np.zeros(len(split), bool)
+        self._bytes_each = math.prod(self._shape)
+        room = shutil.disk_usage(scratch).free // 4
+        self._rows_to_cache = room // self._bytes_each if resolved.fine_tune else 0
+        self.signature = {"pixels": tf.TensorSpec([None, *self._shape], tf.uint8)}
+        if resolved.augment and split.name == "train":
+            self.signature["box"] = tf.TensorSpec([None, 4], tf.float32)
+
+    def __len__(self) -> int:
+        return len(self._split)
+
+    def load(self, share: Share) -> Batch:
+        batch: Batch = {"pixels": np.stack(list(self._decoders.map(self._pixels, share.rows)))}
+        if share.step is not None and "box" in self.signature:
+            batch["box"] = crop_boxes(self._seed, share.step, len(share.batch))[share.source]
+        return batch
+
+    def _pixels(self, row: int) -> NDArray[np.uint8]:
+        offset = int(row) * self._bytes_each
+        if self._cached[row]:
+            cached = np.fromfile(self._cache, np.uint8, self._bytes_each, offset=offset)
+            return cached.reshape(self._shape)
+        pixels: NDArray[np.uint8] = self._read(
+            tf.constant(*self._split.read("input", [row]))
+        ).numpy()
+        if row < self._rows_to_cache:
+            with self._cache.open("r+b") as file:
+                file.seek(offset)
+                file.write(pixels.tobytes())
+            self._cached[row] = True
+        return pixels
+
+
+class ImageInputs(Inputs):
+    kind = "image"
+    encoder: ImageEncoder
+
+    def examine(self, train: Split, report: DataReport) -> dict[str, Any]:
+        return {"image_size": self.encoder.size[0], "max_length": None}
+
+    def feed(self, split: Split, resolved: Resolved, scratch: Path) -> Feed:
+        return _ImageFeed(split, self.encoder.size, resolved, scratch)
+
+    def encode(self, batch: Batch) -> tf.Tensor:
+        images = tf.cast(batch["pixels"], tf.float32) / 255
+        if "box" in batch:
+            each = tf.range(tf.shape(images)[0])
+            images = tf.image.crop_and_resize(images, batch["box"], each, self.encoder.size)
+        return self.encoder(images)
+
+    def encode_raw(self, inputs: tf.Tensor) -> tf.Tensor:
+        size = self.encoder.size
+        pixels = tf.map_fn(
+            lambda encoded: read_image(encoded, size),
+            inputs,
+            fn_output_signature=tf.TensorSpec([*size, 3], tf.uint8),
+        )
+        return self.encode({"pixels": pixels})
+
+    def make_reusable(self, root: tf.Module, head: Callable[[tf.Tensor], tf.Tensor]) -> None:
+        """As a Hub image classifier: floats in [0, 1] to logits."""
+
+        def call(images: tf.Tensor, training: bool = False) -> tf.Tensor:
+            return head(self.encoder(tf.image.resize(images, self.encoder.size, antialias=True)))
+
+        root.__call__ = tf.function(call, autograph=False)
+        for training in (False, True):
+            root.__call__.get_concrete_function(tf.TensorSpec([None, None, None, 3]), training)
+
+    @staticmethod
+    def from_instance(instance: Any, about: About) -> bytes:
+        if not isinstance(instance, dict) or not isinstance(instance.get("b64"), str):
+            raise ValueError("the model takes images")
+        try:
+            return decodable_image(base64.b64decode(instance["b64"]))
+        except UnreadableImage as error:
+            raise ValueError(error) from error

@@ -1,0 +1,184 @@
+"""The strategies, behind one way to run a function on every replica.
+
+A process makes one strategy: a second MirroredStrategy gives collective errors.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import tensorflow as tf
+
+from hubtune.orders import Cluster, TrainOrder
+from hubtune.reports import Topology
+
+from .cluster import leader, resolver_for, start_servers, wait_for_peers
+from .protocols import Batch
+
+Pending = Callable[[], Any]
+"""Waits for a call's results, and gives them as NumPy values."""
+
+
+class Devices:
+    """Replicas that step together, on one host or several."""
+
+    asynchronous = False
+    in_flight = 1
+    """Calls to leave running while the next is prepared."""
+    parameter_servers: Sequence[str] = ()
+
+    def __init__(self, strategy: tf.distribute.Strategy, local: range) -> None:
+        self.strategy = strategy
+        self.replicas: int = strategy.num_replicas_in_sync
+        self.local = local
+        """The replicas of this process."""
+
+    def scope(self) -> AbstractContextManager[Any]:
+        return self.strategy.scope()  # type: ignore[no-any-return]
+
+    def compile(
+        self,
+        on_replica: Callable[..., Any],
+        signature: Mapping[str, tf.TensorSpec],
+        *scalars: tf.DType,
+        gather: bool = False,
+    ) -> Callable[..., Pending]:
+        """Trace `on_replica(its rows of the batch, *scalars)` once, for batches of any size.
+
+        A call gives the first replica's results or, with `gather`, the rows of all replicas.
+        """
+
+        def run(batch: Batch, *arguments: tf.Tensor) -> Any:
+            results = self.strategy.run(on_replica, args=(self._split(batch), *arguments))
+            if gather and self.replicas > len(self.local):
+                return self.strategy.gather(results, axis=0)
+            local = self.strategy.experimental_local_results(results)
+            return tf.concat(local, axis=0) if gather else local[0]
+
+        specs = [dict(signature), *(tf.TensorSpec([], dtype) for dtype in scalars)]
+        function = tf.function(run, input_signature=specs, autograph=False)
+        return lambda *arguments: self._submit(function, arguments)
+
+    def _split(self, batch: Batch) -> Any:
+        if len(self.local) == 1:
+            return batch
+        with tf.device("CPU:0"):  # So that each device is sent its own rows alone.
+            parts = {name: tf.split(value, len(self.local)) for name, value in batch.items()}
+        return self.strategy.experimental_distribute_values_from_function(
+            lambda context: {
+                name: values[context.replica_id_in_sync_group - self.local.start]
+                for name, values in parts.items()
+            }
+        )
+
+    def _submit(self, function: Any, arguments: Sequence[Any]) -> Pending:
+        results = function(*arguments)
+        return lambda: tf.nest.map_structure(lambda tensor: tensor.numpy(), results)
+
+
+class ParameterServers(Devices):
+    """Each call runs whole on the next free worker, against variables that live on the servers."""
+
+    asynchronous = True
+
+    def __init__(self, cluster: Cluster) -> None:
+        start_servers(cluster)
+        wait_for_peers(cluster)
+        strategy = tf.distribute.ParameterServerStrategy(resolver_for(cluster, leader(cluster)))
+        super().__init__(strategy, range(strategy.num_replicas_in_sync))
+        self._coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
+        self.in_flight = 2 * len(cluster.tasks["worker"])
+        self.parameter_servers = [f"/job:ps/task:{i}" for i in range(len(cluster.tasks["ps"]))]
+
+    def _submit(self, function: Any, arguments: Sequence[Any]) -> Pending:
+        tensors = tf.nest.map_structure(
+            lambda spec, value: tf.convert_to_tensor(value, spec.dtype),
+            tuple(function.input_signature),
+            tuple(arguments),
+        )
+        remote = self._coordinator.schedule(function, args=tensors)
+
+        def fetch() -> Any:
+            try:
+                return remote.fetch()
+            except Exception:
+                self._coordinator.join()  # Raises the cause; the fetch says only "cancelled".
+                raise
+
+        return fetch
+
+
+def one_device() -> Devices:
+    """No strategy at all, for a model that fails under one."""
+    return Devices(tf.distribute.get_strategy(), range(1))
+
+
+def mirrored_cpus(count: int) -> tf.distribute.Strategy:
+    _make_logical_cpus(count)
+    names = [f"CPU:{index}" for index in range(count)]
+    return tf.distribute.MirroredStrategy(names, tf.distribute.ReductionToOneDevice())
+
+
+def open_devices(order: TrainOrder) -> Devices:
+    if order.device_kind == "gpu":
+        _claim_gpus(order.devices)
+    if order.cluster and order.strategy == "parameter_server":
+        return ParameterServers(order.cluster)
+    if order.cluster:
+        return _join_workers(order, order.cluster)
+    if order.device_kind == "gpu":
+        return Devices(tf.distribute.MirroredStrategy(), range(order.devices))
+    return Devices(mirrored_cpus(order.devices), range(order.devices))
+
+
+def topology_of(order: TrainOrder) -> Topology:
+    tasks = order.cluster.tasks if order.cluster else {"worker": [""]}
+    members = len(tasks.get("worker", ()))
+    if order.strategy == "multi_worker":
+        members += len(tasks.get("chief", ()))
+    return Topology(
+        strategy=order.strategy,
+        device_kind=order.device_kind,
+        devices=members * order.devices,
+        members=members,
+        parameter_servers=len(tasks.get("ps", ())),
+    )
+
+
+def replica_count(order: TrainOrder) -> int:
+    """How many devices share one batch."""
+    return order.devices if order.strategy == "parameter_server" else topology_of(order).devices
+
+
+def _join_workers(order: TrainOrder, cluster: Cluster) -> Devices:
+    [role] = cluster.roles
+    options = tf.distribute.experimental.CommunicationOptions(
+        timeout_seconds=cluster.timeout_seconds  # Without it, a collective waits for ever.
+    )
+    strategy_class = tf.distribute.MultiWorkerMirroredStrategy
+    if order.device_kind == "cpu":
+        _make_logical_cpus(order.devices)
+    strategy = strategy_class(resolver_for(cluster, role), options)
+    rank = role.index + (role.type == "worker" and "chief" in cluster.tasks)
+    return Devices(strategy, range(rank * order.devices, (rank + 1) * order.devices))
+
+
+def _make_logical_cpus(count: int) -> None:
+    [cpu] = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(
+        cpu, [tf.config.LogicalDeviceConfiguration()] * count
+    )
+
+
+def _claim_gpus(count: int) -> None:
+    gpus = tf.config.list_physical_devices("GPU")
+    if len(gpus) != count:  # TensorFlow would train on the CPU without a word.
+        raise tf.errors.InternalError(
+            None,
+            None,
+            f"TensorFlow sees {len(gpus)} of the {count} GPUs assigned. Check the driver, and "
+            "install hubtune's `gpu` extra on this worker.",
+        )
+    for gpu in gpus:
+        tf.config.experimental.set_memory_growth(gpu, True)
+    tf.config.experimental.enable_tensor_float_32_execution(False)  # float32 means float32.

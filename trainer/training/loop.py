@@ -1,0 +1,195 @@
+"""The training loop: steps, validation after each epoch, early stopping and checkpoints."""
+
+import logging
+import math
+import time
+from collections import deque
+from typing import NamedTuple
+
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.events import Checkpointed, Planned
+from hubtune.orders import TrainOrder
+from hubtune.reports import Phase, Progress
+
+from ..channel import Channel, StopRequested
+from ..weights import Arrays, read_weights, write_weights
+from .batches import divide_up, phase_batches, prefetched
+from .devices import Devices, Pending
+from .optimizer import learning_rate
+from .protocols import Learner, Objective
+from .state import Checkpoint, State
+from .step import Step
+
+log = logging.getLogger(__name__)
+
+
+class Best(NamedTuple):
+    step: int
+    weights: Arrays
+
+
+class _Running(NamedTuple):
+    step: int
+    loss_scale: float
+    fetch: Pending
+
+
+class Loop:
+    def __init__(
+        self, order: TrainOrder, devices: Devices, learner: Learner, channel: Channel
+    ) -> None:
+        self.state = State()
+        self._order = order
+        self._resolved = order.resolved
+        self._devices = devices
+        self._learner = learner
+        self._channel = channel
+        self._scales_loss = order.resolved.precision == "mixed_float16"
+        self._best: Arrays = {}
+        self._optimizer_state: Arrays = {}
+        self._running: deque[_Running] = deque()
+        self._step_times: deque[float] = deque(maxlen=200)
+        if order.checkpoint:
+            saved = Checkpoint.load(order.checkpoint)
+            self.state, self._best, self._optimizer_state = saved.state, saved.best, saved.optimizer
+            write_weights(learner.weights, saved.weights)
+            log.info("Resuming after step %d.", self.state.step)
+        self._saved_step, self._saved_at = self.state.step, time.monotonic()
+
+    def run(self) -> Best:
+        for phase in self._resolved.phases:
+            if phase.last_step > self.state.step and not self.state.stopped_early:
+                self._run_phase(phase)
+        if self.state.stopped_early:
+            *earlier, last = self._resolved.phases
+            phases = [*earlier, last.model_copy(update={"last_step": self.state.step})]
+            self._channel.emit(
+                Planned(resolved=self._resolved.model_copy(update={"phases": phases}))
+            )
+        return Best(self.state.best_step, self._best)
+
+    def _run_phase(self, phase: Phase) -> None:
+        state = self.state
+        objective = self._learner.objective(phase, fresh=state.step == 0)
+        step = Step(objective, self._resolved, phase, self._devices)
+        if state.step >= phase.first_step:
+            write_weights(step.optimizer.state, self._optimizer_state)
+        else:
+            state.phase_best_rank, state.stale_epochs = None, 0
+        state.phase, self._optimizer_state = phase.name, {}
+        self._step_times.clear()
+        self._report_progress(phase)
+        self._channel.raise_if_stopped()
+
+        feed = objective.train
+        steps_per_epoch = divide_up(len(feed), phase.batch_size)
+        batches = phase_batches(phase, len(feed), feed.lengths, self._resolved.seed, state.step)
+        for (number, _), batch in prefetched(lambda planned: step.load(*planned), batches):
+            scale = state.loss_scale.value if self._scales_loss else 1.0
+            self._running.append(_Running(number, scale, step(number, batch, scale)))
+            self._collect(phase, leave=self._devices.in_flight)
+            state.step = number
+
+            epochs, into_epoch = divmod(number - phase.first_step + 1, steps_per_epoch)
+            if into_epoch == 0:
+                self._collect(phase)
+                self._validate(phase, objective, step, epochs)
+            ended = number == phase.last_step or state.stopped_early
+            if ended and phase != self._resolved.phases[-1]:
+                write_weights(self._learner.weights, self._best)  # The next phase starts from it.
+            stopping = self._channel.stop_requested
+            if ended or stopping or self._checkpoint_due(phase):
+                self._collect(phase)
+                self._save(objective, step)
+            self._report_progress(phase, force=ended or stopping)
+            if stopping:
+                raise StopRequested
+            if ended:
+                return
+
+    def _collect(self, phase: Phase, leave: int = 0) -> None:
+        """Record finished steps. Reading a step late keeps the devices from waiting for Python."""
+        while len(self._running) > leave:
+            number, scale, fetch = self._running.popleft()
+            loss, norm = map(float, fetch())
+            overflowed = not math.isfinite(norm)
+            if not math.isfinite(loss) or (overflowed and scale <= 1):
+                raise self._not_finite(number)
+            if self._scales_loss:
+                self.state.loss_scale.record(scale, overflowed=overflowed)
+            self._channel.measure("train", "loss", number, loss)
+            self._channel.measure("train", "learning_rate", number, learning_rate(phase, number))
+            self._step_times.append(time.monotonic())
+
+    def _validate(self, phase: Phase, objective: Objective, step: Step, epoch: int) -> None:
+        state = self.state
+        with step.optimizer.averaged():
+            state.metrics = objective.validate()
+            if not math.isfinite(loss := state.metrics["loss"]):
+                raise self._not_finite(state.step)
+            metric = self._resolved.best_metric
+            rank = (-loss if metric == "loss" else state.metrics[metric], -loss)
+            if state.best_rank is None or rank > state.best_rank:
+                state.best_rank, state.best_step = rank, state.step
+                self._best = read_weights([*objective.weights, *self._learner.fixed])
+        if state.phase_best_rank is None or rank > state.phase_best_rank:
+            state.phase_best_rank, state.stale_epochs = rank, 0
+        else:
+            state.stale_epochs += 1
+        if phase == self._resolved.phases[-1] and state.step < phase.last_step:
+            state.stopped_early = 0 < self._resolved.patience <= state.stale_epochs
+
+        for name, value in state.metrics.items():
+            self._channel.measure("validation", name, state.step, value)
+        figures = ", ".join(f"{name} {value:.4f}" for name, value in state.metrics.items())
+        log.info("%s, epoch %d of %d: %s", phase.name, epoch, phase.epochs, figures)
+        if state.stopped_early:
+            log.info(
+                "Stopping early: %s has not improved in %d epochs.", metric, state.stale_epochs
+            )
+
+    def _checkpoint_due(self, phase: Phase) -> bool:
+        every = self._resolved.checkpoint_every_steps
+        return (
+            (every is not None and self.state.step % every == 0)
+            or time.monotonic() - self._saved_at >= self._order.checkpoint_every_seconds
+            # An epoch of the head takes moments; one of tuning is worth keeping.
+            or (phase.name == "tune" and self.state.best_step == self.state.step)
+        )
+
+    def _save(self, objective: Objective, step: Step) -> None:
+        """Every host holds the same weights, so the chief saves without the others."""
+        state = self.state
+        if self._channel.reports:
+            path = self._order.work_dir / f"checkpoint-{state.step}.safetensors"
+            weights = read_weights([*objective.weights, *self._learner.fixed])
+            Checkpoint(state, weights, read_weights(step.optimizer.state), self._best).save(path)
+            self._channel.emit(
+                Checkpointed(
+                    path=path,
+                    step=state.step,
+                    phase=state.phase,
+                    metrics=state.metrics,
+                    best=state.best_step > self._saved_step,
+                )
+            )
+        self._saved_step, self._saved_at = state.step, time.monotonic()
+
+    def _report_progress(self, phase: Phase, *, force: bool = False) -> None:
+        times, total = self._step_times, self._resolved.phases[-1].last_step
+        eta = None
+        if len(times) > 2 and phase.last_step == total:  # The head's pace says nothing of tuning's.
+            eta = (times[-1] - times[0]) / (len(times) - 1) * (total - self.state.step)
+        progress = Progress(
+            phase=phase.name, step=self.state.step, total_steps=total, eta_seconds=eta
+        )
+        self._channel.progress(progress, force=force)
+
+    def _not_finite(self, step: int) -> Refusal:
+        also = ", or set `precision` to float32" if self._scales_loss else ""
+        return Refusal(
+            ErrorCode.NON_FINITE_LOSS,
+            f"The loss or its gradient was not finite at step {step}.",
+            param="hyperparameters.learning_rate",
+            hint=f"Lower `learning_rate` or set `clip_norm`{also}.",
+        )

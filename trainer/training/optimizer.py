@@ -1,0 +1,168 @@
+"""AdamW, Adam and SGD with momentum, and a moving average, on gradients that are already summed.
+
+These are TensorFlow's fused kernels, applied by each replica to its own copy. A Keras optimizer
+would all-reduce again, and mishandles duplicate rows in a sparse gradient.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+import tensorflow as tf
+
+from hubtune.reports import Phase, Resolved
+
+from ..weights import Weight
+from .devices import Devices
+
+BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7
+MOMENTUM = 0.9
+WARMUP_SHARE = 0.1
+
+Gradient = tf.Tensor | tf.IndexedSlices
+
+
+def learning_rate(phase: Phase, step: int) -> float:
+    """A linear warm-up, then a cosine that would reach zero one step after the last."""
+    done, total = step - phase.first_step + 1, phase.last_step - phase.first_step + 1
+    warmup = math.ceil(total * WARMUP_SHARE)
+    if done <= warmup:
+        return phase.learning_rate * done / warmup
+    return (
+        phase.learning_rate * (1 + math.cos(math.pi * (done - warmup) / (total - warmup + 1))) / 2
+    )
+
+
+class Optimizer:
+    def __init__(
+        self, weights: Sequence[Weight], resolved: Resolved, phase: Phase, devices: Devices
+    ) -> None:
+        self._weights = weights
+        self._devices = devices
+        self._adaptive = resolved.optimizer != "sgd"
+        self._weight_decay = phase.weight_decay
+        self._ema_decay = resolved.ema_decay
+        kinds = ["momentum", *["variance"] * self._adaptive, *["average"] * bool(self._ema_decay)]
+        with devices.scope():
+            self._slots = {kind: [self._slot(kind, each) for each in weights] for kind in kinds}
+
+    @property
+    def state(self) -> list[Weight]:
+        return [slot for slots in self._slots.values() for slot in slots]
+
+    def apply(
+        self, gradients: Sequence[Gradient | None], rate: tf.Tensor, count: tf.Tensor
+    ) -> None:
+        """Update this replica's variables. `count` is the number of this update, from 1."""
+        powers = tf.pow(BETA_1, count), tf.pow(BETA_2, count)
+        decay = rate * self._weight_decay
+        # Warmed up, so that a short run does not export mostly its starting weights.
+        forgetting = 1 - tf.minimum(self._ema_decay, count / (9 + count))
+        remaining = iter(gradients)
+        for index, weight in enumerate(self._weights):
+            for shard, variable in enumerate(weight.parts):
+                if (gradient := next(remaining)) is None:
+                    continue
+                slots = {kind: each[index].parts[shard] for kind, each in self._slots.items()}
+                decays = bool(self._weight_decay) and weight.decays
+                with tf.device(variable.device) if self._devices.asynchronous else nullcontext():
+                    if isinstance(gradient, tf.IndexedSlices):
+                        self._update_rows(
+                            variable, slots, gradient, rate, powers, decay * float(decays)
+                        )
+                    else:
+                        if decays:
+                            _move_against(variable, decay, _read(variable))
+                        self._update(variable, slots, gradient, rate, powers)
+                    if (average := slots.get("average")) is not None:
+                        _move_against(average, forgetting, _read(average) - _read(variable))
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Put the moving average in the model's place for a while."""
+        self._swap_average()
+        yield
+        self._swap_average()
+
+    def _swap_average(self) -> None:
+        for weight, average in zip(self._weights, self._slots.get("average", ()), strict=False):
+            current = weight.read()
+            weight.write(average.read())
+            average.write(current)
+
+    def _slot(self, kind: str, weight: Weight) -> Weight:
+        parts = []
+        for variable in weight.parts:
+            start = variable.numpy() if kind == "average" else tf.zeros(variable.shape)
+            with self._devices.strategy.extended.colocate_vars_with(variable):
+                parts.append(tf.Variable(start, trainable=False, name=kind))
+        return Weight(f"{kind}/{weight.name}", parts)
+
+    def _update(
+        self,
+        variable: tf.Variable,
+        slots: dict[str, tf.Variable],
+        gradient: tf.Tensor,
+        rate: tf.Tensor,
+        powers: tuple[tf.Tensor, tf.Tensor],
+    ) -> None:
+        if self._adaptive:
+            tf.raw_ops.ResourceApplyAdam(
+                var=variable.handle,
+                m=slots["momentum"].handle,
+                v=slots["variance"].handle,
+                beta1_power=powers[0],
+                beta2_power=powers[1],
+                lr=rate,
+                beta1=BETA_1,
+                beta2=BETA_2,
+                epsilon=EPSILON,
+                grad=gradient,
+            )
+        else:
+            tf.raw_ops.ResourceApplyMomentum(
+                var=variable.handle,
+                accum=slots["momentum"].handle,
+                lr=rate,
+                grad=gradient,
+                momentum=MOMENTUM,
+            )
+
+    def _update_rows(
+        self,
+        variable: tf.Variable,
+        slots: dict[str, tf.Variable],
+        gradient: tf.IndexedSlices,
+        rate: tf.Tensor,
+        powers: tuple[tf.Tensor, tf.Tensor],
+        decay: tf.Tensor,
+    ) -> None:
+        """Touch only the rows that were looked up: parameter servers hold tables of any size."""
+        rows, values = gradient.indices, gradient.values
+
+        def blend(slot: tf.Variable, kept: float, added: tf.Tensor) -> tf.Tensor:
+            new = kept * _gather(slot, rows) + added
+            tf.raw_ops.ResourceScatterUpdate(resource=slot.handle, indices=rows, updates=new)
+            return new
+
+        if self._adaptive:
+            momentum = blend(slots["momentum"], BETA_1, (1 - BETA_1) * values)
+            variance = blend(slots["variance"], BETA_2, (1 - BETA_2) * values**2)
+            corrected = rate * tf.sqrt(1 - powers[1]) / (1 - powers[0])
+            change = corrected * momentum / (tf.sqrt(variance) + EPSILON)
+        else:
+            change = rate * blend(slots["momentum"], MOMENTUM, values)
+        change += decay * _gather(variable, rows)
+        tf.raw_ops.ResourceScatterSub(resource=variable.handle, indices=rows, updates=change)
+
+
+def _read(variable: tf.Variable) -> tf.Tensor:
+    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=tf.float32)
+
+
+def _gather(variable: tf.Variable, rows: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.ResourceGather(resource=variable.handle, indices=rows, dtype=tf.float32)
+
+
+def _move_against(variable: tf.Variable, share: tf.Tensor, direction: tf.Tensor) -> None:
+    tf.raw_ops.ResourceApplyGradientDescent(var=variable.handle, alpha=share, delta=direction)

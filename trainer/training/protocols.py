@@ -1,0 +1,66 @@
+"""What the training loop asks of a task."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from hubtune.reports import Phase
+
+from ..weights import Weight
+from .batches import Rows, Share
+
+Batch = dict[str, Any]
+"""Arrays or tensors with one row for each example."""
+
+
+class Feed(Protocol):
+    """One split, as batches."""
+
+    @property
+    def signature(self) -> dict[str, tf.TensorSpec]: ...
+
+    @property
+    def lengths(self) -> Rows | None:
+        """Each example's width, where batching similar ones saves padding."""
+
+    def __len__(self) -> int: ...
+
+    def load(self, share: Share) -> Batch: ...
+
+
+class Objective(Protocol):
+    """What one phase trains."""
+
+    @property
+    def weights(self) -> Sequence[Weight]: ...
+
+    @property
+    def train(self) -> Feed: ...
+
+    def loss(self, batch: Batch, real: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The loss summed over the real rows, and the count whose global sum will divide it."""
+
+    def regularization_losses(self) -> list[tf.Tensor]: ...
+
+    def validate(self) -> dict[str, float]:
+        """The current weights' metrics, `loss` among them."""
+
+
+class Learner(Protocol):
+    """A task's model on its devices."""
+
+    @property
+    def weights(self) -> Sequence[Weight]:
+        """All that any phase can change."""
+
+    @property
+    def fixed(self) -> Sequence[Weight]:
+        """Those that are set from the data before the first step, and not trained."""
+
+    def objective(self, phase: Phase, *, fresh: bool) -> Objective:
+        """Get ready for a phase that takes steps. `fresh` says that no step has been taken."""
+
+
+Outputs = NDArray[Any]

@@ -1,0 +1,78 @@
+"""Where training stands, and the checkpoint file that holds it.
+
+A checkpoint is one safetensors file: `weights/…`, `optimizer/…` and `best/…` arrays, with
+`State` as JSON in its header. It holds no frozen weights and nothing about devices, so it resumes
+on any number of them.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+from hubtune.reports import PhaseName
+
+from ..weights import Arrays
+
+Rank = tuple[float, float]
+"""How good some weights are: by `best_metric`, then by loss. Greater is better."""
+
+START_LOSS_SCALE = 2.0**15
+STEPS_BEFORE_DOUBLING = 2000
+
+
+class LossScale(BaseModel):
+    """Keeps small float16 gradients from vanishing: halved on overflow, doubled after a calm run."""
+
+    value: float = START_LOSS_SCALE
+    calm_steps: int = 0
+
+    def record(self, used: float, *, overflowed: bool) -> None:
+        self.calm_steps = 0 if overflowed else self.calm_steps + 1
+        if overflowed:
+            self.value = min(self.value, used / 2)
+        elif self.calm_steps == STEPS_BEFORE_DOUBLING:
+            self.value, self.calm_steps = self.value * 2, 0
+
+
+class State(BaseModel):
+    step: int = 0
+    phase: PhaseName = "features"
+    metrics: dict[str, float] = {}
+    """From the latest validation."""
+    best_step: int = 0
+    best_rank: Rank | None = None
+    phase_best_rank: Rank | None = None
+    stale_epochs: int = 0
+    stopped_early: bool = False
+    loss_scale: LossScale = LossScale()
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    state: State
+    weights: Arrays
+    optimizer: Arrays
+    best: Arrays
+
+    def save(self, path: Path) -> None:
+        groups = {"weights": self.weights, "optimizer": self.optimizer, "best": self.best}
+        arrays = {
+            f"{group}/{name}": value
+            for group, values in groups.items()
+            for name, value in values.items()
+        }
+        save_file(arrays, path, metadata={"state": self.state.model_dump_json()})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        groups: dict[str, Arrays] = {"weights": {}, "optimizer": {}, "best": {}}
+        with safe_open(path, framework="numpy") as file:
+            state = State.model_validate_json(file.metadata()["state"])
+            for key in file.keys():  # noqa: SIM118  Not a mapping.
+                group, _, name = key.partition("/")
+                groups[group][name] = file.get_tensor(key)
+        return cls(state, **groups)
