@@ -1,0 +1,74 @@
+"""The dashboard's page, and signing in to it. A browser keeps a cookie, never the key."""
+
+from datetime import timedelta
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse, RedirectResponse
+
+from hubtune.store import keys
+from hubtune.views import SignInLink
+
+from ..auth import CurrentCaller, cookie_name
+from ..gate import guarded_router
+from ..services import Services, Use
+
+STATIC = Path(__file__).parent.parent / "static"
+LINK_LIFETIME = timedelta(hours=1)
+COOKIE_LIFETIME = timedelta(days=14)
+
+router = guarded_router("Dashboard", "/sign-in")
+public = APIRouter(include_in_schema=False)
+
+
+@public.get("/")
+def show_dashboard() -> FileResponse:
+    return FileResponse(STATIC / "index.html")
+
+
+@router.post("/links", status_code=201)
+def create_sign_in_link(request: Request, caller: CurrentCaller, services: Use) -> SignInLink:
+    """For an hour, the link signs in any browser that opens it, with the caller's rights."""
+    code = keys.new_secret()
+    with services.database.write() as session:
+        expires_at = keys.add_sign_in(session, caller, code, LINK_LIFETIME)
+    return SignInLink(url=f"{request.base_url}sign-in?code={code}", expires_at=expires_at)
+
+
+@public.get("/sign-in")
+def follow_sign_in_link(request: Request, services: Use, code: str = "") -> RedirectResponse:
+    with services.database.read() as session:
+        caller = keys.caller_with_sign_in(session, code)
+    response = RedirectResponse("./" if caller else "./#/expired", status_code=303)
+    if caller:
+        _set_cookie(request, response, services, caller)
+    return response
+
+
+@router.post("", status_code=204)
+def sign_in(request: Request, response: Response, caller: CurrentCaller, services: Use) -> None:
+    """Exchange the bearer key for the dashboard's cookie."""
+    _set_cookie(request, response, services, caller)
+
+
+@router.delete("", status_code=204)
+def sign_out(request: Request, response: Response, services: Use) -> None:
+    with services.database.write() as session:
+        keys.remove_sign_in(session, request.cookies.get(cookie_name(request), ""))
+    response.delete_cookie(cookie_name(request))
+
+
+def _set_cookie(
+    request: Request, response: Response, services: Services, caller: keys.Caller
+) -> None:
+    secret = keys.new_secret()
+    with services.database.write() as session:
+        keys.add_sign_in(session, caller, secret, COOKIE_LIFETIME)
+    response.set_cookie(
+        cookie_name(request),
+        secret,
+        max_age=int(COOKIE_LIFETIME.total_seconds()),
+        httponly=True,
+        samesite="strict",
+        secure=request.url.scheme == "https",
+    )

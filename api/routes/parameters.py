@@ -1,0 +1,26 @@
+"""Parameters that several routes take."""
+
+from typing import Annotated
+
+from fastapi import Depends, Query
+
+from hubtune.store import queries
+
+from ..services import Use
+
+LARGEST_ID = 2**31 - 1
+
+Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items in this page.")]
+AfterId = Annotated[str | None, Query(description="The `id` of the last item already read.")]
+AfterNumber = Annotated[
+    int, Query(ge=0, le=LARGEST_ID, description="The `id` of the last item already read.")
+]
+
+
+def _existing_job(job_id: str, services: Use) -> str:
+    with services.database.read() as session:
+        queries.job_state(session, job_id)
+    return job_id
+
+
+ExistingJob = Annotated[str, Depends(_existing_job)]

@@ -1,0 +1,103 @@
+"""Trying a trained model. A worker answers; the API only waits."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from fastapi import Body
+from fastapi.concurrency import run_in_threadpool
+from fastapi.openapi.models import Example
+from pydantic import BaseModel, ConfigDict, Field
+
+from hubtune.errors import ErrorCode, Refusal, Unavailable
+from hubtune.store import predictions
+from hubtune.views import Predictions
+
+from ..gate import guarded_router
+from ..services import Services, Use
+
+FIRST_POLL_SECONDS = 0.01
+SLOWEST_POLL_SECONDS = 0.1
+
+router = guarded_router("Models", "/jobs/{job_id}")
+
+_EXAMPLES = {
+    "texts": Example(value={"instances": ["My card has not arrived."]}),
+    "images": Example(value={"instances": [{"b64": "THE FILE, IN BASE64"}]}),
+}
+
+
+class PredictBody(BaseModel):
+    """TensorFlow Serving's row format."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    instances: list[Any] = Field(
+        min_length=1, description='Each is a text, a pair of texts, or `{"b64": ...}`.'
+    )
+    signature_name: Literal["serving_default"] = "serving_default"
+
+
+@router.post("/predict")
+async def predict(
+    job_id: str, body: Annotated[PredictBody, Body(openapi_examples=_EXAMPLES)], services: Use
+) -> Predictions:
+    """The first call loads the model, so it takes longer than those after it."""
+    prediction_id = await run_in_threadpool(_ask, services, job_id, body.instances)
+    try:
+        pause = FIRST_POLL_SECONDS
+        while (answers := await run_in_threadpool(_poll, services, prediction_id)) is None:
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.2, SLOWEST_POLL_SECONDS)
+        return Predictions(predictions=answers)
+    finally:
+        await run_in_threadpool(_discard, services, prediction_id)
+
+
+def _ask(services: Services, job_id: str, instances: list[Any]) -> str:
+    _check(instances, services.settings.max_predict_instances)
+    with services.database.write() as session:
+        prediction_id = predictions.ask(
+            session, job_id, instances, timeout_seconds=services.settings.predict_timeout_seconds
+        )
+    services.scheduler.announce_prediction()
+    return prediction_id
+
+
+def _poll(services: Services, prediction_id: str) -> list[Any] | None:
+    with services.database.read() as session:
+        return predictions.poll(session, prediction_id)
+
+
+def _discard(services: Services, prediction_id: str) -> None:
+    with suppress(Unavailable), services.database.write() as session:  # It expires anyway.
+        predictions.discard(session, prediction_id)
+
+
+def _check(instances: list[Any], limit: int) -> None:
+    if len(instances) > limit:
+        raise Refusal(
+            ErrorCode.LIMIT_EXCEEDED,
+            f"{len(instances):,} instances are over the limit of {limit:,}.",
+            param="instances",
+            hint="Send them in several requests, or raise HUBTUNE_MAX_PREDICT_INSTANCES.",
+        )
+    for index, instance in enumerate(instances):
+        if not _is_well_formed(instance):
+            raise Refusal(
+                ErrorCode.INVALID_INSTANCE,
+                f"Instance {index} is neither a Unicode text, a pair of them, nor a file.",
+                param="instances",
+                hint='Send a file as {"b64": "its bytes in base64"}.',
+            )
+
+
+def _is_well_formed(instance: Any) -> bool:
+    match instance:
+        case str():
+            return instance.encode(errors="ignore").decode() == instance  # No lone surrogate.
+        case [str(first), str(second)]:
+            return _is_well_formed(first + second)
+        case {"b64": str(encoded), **others}:
+            return encoded.isascii() and not others
+    return False

@@ -1,0 +1,44 @@
+"""What training leaves in the database: metrics, logs and checkpoints."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from hubtune.store import queries
+from hubtune.views import Checkpoint, LogLine, MetricSeries, Page
+
+from ..gate import guarded_router
+from ..services import Use
+from .parameters import LARGEST_ID, AfterId, AfterNumber, ExistingJob, Limit
+
+router = guarded_router("Progress", "/jobs/{job_id}")
+
+
+@router.get("/metrics")
+def list_metrics(
+    job: ExistingJob,
+    services: Use,
+    max_points: Annotated[
+        int | None,
+        Query(ge=2, le=LARGEST_ID, description="Thin each series evenly, keeping its ends."),
+    ] = None,
+) -> Page[MetricSeries]:
+    """One series for each split and name, all in one page."""
+    with services.database.read() as session:
+        return Page(data=queries.metrics(session, job, max_points))
+
+
+@router.get("/logs")
+def list_logs(
+    job: ExistingJob, services: Use, after: AfterNumber = 0, limit: Limit = 1000
+) -> Page[LogLine]:
+    with services.database.read() as session:
+        return queries.logs(session, job, after=after, limit=limit)
+
+
+@router.get("/checkpoints")
+def list_checkpoints(
+    job: ExistingJob, services: Use, after: AfterId = None, limit: Limit = 100
+) -> Page[Checkpoint]:
+    with services.database.read() as session:
+        return queries.checkpoints(session, job, after=after, limit=limit)

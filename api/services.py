@@ -1,0 +1,28 @@
+"""What routes work with."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from hubtune.settings import Settings
+from hubtune.store.artifacts import ArtifactStore
+from hubtune.store.database import Database
+
+from .scheduler import Scheduler
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    database: Database
+    artifacts: ArtifactStore
+    scheduler: Scheduler
+
+
+async def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+Use = Annotated[Services, Depends(services_of)]

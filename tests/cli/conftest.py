@@ -1,0 +1,3 @@
+from tests.api.service import service
+
+__all__ = ["service"]
