@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
+from pydantic import BaseModel
+
 from hubtune.errors import ErrorCode, ErrorInfo
 from hubtune.spec import Columns, Hyperparameters, JobSpec
 
 Problem = Mapping[str, Any]
 
-_SECTIONS = {"hyperparameters": Hyperparameters, "columns": Columns}
+_SECTIONS: dict[str, type[BaseModel]] = {"hyperparameters": Hyperparameters, "columns": Columns}
 _SPEC_FIELDS = [
     *JobSpec.model_fields,
     *(f"{section}.{name}" for section, model in _SECTIONS.items() for name in model.model_fields),

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, Self
 from urllib.parse import quote
 
+from hubtune.errors import ErrorCode, NotFound
 from hubtune.sdk.connection import Connection, retrying
 from hubtune.sdk.discovery import find_server
 from hubtune.sdk.job import Job
@@ -43,6 +44,8 @@ class Jobs:
         return Job.attached(self._connection, body)
 
     def get(self, job_id: str) -> Job:
+        if not job_id.strip("."):  # The URL would name another route.
+            raise NotFound(ErrorCode.NOT_FOUND, f"There is no job {job_id!r}.")
         body = self._connection.get(f"/jobs/{quote(job_id, safe='')}")
         return Job.attached(self._connection, body)
 

@@ -46,6 +46,7 @@ def test_failures_exit_with_1_and_say_why(run, service, monkeypatch):
     assert "cancelled" in run("watch", job, status=1)
     assert "no job 'nothing'" in run("show", "nothing", status=1)
     assert "`hyperparameters.epochs`" in run("submit", *SPEC.values(), "--set", "epoch=3", status=1)
+    assert "no job ''" in run("show", "", status=1)
     assert "KEY=VALUE" in run("submit", *SPEC.values(), "--set", "epochs", status=2)
     monkeypatch.setenv("HUBTUNE_MAX_CLASSES", "many")
     assert "HUBTUNE_MAX_CLASSES" in run("jobs", status=1)
