@@ -212,6 +212,16 @@ def upgrade() -> None:
     op.create_index(op.f("ix_predictions_expires_at"), "predictions", ["expires_at"])
     op.create_index(op.f("ix_predictions_job_id"), "predictions", ["job_id"])
     op.create_table(
+        "sign_ins",
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["key_id"], ["api_keys.id"], name=op.f("fk_sign_ins_key_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("sha256", name=op.f("pk_sign_ins")),
+    )
+    op.create_table(
         "members",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("attempt_id", sa.Text(), nullable=False),

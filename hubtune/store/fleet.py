@@ -1,0 +1,166 @@
+"""Workers and their devices: registering, the heartbeat, and draining."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from hubtune.errors import ErrorCode, ErrorInfo, NotFound, Refusal
+from hubtune.settings import Settings
+from hubtune.store import attempts
+from hubtune.store.database import lock_fleet, now
+from hubtune.store.end_reasons import EndReason
+from hubtune.store.tables import Allocation, Attempt, Device, Member, Worker
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A device as its worker sees it now."""
+
+    kind: str
+    index: int
+    uuid: str | None = None
+    model: str | None = None
+    memory_total: int | None = None
+    memory_used: int | None = None
+    utilization: float | None = None
+    foreign: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}:{self.index}"
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What a heartbeat brings back."""
+
+    live: dict[str, EndReason | None]
+    """The running members that may go on, each with the reason to stop, if it is asked to."""
+    unannounced: list[str]
+    """Members whose messages seem lost."""
+
+
+def register(
+    session: Session,
+    settings: Settings,
+    name: str,
+    identity: str,
+    address: str,
+    readings: Sequence[Reading],
+) -> None:
+    """A worker's start. The trainers of its last run ended with it, so their work is retried."""
+    lock_fleet(session)
+    moment = now(session)
+    worker = session.get(Worker, name) or Worker(name=name, identity=identity)
+    if worker.identity != identity and worker.online_until > moment:
+        raise Refusal(
+            ErrorCode.INVALID_SETTING,
+            f"Another worker named {name} is online.",
+            hint="Give this one its own --name.",
+        )
+    _take_over_gpus(session, name, readings)
+    _recover(session, settings, name)
+    worker.identity, worker.address, worker.stopping = identity, address, False
+    worker.first_port, worker.last_port = settings.worker_first_port, settings.worker_last_port
+    worker.validation_slots = settings.validation_slots
+    worker.cpu_job_slots = settings.cpu_job_slots
+    _seen(session, settings, worker)
+    known = {(device.name, device.uuid): device for device in worker.devices}
+    worker.devices = [known[r.name, r.uuid] for r in readings if (r.name, r.uuid) in known]
+    session.add(worker)
+    session.flush()  # A renumbered GPU's old row must go before its new one comes.
+    worker.devices += [
+        Device(name=r.name, **asdict(r)) for r in readings if (r.name, r.uuid) not in known
+    ]
+
+
+def heartbeat(
+    session: Session,
+    settings: Settings,
+    name: str,
+    identity: str,
+    readings: Sequence[Reading],
+    running: Collection[str],
+    *,
+    stopping: bool = False,
+) -> Orders:
+    worker = session.get(Worker, name)
+    if worker is None or worker.identity != identity:
+        raise Refusal(ErrorCode.INVALID_SETTING, f"Another worker has taken the name {name}.")
+    _seen(session, settings, worker)
+    worker.stopping = stopping
+    by_name = {reading.name: reading for reading in readings}
+    for device in worker.devices:
+        if reading := by_name.get(device.name):
+            device.memory_used, device.utilization = reading.memory_used, reading.utilization
+            device.foreign = reading.foreign and device.allocation is None
+
+    rows = session.execute(
+        select(Member.id, Member.claimed_at, Attempt.created_at, Attempt.stop_reason)
+        .join(Attempt)
+        .where(Member.worker == name, Member.released_at.is_(None), Attempt.ended_at.is_(None))
+    ).all()
+    live = {row.id: row.stop_reason for row in rows if row.id in running}
+    # Skipping a locked row costs one renewal of many; waiting for it could deadlock.
+    renewable = select(Member.id).where(Member.id.in_(live)).with_for_update(skip_locked=True)
+    session.execute(
+        update(Member).where(Member.id.in_(renewable)).values(lease_expires_at=worker.online_until)
+    )
+    long_ago = worker.last_seen_at - timedelta(seconds=2 * settings.resend_seconds)
+    return Orders(live, [r.id for r in rows if not r.claimed_at and r.created_at <= long_ago])
+
+
+def sign_off(session: Session, name: str, identity: str) -> None:
+    session.execute(
+        update(Worker)
+        .where(Worker.name == name, Worker.identity == identity)
+        .values(online_until=now(session))
+    )
+
+
+def set_draining(session: Session, name: str, draining: bool) -> Worker:
+    """A draining worker finishes what it has. Enabling it also brings back devices set aside."""
+    worker = session.get(Worker, name)
+    if worker is None:
+        raise NotFound(ErrorCode.NOT_FOUND, f"There is no worker {name!r}.")
+    worker.draining = draining
+    if not draining:
+        for device in worker.devices:
+            device.set_aside, device.failed_jobs = False, []
+    return worker
+
+
+def _seen(session: Session, settings: Settings, worker: Worker) -> None:
+    worker.last_seen_at = now(session)
+    worker.online_until = worker.last_seen_at + timedelta(seconds=settings.lease_seconds)
+
+
+def _take_over_gpus(session: Session, name: str, readings: Sequence[Reading]) -> None:
+    uuids = [reading.uuid for reading in readings if reading.uuid]
+    for device in session.scalars(
+        select(Device).where(Device.uuid.in_(uuids), Device.worker != name)
+    ).all():
+        if session.get_one(Worker, device.worker).online_until > now(session):
+            raise Refusal(
+                ErrorCode.INVALID_SETTING,
+                f"Worker {device.worker} already offers the GPU {device.uuid}.",
+                hint="Give each worker on a host its own --gpus.",
+            )
+        session.delete(device)
+
+
+def _recover(session: Session, settings: Settings, name: str) -> None:
+    error = ErrorInfo(code=ErrorCode.UNAVAILABLE, message=f"Worker {name} was restarted.")
+    left = select(Member.id).where(Member.worker == name, Member.released_at.is_(None))
+    for member_id in session.scalars(left).all():
+        try:
+            held = attempts.hold(session, member_id)
+        except attempts.Fenced:
+            pass
+        else:
+            attempts.end(session, held.job, held.attempt, EndReason.WORKER_LOST, error, settings)
+        attempts.release(session, member_id)
+    session.execute(delete(Allocation).where(Allocation.worker == name))

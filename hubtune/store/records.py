@@ -1,0 +1,101 @@
+"""What a member writes about its job. Each takes the `Held` that passing the fence gave."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import delete, select
+
+from hubtune import views
+from hubtune.events import Checkpointed, MetricPoint
+from hubtune.reports import DataReport, Progress, Resolved, Result
+from hubtune.store.artifacts import StoredFile
+from hubtune.store.attempts import Held
+from hubtune.store.database import now, upsert
+from hubtune.store.states import add_event
+from hubtune.store.tables import Artifact, Checkpoint, LogLine, Metric, new_id
+
+_NEWEST_CHECKPOINTS_KEPT = 2
+
+
+def set_progress(held: Held, progress: Progress) -> None:
+    held.job.progress = progress.model_dump()
+    add_event(held.session, held.job, "progress", held.job.progress)
+
+
+def set_validated(held: Held, plan: Resolved, data: DataReport) -> None:
+    held.job.plan = held.job.resolved = plan.model_dump(mode="json")
+    held.job.data = data.model_dump(mode="json")
+
+
+def set_resolved(held: Held, resolved: Resolved) -> None:
+    held.job.resolved = resolved.model_dump(mode="json")
+
+
+def add_metrics(held: Held, points: Sequence[MetricPoint]) -> None:
+    rows = list({(p.split, p.name, p.step): p.model_dump() for p in points}.values())
+    if not rows:
+        return
+    insert = upsert(held.session, Metric)
+    held.session.execute(
+        insert.on_conflict_do_update(
+            index_elements=["job_id", "split", "name", "step"],
+            set_={"value": insert.excluded.value},
+        ),
+        [{"job_id": held.job.id, **row} for row in rows],
+    )
+    add_event(held.session, held.job, "metrics", {"points": rows})
+
+
+def add_logs(held: Held, lines: Sequence[str]) -> None:
+    moment = now(held.session)
+    for line in lines:
+        held.job.log_count += 1
+        held.session.add(
+            LogLine(
+                job_id=held.job.id,
+                id=held.job.log_count,
+                attempt_id=held.attempt.id,
+                message=line.replace("\0", ""),  # PostgreSQL cannot store NUL.
+                created_at=moment,
+            )
+        )
+
+
+def add_checkpoint(held: Held, event: Checkpointed, stored: StoredFile) -> list[str]:
+    """Returns the keys of the checkpoints that it supersedes, to delete after the commit."""
+    session, job = held.session, held.job
+    new = Checkpoint(
+        id=new_id(),
+        job_id=job.id,
+        created_at=now(session),
+        **event.model_dump(include={"step", "phase", "metrics", "best"}),
+        **vars(stored),
+    )
+    earlier = session.scalars(
+        select(Checkpoint)
+        .where(Checkpoint.job_id == job.id)
+        .order_by(Checkpoint.step.desc(), Checkpoint.created_at.desc())
+    ).all()
+    if not earlier or new.step > earlier[0].step:
+        job.failures = 0
+    if new.best:
+        for checkpoint in earlier:
+            checkpoint.best = False
+    superseded = [old for old in earlier[_NEWEST_CHECKPOINTS_KEPT - 1 :] if not old.best]
+    for checkpoint in superseded:
+        session.delete(checkpoint)
+    session.add(new)
+    view = views.Checkpoint.model_validate(new, from_attributes=True)
+    add_event(session, job, "checkpoint", view.model_dump(mode="json"))
+    return [checkpoint.key for checkpoint in superseded]
+
+
+def drop_starting_checkpoint(held: Held) -> None:
+    """It is damaged, so the next attempt starts from the one before."""
+    held.session.execute(delete(Checkpoint).where(Checkpoint.id == held.attempt.checkpoint_id))
+
+
+def set_result(held: Held, result: Result, files: Mapping[str, StoredFile]) -> None:
+    held.job.result = result.model_dump(mode="json")
+    held.session.add_all(
+        Artifact(job_id=held.job.id, name=name, **vars(stored)) for name, stored in files.items()
+    )

@@ -1,0 +1,120 @@
+"""Answers predictions on the CPU, with one trainer process that keeps models warm."""
+
+import logging
+import shutil
+import tarfile
+import threading
+import time
+from collections import OrderedDict
+from functools import partial
+from pathlib import Path
+
+from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Unavailable
+from hubtune.events import Predicted
+from hubtune.orders import PredictOrder, PredictRequest
+from hubtune.settings import Settings
+from hubtune.store import predictions
+from hubtune.store.artifacts import ArtifactStore
+from hubtune.store.database import Database
+from hubtune.store.tables import Artifact, Prediction, new_id
+
+from .outbox import persist
+from .trainer_process import TrainerExited, TrainerProcess
+
+log = logging.getLogger(__name__)
+
+
+def unpack_export(archive: Path, folder: Path) -> None:
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter="data")
+
+
+class Predictor:
+    def __init__(
+        self,
+        worker: str,
+        settings: Settings,
+        database: Database,
+        artifacts: ArtifactStore,
+        folder: Path,
+    ) -> None:
+        self._worker = worker
+        self._settings = settings
+        self._database = database
+        self._artifacts = artifacts
+        self._folder = folder
+        self._exports: OrderedDict[str, Path] = OrderedDict()
+        self._trainer: TrainerProcess | None = None
+        self._woken = threading.Event()
+        # Its trainer ends with this process, through the guard.
+        threading.Thread(target=self._run, name="predictor", daemon=True).start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def _run(self) -> None:
+        while self._woken.wait():
+            self._woken.clear()
+            try:
+                while self._answer_next():
+                    pass
+            except Exception:
+                log.exception("A prediction failed")
+
+    def _answer_next(self) -> bool:
+        with self._database.write() as session:
+            asked = predictions.claim_next(session, self._worker)
+            if asked is None:
+                return False
+            export = session.get_one(Artifact, (asked.job_id, predictions.SAVED_MODEL))
+        try:
+            answer = self._predict(asked, self._unpacked(export))
+        except (HubtuneError, TrainerExited) as error:
+            answer = Predicted(id=asked.id, error=error.info)
+        except (OSError, tarfile.TarError) as error:
+            info = ErrorInfo(code=ErrorCode.STORAGE_FAILED, message=f"The worker failed: {error}")
+            answer = Predicted(id=asked.id, error=info)
+        write = partial(
+            predictions.answer,
+            prediction_id=asked.id,
+            predictions=answer.predictions,
+            error=answer.error,
+        )
+        persist(self._database, write)
+        return True
+
+    def _unpacked(self, export: Artifact) -> Path:
+        if export.sha256 not in self._exports:
+            folder = self._folder / new_id()
+            archive = folder.with_suffix(".tar.gz")
+            try:
+                self._artifacts.get(export.key, archive, sha256=export.sha256)
+                unpack_export(archive, folder)
+            finally:
+                archive.unlink(missing_ok=True)
+            self._exports[export.sha256] = folder
+        self._exports.move_to_end(export.sha256)
+        while len(self._exports) > self._settings.warm_models:
+            shutil.rmtree(self._exports.popitem(last=False)[1])
+        return self._exports[export.sha256]
+
+    def _predict(self, asked: Prediction, folder: Path) -> Predicted:
+        if self._trainer and not self._trainer.running:
+            self._trainer.close()
+            self._trainer = None
+        if self._trainer is None:
+            self._trainer = TrainerProcess(
+                self._settings.trainer_command, [], partial(log.info, "Predicting: %s")
+            )
+            self._trainer.send(PredictOrder(warm_models=self._settings.warm_models))
+        self._trainer.send(
+            PredictRequest(id=asked.id, saved_model_dir=folder, instances=asked.instances)
+        )
+        deadline = time.monotonic() + self._settings.predict_timeout_seconds
+        while time.monotonic() < deadline:
+            event = self._trainer.next_event()
+            if isinstance(event, Predicted) and event.id == asked.id:
+                return event
+        self._trainer.close()
+        self._trainer = None
+        raise Unavailable(ErrorCode.TIMED_OUT, "The model did not answer in time.")

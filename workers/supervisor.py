@@ -1,0 +1,123 @@
+"""One member's run, from its claim to the release of its devices."""
+
+import logging
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy.orm import Session
+
+from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Refusal
+from hubtune.settings import Settings
+from hubtune.store import attempts
+from hubtune.store.artifacts import ArtifactStore
+from hubtune.store.attempts import Fenced, Held
+from hubtune.store.database import Database
+from hubtune.store.end_reasons import EndReason
+from hubtune.store.tables import Checkpoint, Member, Work
+
+from .assignment import Assignment, Ending, Signals
+from .outbox import Outbox, persist
+from .trainer_process import TrainerExited
+from .training import train
+from .validating import validate
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    worker: str
+    settings: Settings
+    database: Database
+    artifacts: ArtifactStore
+    scratch: Path
+    gpu_uuids: Mapping[str, str]
+    """By device name."""
+
+    def run(self, member_id: str, signals: Signals) -> None:
+        """The caller sees to it that no other thread is running this member."""
+        claimed = persist(self.database, lambda session: self._claim(session, member_id))
+        if claimed is None:
+            return
+        held, checkpoint = claimed
+        work = Assignment(
+            job=held.job,
+            attempt=held.attempt,
+            member=held.member,
+            checkpoint=checkpoint,
+            settings=self.settings,
+            artifacts=self.artifacts,
+            outbox=Outbox(self.database, member_id),
+            signals=signals,
+            folder=self.scratch / member_id,
+            gpu_uuids=[self.gpu_uuids[d] for d in held.member.devices if d in self.gpu_uuids],
+        )
+        log.info("Job %s: starting to %s", held.job.id, held.attempt.work)
+        ending = _carry_out(work)
+        work.outbox.close()
+        log.info("Job %s: %s", held.job.id, ending.reason if ending else "ended from outside")
+        try:
+            persist(self.database, lambda session: self._finish(session, member_id, ending))
+        except Exception as error:
+            failed = _unexpected(error)
+            persist(self.database, lambda session: self._finish(session, member_id, failed))
+        finally:
+            shutil.rmtree(work.folder, ignore_errors=True)
+
+    def _claim(self, session: Session, member_id: str) -> tuple[Held, Checkpoint | None] | None:
+        try:
+            held = attempts.claim(session, member_id, self.worker, self.settings)
+        except Fenced:
+            # A claim whose commit went unanswered has no thread, and must not keep its devices.
+            member = session.get(Member, member_id)
+            if member and member.worker == self.worker and not member.released_at:
+                self._finish(session, member_id, Ending(EndReason.NEVER_STARTED))
+            return None
+        checkpoint_id = held.attempt.checkpoint_id
+        return held, session.get(Checkpoint, checkpoint_id) if checkpoint_id else None
+
+    def _finish(self, session: Session, member_id: str, ending: Ending | None) -> None:
+        if ending:
+            with suppress(Fenced):
+                held = attempts.hold(session, member_id)
+                if ending.write:
+                    ending.write(held)
+                attempts.end(
+                    session, held.job, held.attempt, ending.reason, ending.error, self.settings
+                )
+        attempts.release(session, member_id)
+
+
+def _carry_out(work: Assignment) -> Ending | None:
+    """None if the attempt was ended elsewhere. Either way, the trainer is gone."""
+    try:
+        work.folder.mkdir(parents=True)
+        ending = validate(work) if work.attempt.work is Work.VALIDATE else train(work)
+        work.outbox.flush()
+    except Fenced:
+        return None
+    except Ending as raised:
+        return raised
+    except TrainerExited as exited:
+        return Ending(EndReason.TRAINER_CRASHED, exited.info)
+    except Refusal as error:
+        return Ending(EndReason.JOB_FAULT, error.info)
+    except HubtuneError as error:
+        return Ending(EndReason.HOST_FAULT, error.info)
+    except Exception as error:
+        return _unexpected(error)
+    return ending
+
+
+def _unexpected(error: Exception) -> Ending:
+    log.error("An attempt failed", exc_info=error)
+    cause = error.strerror if isinstance(error, OSError) else None
+    info = ErrorInfo(
+        code=ErrorCode.INTERNAL_ERROR,
+        message=f"The worker failed: {cause or type(error).__name__}.",
+        hint="Read the worker's log.",
+    )
+    return Ending(EndReason.HOST_FAULT, info)

@@ -1,0 +1,154 @@
+"""One trainer process: what it may see, its streams, and its certain end."""
+
+import os
+import queue
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import IO, Self
+
+from pydantic import ValidationError
+
+from hubtune.errors import ErrorCode, ErrorInfo
+from hubtune.events import TrainerEvent, parse_event
+from hubtune.orders import Message
+
+# The guard leads the trainer's process group, and kills it when the worker's pipe closes: also
+# after `kill -9`. PDEATHSIG would fire when the spawning thread ends, not the process.
+_GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -9 0")
+
+_PASSED_NAMES = {"PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "VIRTUAL_ENV", "CONDA_PREFIX"}
+_PASSED_PREFIXES = (
+    *("LC_", "LD_", "PYTHON", "MALLOC_", "OMP_", "MKL_", "KMP_", "ONEDNN_", "OPENBLAS_"),
+    *("TF_", "XLA_", "KERAS_", "GRPC_", "CUDA_", "CUDNN_", "NVIDIA_", "NCCL_"),
+)
+_SECRET_WORDS = {"TOKEN", "SECRET", "PASSWORD", "KEY", "CREDENTIALS"}
+_LONGEST_LOG_LINE = 16_384
+
+
+def trainer_environment(ours: Mapping[str, str], gpu_uuids: Sequence[str]) -> dict[str, str]:
+    """A model is a program, so it gets an allow-list with no credentials."""
+    passed = {
+        name: value
+        for name, value in ours.items()
+        if (name in _PASSED_NAMES or name.startswith(_PASSED_PREFIXES))
+        and _SECRET_WORDS.isdisjoint(name.split("_"))
+        and name != "TF_CONFIG"
+    }
+    # CUDA and NVML number GPUs differently; a UUID means the same to both.
+    return passed | {
+        "CUDA_VISIBLE_DEVICES": ",".join(gpu_uuids),
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "PYTHONUNBUFFERED": "1",
+    }
+
+
+class TrainerExited(Exception):
+    def __init__(self, status: int) -> None:
+        how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+        super().__init__(f"The trainer {how}.")
+        self.status = status
+        hint = "The host may have run out of memory." if status == -signal.SIGKILL else None
+        self.info = ErrorInfo(
+            code=ErrorCode.TRAINER_FAILED, message=str(self), hint=hint or "Read the job's log."
+        )
+
+
+class TrainerProcess:
+    def __init__(
+        self, command: Sequence[str], gpu_uuids: Sequence[str], log: Callable[[str], None]
+    ) -> None:
+        self._log = log
+        self._events: queue.SimpleQueue[TrainerEvent | None] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, env={}, process_group=0)
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=trainer_environment(os.environ, gpu_uuids),
+                process_group=self._guard.pid,
+            )
+        except OSError:
+            self._guard.communicate()
+            raise
+        self._threads = [
+            threading.Thread(target=pump, args=[stream], daemon=True)
+            for pump, stream in (
+                (self._write_messages, self._process.stdin),
+                (self._read_events, self._process.stdout),
+                (self._read_log, self._process.stderr),
+            )
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, message: Message) -> None:
+        self._messages.put(message)
+
+    def next_event(self, timeout: float = 0.1) -> TrainerEvent | None:
+        """None if nothing came in time. Raises TrainerExited after the last event."""
+        try:
+            event = self._events.get(timeout=timeout)
+        except queue.Empty:
+            if not self.running:  # Its children may hold the pipe open.
+                self._kill_group()
+            return None
+        if event is None:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(timeout=2)
+            self._kill_group()
+            raise TrainerExited(self._process.wait())
+        return event
+
+    def dump_stacks(self) -> None:
+        self._process.send_signal(signal.SIGUSR1)
+
+    def close(self) -> None:
+        """When this returns, the process is gone and its devices are free."""
+        self._kill_group()
+        self._process.wait()
+        self._guard.communicate()
+        self._messages.put(None)
+        for thread in self._threads:
+            thread.join(timeout=1)
+
+    def _kill_group(self) -> None:
+        if self._guard.returncode is None:  # Until it is reaped, nothing else can take its id.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+
+    def _write_messages(self, stream: IO[bytes]) -> None:
+        with suppress(BrokenPipeError), stream:
+            while message := self._messages.get():
+                stream.write(message.model_dump_json().encode() + b"\n")
+                stream.flush()
+
+    def _read_events(self, stream: IO[bytes]) -> None:
+        with stream:
+            for line in stream:
+                try:
+                    self._events.put(parse_event(line))
+                except ValidationError:
+                    self._log(line[:_LONGEST_LOG_LINE].decode(errors="replace").rstrip())
+        self._events.put(None)
+
+    def _read_log(self, stream: IO[bytes]) -> None:
+        with stream:
+            while line := stream.readline(_LONGEST_LOG_LINE):
+                if text := line.decode(errors="replace").rstrip():
+                    self._log(text)

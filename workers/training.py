@@ -1,0 +1,131 @@
+"""Training: restore the inputs, run the trainer, and publish what it makes while it runs."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from hubtune.errors import NotFound
+from hubtune.events import Checkpointed, Finished, Measured, Planned, Stopped
+from hubtune.orders import Cluster, Role, RoleName, TrainOrder
+from hubtune.reports import Resolved
+from hubtune.store import records
+from hubtune.store.artifacts import DamagedFile
+from hubtune.store.end_reasons import EndReason
+from hubtune.store.tables import Member
+
+from .assignment import Assignment, Ending
+from .fetch.snapshots import restore_snapshot
+from .trainer_process import TrainerExited, TrainerProcess
+from .uploads import Uploads
+
+_DIGESTS = {"model_digest", "preprocessor_digest", "data_digest"}
+
+
+def train(work: Assignment) -> Ending:
+    order = _order(work)
+    uploads = Uploads(work)
+    try:
+        with work.start_trainer() as trainer:
+            trainer.send(order)
+            if work.member.rank:
+                _assist(work, trainer)
+            last = _lead(work, trainer, order, uploads)
+    finally:
+        uploads.wait()  # A whole checkpoint is worth keeping, however the trainer ended.
+    if isinstance(last, Stopped):
+        return Ending(work.signals.stop_reason or EndReason.WORKER_STOPPED)
+    files = uploads.publish(last.artifacts)
+    return Ending(
+        EndReason.SUCCEEDED, write=partial(records.set_result, result=last.result, files=files)
+    )
+
+
+def cluster_of(members: Sequence[Member], rank: int, timeout_seconds: float) -> Cluster | None:
+    """Placement gave each member one port for each of its tasks."""
+    if not members[rank].ports:
+        return None
+    names: tuple[RoleName, ...] = ("worker", "ps", "chief")
+    tasks: defaultdict[RoleName, list[str]] = defaultdict(list)
+    roles = []
+    for member in members:
+        host = f"[{member.address}]" if ":" in member.address else member.address
+        for name, port in zip(names, member.ports, strict=False):
+            if member.rank == rank:
+                roles.append(Role(type=name, index=len(tasks[name])))
+            tasks[name].append(f"{host}:{port}")
+    return Cluster(tasks=tasks, roles=roles, timeout_seconds=timeout_seconds)
+
+
+def _lead(
+    work: Assignment, trainer: TrainerProcess, order: TrainOrder, uploads: Uploads
+) -> Finished | Stopped:
+    events = work.follow(trainer, checkpoints=True)
+    while not isinstance(event := next(events), Finished | Stopped):
+        uploads.check()
+        match event:
+            case Measured():
+                work.outbox.put(partial(records.add_metrics, points=event.points))
+            case Planned():
+                shown = event.resolved.model_copy(
+                    update=order.resolved.model_dump(include=_DIGESTS)
+                )
+                work.outbox.put(partial(records.set_resolved, resolved=shown))
+            case Checkpointed():
+                uploads.add_checkpoint(event)
+    return event
+
+
+def _assist(work: Assignment, trainer: TrainerProcess) -> None:
+    """Run until the reporting member ends the attempt. It leaves only by raising."""
+    try:
+        for _ in work.follow(trainer, checkpoints=True):
+            pass
+    except TrainerExited as exited:
+        if exited.status:
+            raise
+    while True:
+        work.check(stoppable=False)
+        time.sleep(0.1)
+
+
+def _order(work: Assignment) -> TrainOrder:
+    plan = Resolved.model_validate(work.job.plan)
+
+    def restore(digest: str) -> Path:
+        return work.with_retries(
+            lambda: restore_snapshot(digest, work.settings, work.artifacts, lambda _: work.check())
+        )
+
+    assert plan.model_digest
+    assert plan.data_digest
+    peer_timeout = work.settings.peer_timeout_seconds
+    return TrainOrder(
+        resolved=plan,
+        model_dir=restore(plan.model_digest),
+        preprocessor_dir=restore(plan.preprocessor_digest) if plan.preprocessor_digest else None,
+        examples_dir=restore(plan.data_digest),
+        work_dir=work.folder,
+        checkpoint=_restore_checkpoint(work),
+        strategy=work.attempt.strategy,
+        device_kind="gpu" if work.gpu_uuids else "cpu",
+        devices=len(work.member.devices) or 1,
+        cluster=cluster_of(work.attempt.members, work.member.rank, peer_timeout),
+        checkpoint_every_seconds=work.settings.checkpoint_every_seconds,
+    )
+
+
+def _restore_checkpoint(work: Assignment) -> Path | None:
+    if (checkpoint := work.checkpoint) is None:
+        return None
+    path = work.folder / "resume" / Path(checkpoint.key).name
+    try:
+        work.with_retries(
+            lambda: work.artifacts.get(checkpoint.key, path, sha256=checkpoint.sha256)
+        )
+    except (DamagedFile, NotFound) as error:
+        raise Ending(
+            EndReason.CHECKPOINT_DAMAGED, error.info, records.drop_starting_checkpoint
+        ) from error
+    return path
