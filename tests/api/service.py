@@ -121,8 +121,14 @@ class Service:
             return file.read()
 
 
+def settings_in(home, **changes):
+    """Never the services that the developer's own HUBTUNE_* variables name."""
+    services = dict.fromkeys(("database_url", "broker_url", "artifact_url"))
+    limits = {"max_request_bytes": 500_000, "max_upload_bytes": 4_000_000}
+    return Settings(home=home, **{"token": TOKEN} | services | limits | changes)
+
+
 @pytest.fixture
 def service(tmp_path):
-    limits = {"max_request_bytes": 500_000, "max_upload_bytes": 4_000_000}
-    with closing(Service(Settings(home=tmp_path / "home", token=TOKEN, **limits))) as started:
+    with closing(Service(settings_in(tmp_path / "home"))) as started:
         yield started

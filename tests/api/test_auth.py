@@ -4,9 +4,8 @@ from datetime import UTC, datetime
 
 from sqlalchemy import update
 
-from hubtune.settings import Settings
 from hubtune.store import keys, tables
-from tests.api.service import SPEC, TOKEN, Service
+from tests.api.service import SPEC, TOKEN, Service, settings_in
 
 
 def test_every_route_but_health_needs_a_key(service):
@@ -25,7 +24,7 @@ def test_every_route_but_health_needs_a_key(service):
 
 
 def test_the_admin_key_is_made_once_kept_private_and_stored_hashed(tmp_path):
-    settings = Settings(home=tmp_path, token=None)
+    settings = settings_in(tmp_path, token=None)
     with closing(Service(settings)) as service:
         key = settings.token_file.read_text().strip()
         service.stop()
