@@ -1,4 +1,4 @@
-"""Validating: fetch the inputs, have the trainer check them, and publish what training will read."""
+"""Validating: fetch the inputs, have the trainer check them, and publish what training reads."""
 
 from pathlib import Path
 

@@ -11,6 +11,7 @@ from sqlalchemy.exc import ArgumentError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
 
+from hubtune.cli.extras import install_line
 from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.settings import Settings
 from hubtune.store.tables import Base, UtcTime
@@ -113,7 +114,7 @@ def _postgresql(url: URL) -> Engine:
         raise Refusal(
             ErrorCode.MISSING_EXTRA,
             "The PostgreSQL driver is not installed.",
-            hint="Run: pip install 'hubtune[postgres]'",
+            hint=f"Run: {install_line('postgres')}",
         ) from error
 
     # A process frozen inside a transaction would otherwise hold its locks for ever.
