@@ -154,7 +154,7 @@ class Arranged(NamedTuple):
                 f"With {counted(len(pool), 'training example')}, none can be spared for the "
                 f"{split} set: each class must keep one, and equal examples stay together.",
                 param=f"{split}_dataset",
-                hint=f"Add different examples to each class, or give `{split}_dataset` its own data.",
+                hint=f"Add different examples to each class, or set `{split}_dataset` to a URI.",
             )
         self.splits[pool[held]] = SPLITS.index(split)
 

@@ -109,7 +109,7 @@ def class_warnings(counts: ClassCounts) -> Iterator[str]:
         spellings.setdefault(_folded(name), []).append(quoted(name))
     if alike := [" and ".join(names[:5]) for names in spellings.values() if len(names) > 1]:
         yield (
-            "Some labels differ only by case, spaces or the spelling of a number, and are trained "
+            "Some labels differ only by case, spaces or the like, and are trained "
             f"as different classes: {listed(alike)}."
         )
     for split in ("validation", "test"):
@@ -121,9 +121,10 @@ def duplicate_warnings(examples: Arranged) -> Iterator[str]:
     keys, labels = examples.keys, examples.labels
     clashes = np.flatnonzero((keys[1:] == keys[:-1]) & (labels[1:] != labels[:-1]))
     if len(clashes):
+        cases = counted(len(np.unique(keys[clashes])), "case")
         yield (
-            f"Equal examples have different labels in {counted(len(np.unique(keys[clashes])), 'case')}"
-            f", such as {examples.origin(clashes[0])} and {examples.origin(clashes[0] + 1)}."
+            f"Equal examples have different labels in {cases}, such as "
+            f"{examples.origin(clashes[0])} and {examples.origin(clashes[0] + 1)}."
         )
     train = examples.members("train")
     train_keys = keys[train]
@@ -141,4 +142,6 @@ def duplicate_warnings(examples: Arranged) -> Iterator[str]:
 def _folded(label: str) -> str:
     if is_number(label):
         return str(float(label.replace(",", ".")))
-    return "".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return re.sub(
+        r"[\s_\u200b-\u200f\ufeff]|\.$", "", unicodedata.normalize("NFKC", label).casefold()
+    )

@@ -30,6 +30,8 @@ _DAMAGE = (
     struct.error,
     zlib.error,
 )
+_SEQUENTIAL, _PROGRESSIVE, _SCAN, _END = {0xC0, 0xC1}, 0xC2, 0xDA, b"\xff\xd9"  # JPEG markers
+_MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")
 _DEFAULT_MAX_PIXELS = DataLimits().max_image_pixels
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -64,15 +66,14 @@ def has_image_signature(path: Path) -> bool:
 
 
 def decodable_image(content: bytes, max_pixels: int = _DEFAULT_MAX_PIXELS) -> bytes:
-    """`content` itself if `decode_image` reads it as a person sees it, otherwise a PNG."""
+    """`content` itself if `decode_image` surely reads it as a person sees it, else a PNG."""
     if not content:
         raise UnreadableImage("it is empty")
     try:
         with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
             if image.width * image.height > max_pixels:
-                raise UnreadableImage(
-                    f"it has {image.width} x {image.height} pixels, over the limit of {max_pixels:,}"
-                )
+                size = f"{image.width} x {image.height}"
+                raise UnreadableImage(f"it has {size} pixels, over the limit of {max_pixels:,}")
             if not _graph_reads(image, content):
                 return _as_png(image)
             image.draft(None, (1, 1))  # A JPEG is still read to its end, at an eighth of the size.
@@ -108,13 +109,17 @@ def _graph_reads(image: Image.Image, content: bytes) -> bool:
 
 def _is_plain_jpeg(content: bytes) -> bool:
     """Baseline or progressive, with nothing between its segments, and with its end marker."""
-    at, plain = 2, False
+    at, markers = 2, set()
     while content[at : at + 1] == b"\xff" and at + 4 <= len(content):
-        marker = content[at + 1]
-        if marker == 0xDA:
-            return plain and content.rfind(b"\xff\xd9") > at
-        plain |= marker in (0xC0, 0xC1, 0xC2)
+        markers.add(content[at + 1])
         at += 2 + int.from_bytes(content[at + 2 : at + 4])
+        if _SCAN not in markers:
+            continue
+        if _PROGRESSIVE in markers:
+            return content.rfind(_END) > at
+        # Pillow stops at the last row, but TensorFlow reads on and fails at a stray marker.
+        following = _MARKER.search(content, at)
+        return bool(markers & _SEQUENTIAL) and following is not None and following[0] == _END
     return False
 
 

@@ -96,6 +96,11 @@ def _why_empty(table: Table) -> str:
     return "has no rows below its header"
 
 
+def _by_name(finder: ColumnFinder, free: list[Column], usual: tuple[str, ...]) -> list[Column]:
+    """An empty column counts last, so that its rows are reported, not another column used."""
+    return named(free, usual) or named((one for one in finder.every if not one.values), usual)
+
+
 def _image(finder: ColumnFinder, free: list[Column]) -> Column:
     images = [column for column in free if holds_images(column)]
     embedded = [column for column in images if isinstance(column.values[0], bytes)]
@@ -109,10 +114,8 @@ def _image(finder: ColumnFinder, free: list[Column]) -> Column:
 
 
 def _label(finder: ColumnFinder, free: list[Column], *, has_input: bool) -> Column:
-    found = named(free, names.LABEL)
+    found = _by_name(finder, free, names.LABEL)
     if not found:
-        if empty := named((one for one in finder.every if not one.values), names.LABEL):
-            return empty[0]  # Its rows are reported, rather than another column trained on.
         rest = [column for column in free if not column.is_index]
         if len(rest) == 1:
             found = rest if has_input else []
@@ -120,6 +123,8 @@ def _label(finder: ColumnFinder, free: list[Column], *, has_input: bool) -> Colu
             few, many = sorted(rest, key=lambda column: column.distinct)
             if few.distinct < many.distinct and few.distinct < len(few.values):
                 found = [few]
+            elif few.is_numeric != many.is_numeric:
+                found = [column for column in rest if column.is_numeric]
             elif len(texts := named(rest, names.TEXT)) == 1:
                 found = [column for column in rest if column not in texts]
         else:
@@ -137,7 +142,7 @@ def _texts(
     for first, second in names.TEXT_PAIRS:
         if pair is None and first in by_name and second in by_name:
             return [by_name[first]], by_name[second]
-    found = named(free, names.TEXT)
+    found = _by_name(finder, free, names.TEXT)
     if not found:
         found = [column for column in free if not column.is_index and not column.is_numeric]
         if found and all(map(holds_images, found)):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import unicodedata
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -89,7 +90,8 @@ def _labelled_rows(
         elif word and word not in SPLIT_WORDS:
             yield Skipped(place, f"its {splits} is not train, validation or test")
         else:
-            yield place, row.cells, label, SPLIT_WORDS.get(word)
+            # An accent stored apart from its letter is the same label to every reader.
+            yield place, row.cells, unicodedata.normalize("NFC", label), SPLIT_WORDS.get(word)
 
 
 def _text_rows(table: Table, roles: Roles) -> Iterator[Item]:

@@ -3,13 +3,19 @@
 from pathlib import Path
 
 from ..tables.formats import has_table_suffix
-from .part import Folder, Found, Part, Search
+from .part import Folder, Found, Part, Search, split_named_by
 
 
 def find_class_folders(folder: Folder, search: Search) -> Found | None:
     classes = [path for path in folder.folders if search.holds_examples(path)]
     if len(classes) == 1 and (inside := folder.look_inside(classes[0])):
-        return _with_neighbours(inside, folder, classes[0])
+        # A lone .txt file is either a table in a wrapper or the only example of a class.
+        first = inside.parts[0].path
+        if len(inside.parts) > 1 or not search.is_example(first) or search.is_own_table(first):
+            return _with_neighbours(inside, folder, classes[0])
+    splits = set(map(split_named_by, classes))
+    if len(splits) > 1 and None not in splits:
+        return None  # `train` and `test` folders with no classes inside are not two classes.
     if not classes or (len(classes) == 1 and any(map(has_table_suffix, folder.files))):
         return None
     return Found(

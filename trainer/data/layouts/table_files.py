@@ -6,10 +6,10 @@ from pathlib import Path
 from hubtune.errors import ErrorCode
 
 from ..image_files import SUFFIXES
-from ..splitting import SPLIT_WORDS, SPLITS, SplitName
+from ..splitting import SPLITS, SplitName
 from ..tables.formats import has_table_suffix
 from ..wording import listed
-from .part import Folder, Found, Part, Search
+from .part import Folder, Found, Part, Search, split_named_by
 
 
 def find_sure_tables(folder: Folder, search: Search) -> Found | None:
@@ -27,7 +27,7 @@ def find_tables(folder: Folder, search: Search) -> Found | None:
         return _as_splits(tables, folder, search)
     # Any name will do for a table, so long as these are not one class's examples.
     others = [path for path in folder.files if path.suffix.lower() not in SUFFIXES]
-    splits = [_split_of(path) for path in others]
+    splits = [split_named_by(path) for path in others]
     alone = len(folder.files) == len(others) == 1
     if alone or ("train" in splits and len(others) <= 10):
         return _as_splits(others, folder, search)
@@ -38,16 +38,10 @@ def _holds_tables(folder: Path, search: Search) -> bool:
     return any(map(has_table_suffix, search.source.listing(folder)[1]))
 
 
-def _split_of(path: Path) -> SplitName | None:
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path.name)
-    splits = {SPLIT_WORDS[word.lower()] for word in words if word.lower() in SPLIT_WORDS}
-    return splits.pop() if len(splits) == 1 else None
-
-
 def _as_splits(tables: list[Path], folder: Folder, search: Search) -> Found:
     groups: dict[SplitName | None, list[Path]] = {}
     for path in tables:
-        groups.setdefault(_split_of(path), []).append(path)
+        groups.setdefault(split_named_by(path), []).append(path)
     unnamed = groups.pop(None, [])
     if unnamed and "train" not in groups:
         own = unnamed if _are_shards(unnamed) else list(filter(search.is_own_table, unnamed))

@@ -41,7 +41,8 @@ class Column:
     def is_index(self) -> bool:
         if self.plain_name in names.INDEX:
             return True
-        return self.is_numeric and self.distinct == len(self._table.sample) > 2
+        whole = all(isinstance(cell, str) and cell.strip().isdecimal() for cell in self.values)
+        return whole and self.distinct == len(self._table.sample) > 2
 
     def __str__(self) -> str:
         return quoted(self.name) if self.name else f"column {self.position}"

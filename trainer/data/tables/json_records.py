@@ -42,10 +42,10 @@ def read_json(file: TableFile) -> Table:
 
 def _has_a_value_per_line(file: TableFile) -> bool:
     with closing(file.pieces(MAX_ROW_CHARACTERS // 8)) as pieces:
-        lines = list(islice((piece for piece in pieces if piece.strip()), 3))
+        lines = list(islice((piece for piece in pieces if piece.strip()), 10))
     # The lines of an indented document are no values, or have spaces before them.
     whole = [line[0] in "{[" and isinstance(_parsed(line), dict | list) for line in lines]
-    return len(lines) > 1 and (whole[0] or (whole[1] and lines[0].strip() not in "[{"))
+    return len(lines) > 1 and (whole[0] or sum(whole) > 1)
 
 
 def _parsed(line: str) -> Any:
