@@ -88,7 +88,7 @@ class _Callable:
             return
         if not loaded.signatures:
             raise no_task_fits("no input")
-        signature = loaded.signatures.get("serving_default") or [*loaded.signatures.values()][0]
+        signature = loaded.signatures.get("serving_default", next(iter(loaded.signatures.values())))
         named = signature.structured_input_signature[1]
         self.trainable = list(signature.trainable_variables)
         if len(named) == 1:

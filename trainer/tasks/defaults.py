@@ -1,4 +1,4 @@
-"""A classifier's automatic settings: rules over the model and the data's size, never the devices."""
+"""A classifier's automatic settings: from the model and the data's size, never the devices."""
 
 import math
 from typing import Any

@@ -7,6 +7,7 @@ would all-reduce again, and mishandles duplicate rows in a sparse gradient.
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -19,7 +20,7 @@ BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7
 MOMENTUM = 0.9
 WARMUP_SHARE = 0.1
 
-Gradient = tf.Tensor | tf.IndexedSlices
+Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
 
 def learning_rate(phase: Phase, step: int) -> float:

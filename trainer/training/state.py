@@ -25,7 +25,7 @@ STEPS_BEFORE_DOUBLING = 2000
 
 
 class LossScale(BaseModel):
-    """Keeps small float16 gradients from vanishing: halved on overflow, doubled after a calm run."""
+    """Keeps small float16 gradients from vanishing: halved on overflow, doubled when calm."""
 
     value: float = START_LOSS_SCALE
     calm_steps: int = 0

@@ -1,0 +1,33 @@
+PYTHON ?= python3.11
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: install demo lint test test-full constraints
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# In a terminal the dashboard stays up afterwards; in a script the demo exits.
+demo: install
+	$(BIN)/hubtune demo $$(test -t 0 || echo --exit)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=. $(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -m 'not full' $(PYTEST_ARGS)
+
+test-full: lint
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+constraints: install
+	$(BIN)/uv pip compile --quiet --upgrade --no-header --no-annotate --strip-extras \
+		--extra dev --output-file constraints.txt pyproject.toml

@@ -1,0 +1,47 @@
+"""What the trainer's tests run inside a process that has TensorFlow."""
+
+from pathlib import Path
+
+import tensorflow as tf
+from hubtune.trainer.models.encoder import ModelRequest
+from hubtune.trainer.models.registry import load_encoder
+from hubtune.trainer.process import main
+from hubtune.trainer.tasks import classifier
+from hubtune.trainer.weights import read_weights
+
+
+def pretrained_weights(folder):
+    return read_weights(load_encoder(ModelRequest(Path(folder))).weights)
+
+
+def trainer_that_logs_rows():
+    """Logs `rows DEVICE [FINGERPRINT...]` for the real rows of each pass."""
+    loss = classifier._CrossEntropy.loss
+
+    def logged(self, batch, real):
+        name = next(name for name in ("pixels", "text", "token_ids") if name in batch)
+        rows = tf.bitcast(tf.fingerprint(tf.boolean_mask(batch[name], real > 0)), tf.int64)
+        # One write for the whole line, or the replicas' lines would mix.
+        tf.print(tf.strings.format(f"rows {rows.device} {{}}\n", rows, summarize=-1), end="")
+        return loss(self, batch, real)
+
+    classifier._CrossEntropy.loss = logged
+    main()
+
+
+def trainer_with_memory_for(rows):
+    """Fails as a full GPU does, whenever a pass holds more than this many rows."""
+    loss = classifier._CrossEntropy.loss
+
+    def limited(self, batch, real):
+        needed = tf.where(tf.size(real) > rows, tf.constant(2**50, tf.int64), 1)
+        return loss(self, batch, real * tf.reduce_max(tf.random.uniform([needed], 1, 1)))
+
+    classifier._CrossEntropy.loss = limited
+    main()
+
+
+def call_as_hub_layer(folder, images):
+    import tensorflow_hub as hub
+
+    return tf.nn.softmax(hub.KerasLayer(folder, trainable=True)(tf.constant(images))).numpy()
