@@ -33,7 +33,8 @@ class _GuardedTransport(httpx2.BaseTransport):
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
         host = url.raw_host.decode("ascii")
-        if url.scheme not in DEFAULT_PORTS or not host or not 0 <= (url.port or 0) < 2**16:
+        is_host = host and "%" not in host  # httpx2 escapes what cannot be in a name.
+        if url.scheme not in DEFAULT_PORTS or not is_host or not 0 <= (url.port or 0) < 2**16:
             raise _invalid_url(url)
         port = url.port or DEFAULT_PORTS[url.scheme]
         proxy = _proxy_for(url.scheme, host, port)

@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import re
+import socket
 import tarfile
 import threading
 from contextlib import suppress
@@ -70,6 +71,23 @@ def tar_gz_of(folder):
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1, dereference=True) as archive:
         archive.add(folder, arcname=".")
     return packed.getvalue()
+
+
+def keep_to_loopback(monkeypatch):
+    """In this process, `*.test` is 127.0.0.1, no outside name resolves, and there is no proxy."""
+    look_up = socket.getaddrinfo
+
+    def resolve(host, *rest, **options):
+        if host.endswith(".test") or host == "localhost":
+            host = "127.0.0.1"
+        if host not in ("127.0.0.1", "::ffff:127.0.0.1"):
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return look_up(host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
 
 
 class WebServer:
@@ -179,7 +197,7 @@ class WebServer:
             self._faults.setdefault(path, []).append(lambda usual, reply=reply: reply)
 
     def cut(self, path, after, *, times=1, hold=None):
-        """Break off the next answers after so many bytes; with `hold`, go silent until it is set."""
+        """Break off the next answers after so many bytes; with `hold`, stall until it is set."""
         self._holds += [hold] if hold else []
         self._faults.setdefault(path, []).extend(
             [lambda usual: Reply(usual.status, usual.body, usual.headers, after, hold)] * times

@@ -39,11 +39,11 @@ def is_archive(path: Path) -> bool:
         with _refusing_damage(path), _open_zip(path) as archive:
             names = set(archive.namelist())
         return "[Content_Types].xml" not in names and not {"mimetype", "content.xml"} <= names
-    try:
-        with _decompressed(path) as stream:
+    with _refusing_damage(path), _decompressed(path) as stream:
+        try:
             tarfile.TarInfo.frombuf(stream.read(tarfile.BLOCKSIZE), "utf-8", "surrogateescape")
-    except (*_DAMAGE, OSError):
-        return False
+        except (tarfile.HeaderError, OSError):  # A text can start with bzip2's three letters.
+            return False
     return True
 
 

@@ -34,6 +34,15 @@ class Request:
     json: Mapping[str, Any] | None = None
     """Makes the request a POST."""
 
+    def __post_init__(self) -> None:
+        # httpx2's own error would quote the header, which is a secret.
+        if not all(value.isascii() and value.isprintable() for value in self.headers.values()):
+            raise Refusal(
+                ErrorCode.INVALID_SETTING,
+                f"The worker's credentials for {without_secrets(self.url)} cannot be sent.",
+                hint="Copy the token again: it holds a line break or a non-ASCII character.",
+            )
+
 
 @dataclass(frozen=True)
 class Download:
@@ -171,14 +180,8 @@ class Downloader:
                     raise HttpRefusal(request.url, status, response.headers)
                 self.is_hurried = False
                 yield response
-        except httpx2.InvalidURL as error:
+        except (httpx2.InvalidURL, UnicodeError) as error:
             raise invalid_url(request.url) from error
-        except httpx2.LocalProtocolError:  # Its text would quote the header, which is a secret.
-            raise Refusal(
-                ErrorCode.INVALID_SETTING,
-                f"The worker's credentials for {without_secrets(request.url)} cannot be sent.",
-                hint="Remove line breaks and control characters from the token.",
-            ) from None
         except httpx2.TransportError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise Refusal(
@@ -249,7 +252,7 @@ def _span(response: httpx2.Response, part: Path) -> tuple[int, int | None]:
     """Where in the file the body starts, and the file's size."""
     if response.status_code != 206:
         length = response.headers.get("Content-Length")
-        return 0, int(length) if length else None
+        return 0, int(length) if length and length.isdecimal() else None
     asked = _resume_headers(part)
     span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
     # Some servers ignore If-Range, and would send the end of a different file.

@@ -123,7 +123,7 @@ def _refuse_web_page(file: Path, url: str) -> None:
         start = content.read(1024)
     if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html[\s>])", start, re.IGNORECASE):
         raise Refusal(
-            ErrorCode.DOWNLOAD_FAILED,
+            ErrorCode.INVALID_DATASET,
             f"{without_secrets(url)} gives a web page, not a model or a data set.",
             hint="Use the file's direct or raw download link, one that needs no sign-in.",
         )

@@ -13,7 +13,7 @@ from hubtune.store.artifacts import ArtifactStore
 from .fetcher import Fetcher, Wanted
 from .model_files import find_model
 from .preprocessors import preprocessor_for
-from .progress import Progress, run_reporting
+from .progress import Progress, explaining_disk_errors, run_reporting
 from .roots import Roots
 from .sources.kaggle import canonical_handle
 from .sources.registry import fetch
@@ -68,7 +68,7 @@ def _fetch_all(spec: JobSpec, fetcher: Fetcher) -> Inputs:
 
 def _fetch_field(field: str, wanted: Wanted, fetcher: Fetcher) -> Path:
     fetcher.progress.say(f"Fetching {wanted.shown}")
-    with _blaming(field, wanted):
+    with _blaming(field, wanted), explaining_disk_errors():
         path = fetch(wanted, fetcher)
         return find_model(path, wanted.shown) if wanted.is_model else path
 
@@ -92,5 +92,7 @@ def _blaming(field: str, wanted: Wanted) -> Iterator[None]:
         code = error.code
         if code == ErrorCode.NOT_FOUND:
             code = ErrorCode.MODEL_NOT_FOUND if wanted.is_model else ErrorCode.DATASET_NOT_FOUND
+        elif code == ErrorCode.INVALID_DATASET and wanted.is_model:
+            code = ErrorCode.INVALID_MODEL
         kind = Unavailable if isinstance(error, Unavailable) else Refusal
         raise kind(code, error.message, param=field, hint=error.hint) from error

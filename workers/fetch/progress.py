@@ -2,8 +2,9 @@
 
 import errno
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import TypeVar
 
 from hubtune.errors import ErrorCode, Unavailable
@@ -62,13 +63,19 @@ def run_reporting(text: str, work: Callable[[Progress], T], report: Callable[[st
             thread.join(REPORT_EVERY_SECONDS)
     finally:
         progress.abandoned.set()
-    try:
+    with explaining_disk_errors():
         return outcome.result()
+
+
+@contextmanager
+def explaining_disk_errors() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         raise Unavailable(
             ErrorCode.STORAGE_FAILED,
-            f"The worker's disk {'is full' if full else 'failed'}: {error}",
+            f"The worker's disk {'is full' if full else 'failed'}: {error}.",
             hint="Check that HUBTUNE_HOME on the worker is writable and has free space.",
         ) from error
 

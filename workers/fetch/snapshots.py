@@ -68,7 +68,7 @@ def restore_snapshot(
                 return content
             archive, folder = slot.scratch / "snapshot.tar", slot.scratch / "snapshot"
             artifacts.get(key, archive)
-            with suppress(tarfile.TarError):  # The digest tells.
+            with suppress(tarfile.TarError, FileNotFoundError):  # The digest tells.
                 _unpack(archive, folder, progress)
             if _digest(folder, progress) == digest:
                 return slot.keep(digest, folder)

@@ -16,7 +16,6 @@ from .progress import Progress, format_size
 
 CHUNK_BYTES = 2**20
 MAX_DEPTH = 100
-MAX_RATIO = 500
 # Small archives of repetitive data grow many times over, and do no harm.
 RATIO_APPLIES_FROM_BYTES = GIB
 _BAD_NAME = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
@@ -60,12 +59,9 @@ class Unpacking:
         if size > limits.max_unpacked_bytes:
             most = format_size(limits.max_unpacked_bytes)
             raise self._too_large(f"unpacks to over {most}", "UNPACKED_BYTES")
-        if size > max(RATIO_APPLIES_FROM_BYTES, MAX_RATIO * self._packed):
-            raise Refusal(
-                ErrorCode.LIMIT_EXCEEDED,
-                f"The archive {self._name} unpacks to over {MAX_RATIO} times its size.",
-                hint="If that is right, send it as a folder or an uncompressed tar.",
-            )
+        if size > max(RATIO_APPLIES_FROM_BYTES, limits.max_unpack_ratio * self._packed):
+            times = limits.max_unpack_ratio
+            raise self._too_large(f"unpacks to over {times} times its size", "UNPACK_RATIO")
 
     def add_folder(self, name: str) -> None:
         with self._creating(name):

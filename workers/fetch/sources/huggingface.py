@@ -22,7 +22,7 @@ from ..unpacking import stays_inside
 
 _REPOSITORY = r"(?:(?P<kind>datasets|models)/)?(?P<name>\w[\w.-]*(?:/\w[\w.-]*)?)"
 _REVISION = r"(?P<revision>refs/(?:convert/[\w.-]+|pr/\d+)|[^/]+)"
-_URI = re.compile(rf"{_REPOSITORY}(?:@{_REVISION})?(?:/(?P<path>.+))?")
+_URI = re.compile(rf"(?>{_REPOSITORY})(?:@{_REVISION})?(?:/(?P<path>.+))?")
 _PAGE = re.compile(
     rf"{_REPOSITORY}(?:/(?:tree|blob|resolve|raw|commit)/{_REVISION}(?:/(?P<path>.+))?|/viewer.*)?"
 )
