@@ -80,7 +80,7 @@ def celery_app(settings: Settings) -> Any:
     else:
         folder = settings.home / "broker"
         (folder / "messages").mkdir(parents=True, exist_ok=True)
-        url = "filesystem://"
+        url = "filesystem://localhost"  # kombu warns if there is no host.
         app.conf.broker_transport = f"{__name__}:WholeFileTransport"
         options = {
             "data_folder_in": os.fspath(folder / "messages"),

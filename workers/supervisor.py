@@ -58,7 +58,8 @@ class Supervisor:
         log.info("Job %s: starting to %s", held.job.id, held.attempt.work)
         ending = _carry_out(work)
         work.outbox.close()
-        log.info("Job %s: %s", held.job.id, ending.reason if ending else "ended from outside")
+        outcome = ending.reason if ending else "ended from outside"
+        log.info("Job %s: the attempt to %s: %s", held.job.id, held.attempt.work, outcome)
         try:
             persist(self.database, lambda session: self._finish(session, member_id, ending))
         except Exception as error:

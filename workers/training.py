@@ -24,6 +24,7 @@ _DIGESTS = {"model_digest", "preprocessor_digest", "data_digest"}
 
 
 def train(work: Assignment) -> Ending:
+    work.reporter("starting")("Loading the model and the examples")
     order = _order(work)
     uploads = Uploads(work)
     try:
