@@ -24,6 +24,7 @@ from .retries import Passing, Retries
 MAX_REDIRECTS = 20
 MAX_JSON_BYTES = 64 * 2**20
 HURRIED_TIMEOUT_SECONDS = 10
+FIRST_STALL_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,10 @@ class Downloader:
         require_within_limit(name, total or 0, self._settings)
         require_space(part.parent, (total or 0) - size)
         validator = _validator(response)
+        if validator and response.headers.get("Accept-Ranges") == "bytes" and retries.can_hurry:
+            # A stalled connection often stays so, while a new one resumes at once.
+            timeouts = response.request.extensions["timeout"]
+            timeouts["read"] = min(timeouts["read"], FIRST_STALL_SECONDS)
         with part.open("r+b" if size else "wb") as file:
             _validator_file(part).write_text(validator or "", "utf-8")
             file.seek(size)

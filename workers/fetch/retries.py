@@ -32,6 +32,11 @@ class Retries:
         self._failures = 0
         self._furthest = 0
 
+    @property
+    def can_hurry(self) -> bool:
+        """True on the first of several tries: a patient one can still follow."""
+        return self._failures == 0 and self._settings.download_tries > 1
+
     def reached(self, position: int) -> None:
         """A try that gets further than all before it starts the count again."""
         if position > self._furthest:

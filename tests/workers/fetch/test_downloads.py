@@ -7,6 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from hubtune.errors import Unavailable
+from hubtune.workers.fetch import download
 from tests.support.web import Reply, file_reply, redirect
 from tests.workers.fetch.host import PHOTOS, TABLE, read_files, zip_of
 
@@ -98,6 +99,14 @@ def test_two_versions_are_never_joined(host, web, heeds_if_range, size):
     web.routes["/a"] = changing
     web.cut("/a", 10_000)
     assert host.dataset(f"{web.url}/a").read_bytes() == b"n" * size
+
+
+def test_a_stall_is_resumed_without_waiting_out_the_timeout(host, web, monkeypatch):
+    host.set(download_timeout_seconds=3600)
+    monkeypatch.setattr(download, "FIRST_STALL_SECONDS", 0.2)
+    url = web.add_file("/a", CONTENT, headers={"Accept-Ranges": "bytes"})
+    web.cut("/a", 10_000, hold=threading.Event())
+    assert host.dataset(url).read_bytes() == CONTENT
 
 
 def test_a_silent_server_times_out(host, web):
