@@ -1,8 +1,9 @@
 """Which code carries out which order."""
 
+import time
 import traceback
 
-from hubtune.errors import HubtuneError
+from hubtune.errors import ErrorCode, HubtuneError
 from hubtune.events import Stopped
 from hubtune.orders import PredictOrder, TrainOrder, ValidateOrder
 
@@ -11,6 +12,9 @@ from .failures import describe_failure
 from .predict import serve_predictions
 from .train import train
 from .validate import validate
+
+PEER_GRACE_SECONDS = 2
+"""A peer that failed knows the cause, so its report should be the one that ends the attempt."""
 
 
 def carry_out(channel: Channel) -> bool:
@@ -30,6 +34,9 @@ def carry_out(channel: Channel) -> bool:
     except Exception as error:
         if not isinstance(error, HubtuneError):
             traceback.print_exc()
-        channel.emit(describe_failure(error, order))
+        failure = describe_failure(error, order)
+        if failure.error.code == ErrorCode.PEER_LOST:
+            time.sleep(PEER_GRACE_SECONDS)
+        channel.emit(failure)
         return False
     return True

@@ -11,14 +11,9 @@ from hubtune.events import Failed
 from hubtune.orders import Message, TrainOrder
 
 from .training.batches import rows_per_pass
+from .training.cluster import PEER_ERRORS
 from .training.devices import replica_count
 
-_PEER_ERRORS = (
-    tf.errors.AbortedError,
-    tf.errors.CancelledError,
-    tf.errors.DeadlineExceededError,
-    tf.errors.UnavailableError,
-)
 _DRIVER_ERRORS = (tf.errors.InternalError, tf.errors.UnknownError)
 _SEE_LOG = "The job's log has the traceback."
 
@@ -49,7 +44,7 @@ def describe_failure(error: Exception, order: Message | None) -> Failed:
         )
     if isinstance(error, MemoryError | tf.errors.ResourceExhaustedError):
         return _out_of_memory(order)
-    if isinstance(order, TrainOrder) and order.cluster and isinstance(error, _PEER_ERRORS):
+    if isinstance(order, TrainOrder) and order.cluster and isinstance(error, PEER_ERRORS):
         return _failed(
             "host",
             ErrorCode.PEER_LOST,

@@ -14,7 +14,9 @@ from .channel import Channel
 def import_libraries() -> None:
     """Import TensorFlow. This lists no device, so the order can still choose them."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    # With no GPU assigned, TensorFlow would log its failure to start CUDA as an error.
+    quiet = "2" if os.environ.get("CUDA_VISIBLE_DEVICES") else "3"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", quiet)
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on AMD; 1.5 times as fast.
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # From tensorflow-hub.
     from . import dispatch  # noqa: F401

@@ -5,14 +5,21 @@ import tarfile
 from pathlib import Path
 
 from hubtune.events import Finished, Planned
-from hubtune.orders import TrainOrder
+from hubtune.orders import Cluster, TrainOrder
 from hubtune.reports import Progress
 
 from .channel import Channel
 from .tasks.registry import TASKS
 from .training.batches import rows_per_pass
-from .training.cluster import reports, serve_if_only_a_server
-from .training.devices import open_devices, topology_of
+from .training.cluster import (
+    PEER_ERRORS,
+    leader_has_left,
+    outlast_leader,
+    reports,
+    start_servers,
+    wait_for_peers,
+)
+from .training.devices import Devices, open_devices, topology_of
 from .training.loop import Loop
 
 log = logging.getLogger(__name__)
@@ -22,9 +29,27 @@ def train(order: TrainOrder, channel: Channel) -> None:
     channel.reports = reports(order.cluster)
     channel.listen_for_stop()
     order.work_dir.mkdir(parents=True, exist_ok=True)
-    serve_if_only_a_server(order, channel)
+    if order.cluster is None or channel.reports:
+        _lead(order, channel)
+    else:
+        _assist(order, order.cluster, channel)
 
-    devices = open_devices(order)
+
+def _assist(order: TrainOrder, cluster: Cluster, channel: Channel) -> None:
+    if order.strategy == "parameter_server":
+        start_servers(cluster)
+        wait_for_peers(cluster, but=cluster.roles[0])
+    else:
+        devices = open_devices(order)
+        try:
+            _start(order, devices, channel)[1].run()
+        except PEER_ERRORS:
+            if not leader_has_left(cluster):  # If it has, it says why: perhaps it was told to stop.
+                raise
+    outlast_leader(cluster, channel)
+
+
+def _start(order: TrainOrder, devices: Devices, channel: Channel) -> tuple[TrainOrder, Loop]:
     topology = topology_of(order)
     per_device = rows_per_pass(
         order.resolved.batch_size, devices.replicas, order.resolved.accumulation_steps
@@ -37,12 +62,13 @@ def train(order: TrainOrder, channel: Channel) -> None:
     log.info(
         "Training on %d %s device(s), %s.", topology.devices, order.device_kind, order.strategy
     )
+    learner = TASKS[resolved.task].learner(order, devices, channel)
+    return order, Loop(order, devices, learner, channel)
 
-    task = TASKS[resolved.task]
-    loop = Loop(order, devices, task.learner(order, devices, channel), channel)
-    best = loop.run()
-    if not channel.reports:
-        return
+
+def _lead(order: TrainOrder, channel: Channel) -> None:
+    order, loop = _start(order, open_devices(order), channel)
+    task, best = TASKS[order.resolved.task], loop.run()
 
     def report(detail: str, *, force: bool = False) -> None:
         step = loop.state.step

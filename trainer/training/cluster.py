@@ -3,16 +3,20 @@
 import json
 import os
 import socket
-import threading
 import time
-from typing import NoReturn
 
 import tensorflow as tf
 
-from hubtune.events import Alive
-from hubtune.orders import Cluster, Role, TrainOrder
+from hubtune.orders import Cluster, Role
 
 from ..channel import Channel
+
+PEER_ERRORS = (
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.UnavailableError,
+)
 
 _servers: list[tf.distribute.Server] = []
 
@@ -46,29 +50,37 @@ def start_servers(cluster: Cluster) -> None:
             )
 
 
-def serve_if_only_a_server(order: TrainOrder, channel: Channel) -> None:
-    if order.strategy == "parameter_server" and order.cluster and not reports(order.cluster):
-        start_servers(order.cluster)
-        _serve_until_ended(channel)
-
-
-def _serve_until_ended(channel: Channel) -> NoReturn:
-    while True:
-        channel.emit(Alive())
-        threading.Event().wait(1)
-
-
-def wait_for_peers(cluster: Cluster) -> None:
+def wait_for_peers(cluster: Cluster, *, but: Role) -> None:
     """TensorFlow would wait for ever, and without naming who is missing."""
     deadline = time.monotonic() + cluster.timeout_seconds
-    for address in (*cluster.tasks.get("worker", ()), *cluster.tasks.get("ps", ())):
-        host, _, port = address.rpartition(":")
-        while True:
-            try:
-                socket.create_connection((host.strip("[]"), int(port)), timeout=2).close()
-                break
-            except OSError as error:
-                if time.monotonic() > deadline:
-                    message = f"{address} did not answer in {cluster.timeout_seconds:g} s: {error}"
-                    raise tf.errors.DeadlineExceededError(None, None, message) from error
-                time.sleep(0.2)
+    peers = {address for addresses in cluster.tasks.values() for address in addresses}
+    for address in sorted(peers - {_address_of(cluster, but)}):
+        while error := _knock(address):
+            if time.monotonic() > deadline:
+                message = f"{address} did not answer in {cluster.timeout_seconds:g} s: {error}"
+                raise tf.errors.DeadlineExceededError(None, None, message)
+            time.sleep(0.2)
+
+
+def leader_has_left(cluster: Cluster) -> bool:
+    return isinstance(_knock(_address_of(cluster, leader(cluster))), ConnectionRefusedError)
+
+
+def outlast_leader(cluster: Cluster, channel: Channel) -> None:
+    """Stay while the leader may still read from this process."""
+    while not leader_has_left(cluster):
+        channel.show_life()
+        time.sleep(0.5)
+
+
+def _address_of(cluster: Cluster, role: Role) -> str:
+    return cluster.tasks[role.type][role.index]
+
+
+def _knock(address: str) -> OSError | None:
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=2).close()
+    except OSError as error:
+        return error
+    return None

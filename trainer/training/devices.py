@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.distribute import collective_all_reduce_strategy
+from tensorflow.python.eager import context
 
 from hubtune.orders import Cluster, TrainOrder
 from hubtune.reports import Topology
@@ -65,8 +67,8 @@ class Devices:
         with tf.device("CPU:0"):  # So that each device is sent its own rows alone.
             parts = {name: tf.split(value, len(self.local)) for name, value in batch.items()}
         return self.strategy.experimental_distribute_values_from_function(
-            lambda context: {
-                name: values[context.replica_id_in_sync_group - self.local.start]
+            lambda replica: {
+                name: values[replica.replica_id_in_sync_group - self.local.start]
                 for name, values in parts.items()
             }
         )
@@ -83,7 +85,7 @@ class ParameterServers(Devices):
 
     def __init__(self, cluster: Cluster) -> None:
         start_servers(cluster)
-        wait_for_peers(cluster)
+        wait_for_peers(cluster, but=leader(cluster))
         strategy = tf.distribute.ParameterServerStrategy(resolver_for(cluster, leader(cluster)))
         super().__init__(strategy, range(strategy.num_replicas_in_sync))
         self._coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
@@ -152,13 +154,22 @@ def replica_count(order: TrainOrder) -> int:
 
 def _join_workers(order: TrainOrder, cluster: Cluster) -> Devices:
     [role] = cluster.roles
+    extended = collective_all_reduce_strategy.CollectiveAllReduceExtended
+    # Leases watch the members. TensorFlow's own watchers would abort this process when a peer
+    # leaves, even one that has finished, or is frozen for a few seconds.
+    context.context().configure_coordination_service(service_type="")
+    extended._enable_check_health = False
+    if order.device_kind == "cpu":  # Left alone, the strategy uses one CPU device on each host.
+        _make_logical_cpus(order.devices)
+        extended._initialize_local_devices = lambda _, resolver, host: (
+            tuple(f"{host}/device:CPU:{index}" for index in range(order.devices)),
+            "CPU",
+        )
     options = tf.distribute.experimental.CommunicationOptions(
         timeout_seconds=cluster.timeout_seconds  # Without it, a collective waits for ever.
     )
-    strategy_class = tf.distribute.MultiWorkerMirroredStrategy
-    if order.device_kind == "cpu":
-        _make_logical_cpus(order.devices)
-    strategy = strategy_class(resolver_for(cluster, role), options)
+    strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver_for(cluster, role), options)
+    wait_for_peers(cluster, but=role)
     rank = role.index + (role.type == "worker" and "chief" in cluster.tasks)
     return Devices(strategy, range(rank * order.devices, (rank + 1) * order.devices))
 
