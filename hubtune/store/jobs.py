@@ -42,7 +42,7 @@ def create(
         created_at=moment,
         updated_at=moment,
     )
-    job = session.scalar(
+    job: Job | None = session.scalar(
         insert.on_conflict_do_nothing(index_elements=["owner", "idempotency_key"]).returning(Job)
     )
     if job is not None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Row, or_, select, update
+from sqlalchemy import or_, select, update
 from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound
@@ -76,7 +76,7 @@ def _expire_leases(session: Session, settings: Settings, moment: datetime) -> No
         attempts.end(session, held.job, held.attempt, reason, error, settings)
 
 
-def _waiting(session: Session, state: JobState, moment: datetime) -> Sequence[Row[Any]]:
+def _waiting(session: Session, state: JobState, moment: datetime) -> Sequence[Any]:
     under_way = select(Attempt.id).where(Attempt.job_id == Job.id, Attempt.ended_at.is_(None))
     return session.execute(
         select(Job.id, Job.gpus, Job.strategy, Job.waiting)
@@ -103,7 +103,7 @@ def _start_validations(
     settings: Settings,
     moment: datetime,
     workers: list[Worker],
-    in_use: Sequence[Row[Any]],
+    in_use: Sequence[Any],
 ) -> None:
     busy = Counter(use.worker for use in in_use if use.work is Work.VALIDATE)
     slots = [
@@ -133,7 +133,7 @@ def _start_training(
     _explain(session, JobState.QUEUED, queue, decisions.waiting)
 
 
-def _hosts(workers: list[Worker], in_use: Sequence[Row[Any]]) -> list[Host]:
+def _hosts(workers: list[Worker], in_use: Sequence[Any]) -> list[Host]:
     cpu_jobs = Counter(use.worker for use in in_use if use.work is Work.TRAIN and not use.devices)
     taken = {(use.worker, port) for use in in_use for port in use.ports}
     # Workers on one machine share its ports.
@@ -166,7 +166,7 @@ def _hosts(workers: list[Worker], in_use: Sequence[Row[Any]]) -> list[Host]:
 
 
 def _explain(
-    session: Session, state: JobState, queue: Sequence[Row[Any]], reasons: dict[str, str]
+    session: Session, state: JobState, queue: Sequence[Any], reasons: dict[str, str]
 ) -> None:
     changed: defaultdict[str, list[str]] = defaultdict(list)
     for row in queue:
