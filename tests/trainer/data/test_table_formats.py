@@ -85,6 +85,14 @@ FORMS = {
     "JSON Lines from Windows": "\ufeff"
     + as_lines(RECORDS, ensure_ascii=False).replace("\n", "\r\n\r\n"),
     "JSON Lines, gzip": gzip.compress(as_lines(RECORDS).encode()),
+    "JSON Lines with a comment": "# exported\n" + as_lines(RECORDS),
+    "JSON in a fence": f"```json\n{json.dumps(RECORDS, indent=2)}\n```\n",
+    "spaces before unquoted cells": as_csv(
+        [
+            ("id", " text", " label"),
+            *((n, f" {text}", f" {label}") for n, (text, label) in enumerate(ROWS)),
+        ]
+    ),
     "JSON Lines of lists": as_lines(ROWS),
     "indented records": as_lines(RECORDS, indent=2),
     "JSON": json.dumps(RECORDS),

@@ -55,8 +55,9 @@ def _fit(head: list[str], separator: str, file: TableFile) -> float:
 
 def _is_spaced(head: list[str], separator: str) -> bool:
     """Whether each separator has a space after it, as when a file is typed by hand."""
-    unquoted = re.sub(r'"[^"]*"', "x", "".join(head))
-    return separator != "\t" and not re.search(f"{re.escape(separator)}[^ \n]", unquoted)
+    unquoted = re.sub(r'"[^"]*"', '"', "".join(head))
+    following = set(re.findall(f"{re.escape(separator)}(.)", unquoted)) - {'"'}
+    return separator != "\t" and following == {" "}
 
 
 def _quotes_its_fields(file: TableFile) -> bool:

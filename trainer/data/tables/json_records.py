@@ -13,8 +13,9 @@ from ..wording import listed, quoted
 from .grid import grid_table
 from .table import MAX_ROW_CHARACTERS, Cell, Row, Rows, Table, TableFile, first_rows
 
-_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{"]|\]\s*$))')
-_BETWEEN = re.compile(r"[\s,]*")
+_REMARK = r"(?:#|//|```).*"  # A comment line, or the fence around a pasted block.
+_BETWEEN = re.compile(rf"(?:[\s,]+|{_REMARK})*+")
+_START = re.compile(rf'(?:\s+|{_REMARK})*+(\{{\s*["}}]|\[\s*([\[{{"]|\]\s*$))')
 _PIECE = 2**16
 _MAX_COLUMNS = 10_000
 # Numbers stay as written: 1.50 and 1.5 are two labels, as they are in a CSV file.
@@ -42,7 +43,7 @@ def read_json(file: TableFile) -> Table:
 
 def _has_a_value_per_line(file: TableFile) -> bool:
     with closing(file.pieces(MAX_ROW_CHARACTERS // 8)) as pieces:
-        lines = list(islice((piece for piece in pieces if piece.strip()), 10))
+        lines = list(islice((piece for piece in pieces if not _BETWEEN.fullmatch(piece)), 10))
     # The lines of an indented document are no values, or have spaces before them.
     whole = [line[0] in "{[" and isinstance(_parsed(line), dict | list) for line in lines]
     return len(lines) > 1 and (whole[0] or sum(whole) > 1)
@@ -58,7 +59,7 @@ def _parsed(line: str) -> Any:
 def _line_values(file: TableFile) -> Values:
     with closing(file.lines()) as lines:
         for number, line in enumerate(lines, 1):
-            if not line.isspace():
+            if not _BETWEEN.fullmatch(line):
                 yield number, _parsed(line.strip("\ufeff, \t\n"))
 
 
