@@ -48,7 +48,7 @@ def hold_out(keys: NDArray[np.uint64], strata: NDArray[np.int32], count: int) ->
     for groups, room in zip(np.split(candidates, ends[:-1]), wanted.tolist(), strict=True):
         if room and len(groups):
             held[groups[_fill(sizes[groups], room)]] = True
-    return held.take(group_of)
+    return np.asarray(held[group_of], np.bool_)
 
 
 def _fill(sizes: NDArray[np.int64], room: int) -> list[int]:
