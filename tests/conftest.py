@@ -1,5 +1,4 @@
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -8,11 +7,7 @@ from tests.support.tiny_data import TinyData
 from tests.support.tiny_models import TinyModels
 from tests.support.trainers import Trainers
 
-pytest_plugins = [
-    f"tests.support.{name}"
-    for name in ("servers", "cluster")
-    if (Path(__file__).parent / "support" / f"{name}.py").exists()
-]
+pytest_plugins = ["tests.support.servers", "tests.support.cluster"]
 
 
 @pytest.fixture(scope="session")

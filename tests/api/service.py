@@ -10,9 +10,9 @@ from contextlib import closing, contextmanager
 import httpx2
 import pytest
 import uvicorn
-from hubtune.api.app import create_app
 
 import hubtune
+from hubtune.api.app import create_app
 from hubtune.settings import Settings
 from hubtune.store import schema, tables
 from hubtune.store.database import Database, now

@@ -2,9 +2,10 @@ import hashlib
 import random
 
 import httpx2
-from hubtune.api.form_file import FormFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from hubtune.api.form_file import FormFile
 
 
 def test_a_form_and_a_raw_body_store_the_same_upload(service):

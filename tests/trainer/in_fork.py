@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import tensorflow as tf
+
 from hubtune.trainer.models.encoder import ModelRequest
 from hubtune.trainer.models.registry import load_encoder
 from hubtune.trainer.process import main

@@ -1,9 +1,9 @@
 import numpy as np
-from hubtune.trainer.training.batches import divide_up, phase_batches, share_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hubtune.reports import Phase
+from hubtune.trainer.training.batches import divide_up, phase_batches, share_of
 
 seeded = settings(derandomize=True, deadline=None)
 small = st.integers(1, 6)

@@ -6,11 +6,11 @@ import tarfile
 
 import numpy as np
 import pytest
-from hubtune.trainer.data.examples import Split
 from PIL import Image
 
 from hubtune.events import Finished, Predicted
 from hubtune.orders import PredictOrder, PredictRequest
+from hubtune.trainer.data.examples import Split
 from tests.support.trainers import Run
 
 PLAIN_TENSORFLOW = """

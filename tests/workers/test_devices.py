@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pynvml
 import pytest
-from hubtune.workers.devices import find_gpus
-from hubtune.workers.trainer_process import trainer_environment
 
 from hubtune.errors import Refusal
+from hubtune.workers.devices import find_gpus
+from hubtune.workers.trainer_process import trainer_environment
 
 
 @pytest.fixture

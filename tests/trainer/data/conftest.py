@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hubtune.trainer.data.examples import Split, read_classes
-from hubtune.trainer.data.labelled import prepare_labelled
 from PIL import Image
 
 from hubtune.errors import Refusal
 from hubtune.orders import DataLimits, Inputs, ValidateOrder
 from hubtune.reports import DataReport
 from hubtune.spec import JobSpec
+from hubtune.trainer.data.examples import Split, read_classes
+from hubtune.trainer.data.labelled import prepare_labelled
 
 
 @dataclass

@@ -1,7 +1,7 @@
 import pytest
-from hubtune.trainer.data.examples import Split
 
 from hubtune.orders import DataLimits
+from hubtune.trainer.data.examples import Split
 
 
 def table(header, row, count=30):

@@ -7,9 +7,10 @@ import struct
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
+
 from hubtune.trainer.data.image_files import UnreadableImage, decodable_image
 from hubtune.trainer.images import decode_image
-from PIL import Image
 
 RGBA = Image.fromarray(np.random.default_rng(0).integers(0, 256, (4, 6, 4), np.uint8)).resize(
     (37, 22)

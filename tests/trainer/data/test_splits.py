@@ -2,9 +2,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hubtune.trainer.data.splitting import default_validation_count, hold_out
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from hubtune.trainer.data.splitting import default_validation_count, hold_out
 
 
 def table(first=0, **counts):

@@ -5,12 +5,12 @@ import tarfile
 import zipfile
 
 import pytest
-from hubtune.workers.fetch.inputs import fetch_inputs
 
 from hubtune.errors import Refusal
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
 from hubtune.store.artifacts import ArtifactStore
+from hubtune.workers.fetch.inputs import fetch_inputs
 
 TABLE = b"text,label\ngood,yes\nbad,no\n"
 PHOTOS = {"roses/1.jpg": b"rose", "tulipes é/2.jpg": b"tulip"}

@@ -9,14 +9,14 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from hubtune.workers.fetch import unpacking
-from hubtune.workers.fetch.archives import unpack
-from hubtune.workers.fetch.progress import Progress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hubtune.errors import Refusal, Unavailable
 from hubtune.settings import Settings
+from hubtune.workers.fetch import unpacking
+from hubtune.workers.fetch.archives import unpack
+from hubtune.workers.fetch.progress import Progress
 from tests.workers.fetch.host import PHOTOS, TABLE, read_files, tar_of, write_file, zip_of
 
 SYMBOLIC, HARD = tarfile.SYMTYPE, tarfile.LNKTYPE

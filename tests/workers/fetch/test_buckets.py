@@ -2,11 +2,11 @@ import random
 
 import pytest
 import s3fs
-from hubtune.workers.fetch.snapshots import publish_snapshot, restore_snapshot
-from hubtune.workers.fetch.sources import buckets
 
 from hubtune.errors import Unavailable
 from hubtune.store.artifacts import ArtifactStore
+from hubtune.workers.fetch.snapshots import publish_snapshot, restore_snapshot
+from hubtune.workers.fetch.sources import buckets
 from tests.support.object_store import PUBLIC_BUCKET, running_object_store
 from tests.support.web import Reply
 from tests.workers.fetch.host import PHOTOS, SAVED_MODEL, TABLE, read_files, tar_of

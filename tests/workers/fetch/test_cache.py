@@ -10,8 +10,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hubtune.workers.fetch import progress
 
+from hubtune.workers.fetch import progress
 from tests.workers.fetch.host import SAVED_MODEL, read_files, write_files
 
 LARGE_MODEL = SAVED_MODEL | {"variables/data": random.Random(0).randbytes(300_000)}

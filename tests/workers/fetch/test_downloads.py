@@ -5,9 +5,9 @@ import time
 from email.utils import formatdate
 
 import pytest
-from hubtune.workers.fetch import download
 
 from hubtune.errors import Unavailable
+from hubtune.workers.fetch import download
 from tests.support.web import Reply, file_reply, redirect
 from tests.workers.fetch.host import PHOTOS, TABLE, read_files, zip_of
 

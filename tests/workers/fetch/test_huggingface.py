@@ -1,9 +1,9 @@
 import pytest
+
+from hubtune.errors import Unavailable
 from hubtune.workers.fetch.fetcher import Wanted
 from hubtune.workers.fetch.model_files import needed_files
 from hubtune.workers.fetch.sources.huggingface import Location, parse
-
-from hubtune.errors import Unavailable
 from tests.support.web import Reply
 from tests.workers.fetch.host import PHOTOS, SAVED_MODEL, TABLE, read_files, write_file, zip_of
 

@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 import pytest
-from hubtune.workers.fetch.sources.presets import preset_handles
 
+from hubtune.workers.fetch.sources.presets import preset_handles
 from tests.workers.fetch.host import SAVED_MODEL, read_files, write_file, write_files
 
 NET = "google/net/MODEL_FRAMEWORK_TENSOR_FLOW_2/small"

@@ -2,8 +2,8 @@ import hashlib
 import os
 
 import pytest
-from hubtune.workers.fetch.inputs import data_limits
 
+from hubtune.workers.fetch.inputs import data_limits
 from tests.workers.fetch.host import (
     PHOTOS,
     SAVED_MODEL,

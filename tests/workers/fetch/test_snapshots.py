@@ -3,10 +3,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hubtune.workers.fetch.snapshots import publish_snapshot, restore_snapshot
 
 from hubtune.errors import NotFound
 from hubtune.store.artifacts import DamagedFile
+from hubtune.workers.fetch.snapshots import publish_snapshot, restore_snapshot
 from tests.workers.fetch.host import SAVED_MODEL, read_files, tar_of, write_files
 
 

@@ -1,9 +1,9 @@
 import pytest
+
+from hubtune.errors import Unavailable
 from hubtune.workers.fetch.fetcher import Wanted
 from hubtune.workers.fetch.preprocessors import preprocessor_for
 from hubtune.workers.fetch.sources import tfhub
-
-from hubtune.errors import Unavailable
 from tests.support.web import Reply
 from tests.workers.fetch.host import SAVED_MODEL, read_files, write_files, zip_of
 
