@@ -66,6 +66,7 @@ services:
     environment:
       <<: *services
       HUBTUNE_DATA_ROOTS: /data
+      HUBTUNE_ALLOW_HOSTS: ${HUBTUNE_ALLOW_HOSTS:-}
       HF_TOKEN: ${HF_TOKEN:-}
     volumes:
       - artifacts:/var/lib/hubtune-artifacts
@@ -76,6 +77,10 @@ services:
       resources:
         reservations:
           devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
+    healthcheck:  # The worker touches this file at each heartbeat that reaches the database.
+      test: [CMD-SHELL, "find /var/lib/hubtune/workers/worker/heartbeat -mmin -1 | grep -q ."]
+      interval: 15s
+      start_period: 30s
     shm_size: 2gb  # NCCL passes gradients through shared memory.
     stop_grace_period: 150s  # Time to checkpoint.
     init: true

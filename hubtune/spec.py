@@ -25,6 +25,8 @@ Name = Annotated[_Text, StringConstraints(max_length=200)]
 Whole = Annotated[int, BeforeValidator(_refuse_boolean)]
 Real = Annotated[float, BeforeValidator(_refuse_boolean)]
 Fraction = Annotated[Real, Field(gt=0, lt=1)]
+# In this order, so that "0.2" in quotes is a share too.
+ShareOrUri = Annotated[Fraction | Uri, Field(union_mode="left_to_right")]
 Column = Name | Annotated[StrictInt, Field(ge=0)]
 ColumnList = Annotated[list[Column], Field(min_length=1, max_length=100)]
 ClassWeights = Literal["balanced"] | dict[str, Annotated[Real, Field(ge=0)]]
@@ -102,9 +104,9 @@ class JobSpec(_Request):
     gpus: Whole = Field(1, ge=0, le=1024)
     """0 runs on a worker's CPU."""
     task: TaskName | None = None
-    validation_dataset: Fraction | Uri | None = None
+    validation_dataset: ShareOrUri | None = None
     """A URI, or the share of `dataset` to hold out."""
-    test_dataset: Fraction | Uri | None = None
+    test_dataset: ShareOrUri | None = None
     """A URI or a share, scored once on the export."""
     preprocessor: Uri | None = None
     """The preprocessing model of a BERT-style TF Hub encoder, when its handle does not tell."""

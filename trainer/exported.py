@@ -29,14 +29,17 @@ def save_model(
     signature = tf.function(serve, input_signature=[inputs], autograph=False)
     tf.saved_model.save(root, str(folder), signatures={"serving_default": signature})
     (folder / _ABOUT).parent.mkdir(exist_ok=True)
-    (folder / _ABOUT).write_text(about.model_dump_json())
+    (folder / _ABOUT).write_text(about.model_dump_json(), "utf-8")
 
 
 class ExportedModel:
     def __init__(self, folder: Path) -> None:
         self.about = About.model_validate_json((folder / _ABOUT).read_bytes())
-        self._loaded = tf.saved_model.load(str(folder))
+        with tf.device("CPU:0"):  # A GPU still holds the model that was trained.
+            self._loaded = tf.saved_model.load(str(folder))
 
     def __call__(self, inputs: Sequence[Any]) -> dict[str, NDArray[Any]]:
-        outputs = self._loaded.signatures["serving_default"](inputs=tf.constant(inputs, tf.string))
+        with tf.device("CPU:0"):
+            serve = self._loaded.signatures["serving_default"]
+            outputs = serve(inputs=tf.constant(inputs, tf.string))
         return {name: value.numpy() for name, value in outputs.items()}

@@ -54,6 +54,7 @@ class Worker:
         if not (identity := folder / "identity").exists():
             identity.write_text(new_id())
         self._identity = identity.read_text()
+        self._heartbeat_file = folder / "heartbeat"  # For a container's health check.
         self._scratch = folder / "scratch"
         shutil.rmtree(self._scratch, ignore_errors=True)
 
@@ -146,6 +147,8 @@ class Worker:
                 stopping=self.stopping,
             )
             asked = predictions.any_unclaimed(session)
+        with suppress(OSError):
+            self._heartbeat_file.touch()
         for member_id, signals in running.items():
             signals.ended = member_id not in orders.live
             signals.stop_reason = orders.live.get(member_id) or signals.stop_reason

@@ -8,6 +8,7 @@ from hubtune.trainer.models.encoder import ModelRequest
 from hubtune.trainer.models.registry import load_encoder
 from hubtune.trainer.process import main
 from hubtune.trainer.tasks import classifier
+from hubtune.trainer.training import state
 from hubtune.trainer.weights import read_weights
 
 
@@ -39,6 +40,12 @@ def trainer_with_memory_for(rows):
         return loss(self, batch, real * tf.reduce_max(tf.random.uniform([needed], 1, 1)))
 
     classifier._CrossEntropy.loss = limited
+    main()
+
+
+def trainer_with_loss_scale(value):
+    state.State.model_fields["loss_scale"].default = state.LossScale(value=value)
+    state.State.model_rebuild(force=True)
     main()
 
 

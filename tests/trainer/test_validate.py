@@ -70,6 +70,12 @@ def test_a_model_that_cannot_be_tuned_trains_its_head_and_says_why(
         ("image_saved_model", {"image_size": 64}, "invalid_hyperparameter", "image_size"),
         ("image_saved_model", {"best_metric": "auc"}, "invalid_hyperparameter", "best_metric"),
         ("image_saved_model", {"class_weight": {"x": 2}}, "invalid_hyperparameter", "class_weight"),
+        (
+            "image_saved_model",
+            {"class_weight": {"blue": 0, "green": 0, "red": 0}},
+            "invalid_hyperparameter",
+            "class_weight",
+        ),
         ("text_preset", {"max_length": 99}, "invalid_hyperparameter", "max_length"),
     ],
 )

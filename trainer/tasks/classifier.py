@@ -118,7 +118,7 @@ class Classifier:
         self._inputs = inputs(encoder)
         self._splits = {name: Split(order.examples_dir / name) for name in ("train", "validation")}
         self._feeds = {
-            name: self._inputs.feed(split, resolved, order.work_dir)
+            name: self._inputs.feed(split, resolved, order.work_dir, self._tick)
             for name, split in self._splits.items()
         }
         classes = read_classes(order.examples_dir)
@@ -183,6 +183,10 @@ class Classifier:
 
         train = _Labelled(feeds["train"], self._splits["train"].labels)
         return _CrossEntropy(logits, weights, train, self._class_weights, penalties, validate)
+
+    def _tick(self) -> None:
+        self._channel.show_life()
+        self._channel.raise_if_stopped()
 
     def _features(self, name: str) -> NDArray[np.float32]:
         """The `features` phase: embed each example once, into a file."""

@@ -161,7 +161,14 @@ def _class_weights(
             f"`class_weight` names {unknown[0]!r}, which is not a class of the data.",
             f"Use the data's class names, such as {', '.join(map(repr, classes[:5]))}.",
         )
-    return {name: asked.class_weight.get(name, 1.0) for name in classes}
+    weights = {name: asked.class_weight.get(name, 1.0) for name in classes}
+    if not any(weights.values()):
+        raise _invalid(
+            "class_weight",
+            "Every class has a weight of 0, so nothing would be learned.",
+            "Give the classes weights above 0.",
+        )
+    return weights
 
 
 def _given(value: float | None, otherwise: float) -> float:

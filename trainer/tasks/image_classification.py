@@ -22,7 +22,7 @@ from ..images import decode_image
 from ..models.encoder import ImageEncoder
 from ..training.batches import Share
 from ..training.protocols import Batch, Feed
-from .inputs import Inputs
+from .inputs import Inputs, Tick
 
 SMALLEST_CROP = 0.6  # Of the image's area.
 WIDEST_CROP = 4 / 3
@@ -82,9 +82,9 @@ class _ImageFeed:
         if self._cached[row]:
             cached = np.fromfile(self._cache, np.uint8, self._bytes_each, offset=offset)
             return cached.reshape(self._shape)
-        pixels: NDArray[np.uint8] = self._read(
-            tf.constant(*self._split.read("input", [row]))
-        ).numpy()
+        [encoded] = self._split.read("input", [row])
+        with tf.device("CPU:0"):  # Otherwise each full-size picture would visit the first GPU.
+            pixels: NDArray[np.uint8] = self._read(tf.constant(encoded)).numpy()
         if row < self._rows_to_cache:
             with self._cache.open("r+b") as file:
                 file.seek(offset)
@@ -100,7 +100,7 @@ class ImageInputs(Inputs):
     def examine(self, train: Split, report: DataReport) -> dict[str, Any]:
         return {"image_size": self.encoder.size[0], "max_length": None}
 
-    def feed(self, split: Split, resolved: Resolved, scratch: Path) -> Feed:
+    def feed(self, split: Split, resolved: Resolved, scratch: Path, tick: Tick) -> Feed:
         return _ImageFeed(split, self.encoder.size, resolved, scratch)
 
     def encode(self, batch: Batch) -> tf.Tensor:

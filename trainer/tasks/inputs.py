@@ -15,6 +15,9 @@ from ..exported import About
 from ..models.encoder import Encoder, Kind
 from ..training.protocols import Batch, Feed
 
+Tick = Callable[[], None]
+"""Call it now and then during long work. It may raise to stop that."""
+
 
 class Inputs(ABC):
     kind: ClassVar[Kind]
@@ -27,7 +30,7 @@ class Inputs(ABC):
         """Add to the report, and return the resolved settings that the model decides."""
 
     @abstractmethod
-    def feed(self, split: Split, resolved: Resolved, scratch: Path) -> Feed: ...
+    def feed(self, split: Split, resolved: Resolved, scratch: Path, tick: Tick) -> Feed: ...
 
     @abstractmethod
     def encode(self, batch: Batch) -> tf.Tensor:

@@ -16,7 +16,7 @@ from ..exported import About
 from ..models.encoder import Tensors, TextEncoder
 from ..training.batches import Rows, Share, inference_batches
 from ..training.protocols import Batch, Feed
-from .inputs import Inputs
+from .inputs import Inputs, Tick
 
 TRUNCATION_SAMPLE = 10_000
 TOKENIZER_BATCH = 512
@@ -29,7 +29,8 @@ def padded_width(tokens: int) -> int:
 
 
 class _TextFeed:
-    def __init__(self, split: Split, encoder: TextEncoder) -> None:
+    def __init__(self, split: Split, encoder: TextEncoder, tick: Tick = lambda: None) -> None:
+        self._tick = tick
         self._split = split
         self._encoder = encoder
         self._fields = [name for name in ("input", "input_pair") if split.has(name)]
@@ -52,8 +53,11 @@ class _TextFeed:
 
     def count_tokens(self, rows: Rows) -> Rows:
         mask = self._encoder.mask_name or ""
-        batches = inference_batches(rows, TOKENIZER_BATCH, None)
-        return np.concatenate([_lengths(self._tokenize(batch)[mask]).numpy() for batch in batches])
+        counts = []
+        for batch in inference_batches(rows, TOKENIZER_BATCH, None):
+            counts.append(_lengths(self._tokenize(batch)[mask]).numpy())
+            self._tick()
+        return np.concatenate(counts)
 
     def load(self, share: Share) -> Batch:
         tokens = {name: each.numpy() for name, each in self._tokenize(share.rows).items()}
@@ -64,9 +68,9 @@ class _TextFeed:
         return {name: each[:, :width] for name, each in tokens.items()}
 
     def _tokenize(self, rows: Iterable[int]) -> Tensors:
-        return self._tokenizer(
-            *(tf.constant(self._split.read(name, rows)) for name in self._fields)
-        )
+        with tf.device("CPU:0"):
+            segments = [tf.constant(self._split.read(name, rows)) for name in self._fields]
+            return self._tokenizer(*segments)
 
 
 def _lengths(mask: tf.Tensor) -> tf.Tensor:
@@ -92,8 +96,8 @@ class TextInputs(Inputs):
                 )
         return {"image_size": None, "max_length": limit}
 
-    def feed(self, split: Split, resolved: Resolved, scratch: Path) -> Feed:
-        return _TextFeed(split, self.encoder)
+    def feed(self, split: Split, resolved: Resolved, scratch: Path, tick: Tick) -> Feed:
+        return _TextFeed(split, self.encoder, tick)
 
     def encode(self, batch: Batch) -> tf.Tensor:
         return self.encoder(batch)

@@ -45,6 +45,8 @@ class Loop:
         self._learner = learner
         self._channel = channel
         self._scales_loss = order.resolved.precision == "mixed_float16"
+        # Hosts that step together must all learn of an overflow before the next step.
+        self._lag = 0 if self._scales_loss and not devices.asynchronous else devices.in_flight
         self._best: Arrays = {}
         self._optimizer_state: Arrays = {}
         self._running: deque[_Running] = deque()
@@ -87,7 +89,7 @@ class Loop:
         for (number, _), batch in prefetched(lambda planned: step.load(*planned), batches):
             scale = state.loss_scale.value if self._scales_loss else 1.0
             self._running.append(_Running(number, scale, step(number, batch, scale)))
-            self._collect(phase, leave=self._devices.in_flight)
+            self._collect(phase, leave=self._lag)
             state.step = number
 
             epochs, into_epoch = divmod(number - phase.first_step + 1, steps_per_epoch)
@@ -97,6 +99,7 @@ class Loop:
             ended = number == phase.last_step or state.stopped_early
             if ended and phase != self._resolved.phases[-1]:
                 write_weights(self._learner.weights, self._best)  # The next phase starts from it.
+                state.metrics = state.best_metrics
             stopping = self._channel.stop_requested
             if ended or stopping or self._checkpoint_due(phase):
                 self._collect(phase)
@@ -131,6 +134,7 @@ class Loop:
             rank = (-loss if metric == "loss" else state.metrics[metric], -loss)
             if state.best_rank is None or rank > state.best_rank:
                 state.best_rank, state.best_step = rank, state.step
+                state.best_metrics = state.metrics
                 self._best = read_weights([*objective.weights, *self._learner.fixed])
         if state.phase_best_rank is None or rank > state.phase_best_rank:
             state.phase_best_rank, state.stale_epochs = rank, 0

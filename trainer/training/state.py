@@ -44,6 +44,7 @@ class State(BaseModel):
     metrics: dict[str, float] = {}
     """From the latest validation."""
     best_step: int = 0
+    best_metrics: dict[str, float] = {}
     best_rank: Rank | None = None
     phase_best_rank: Rank | None = None
     stale_epochs: int = 0
