@@ -38,7 +38,7 @@ def run_pass(session: Session, settings: Settings, *, expire: bool = True) -> li
         .where(Member.released_at.is_(None))
     ).all()
     _start_validations(session, settings, moment, workers, in_use)
-    _start_training(session, settings, moment, _hosts(workers, in_use))
+    _start_training(session, settings, moment, _hosts(workers, in_use, _suspect_ports(session)))
     predictions.sweep(session)
     return _due_messages(session, settings, moment)
 
@@ -133,7 +133,21 @@ def _start_training(
     _explain(session, JobState.QUEUED, queue, decisions.waiting)
 
 
-def _hosts(workers: list[Worker], in_use: Sequence[Any]) -> list[Host]:
+def _suspect_ports(session: Session) -> dict[tuple[str, int], int]:
+    """Ports on which queued jobs met a host fault, latest highest. They may be taken."""
+    members = session.execute(
+        select(Member.worker, Member.ports)
+        .join(Attempt)
+        .join(Job, Job.id == Attempt.job_id)
+        .where(Job.state == JobState.QUEUED, Attempt.end_reason == EndReason.HOST_FAULT)
+        .order_by(Attempt.ended_at)
+    )
+    return {(m.worker, port): rank for rank, m in enumerate(members, 1) for port in m.ports}
+
+
+def _hosts(
+    workers: list[Worker], in_use: Sequence[Any], suspect: dict[tuple[str, int], int]
+) -> list[Host]:
     cpu_jobs = Counter(use.worker for use in in_use if use.work is Work.TRAIN and not use.devices)
     taken = {(use.worker, port) for use in in_use for port in use.ports}
     # Workers on one machine share its ports.
@@ -145,11 +159,12 @@ def _hosts(workers: list[Worker], in_use: Sequence[Any]) -> list[Host]:
 
     def free_ports(worker: Worker) -> tuple[int, ...]:
         peers = sharing[worker.address]
-        return tuple(
+        free = (
             port
             for port in range(worker.first_port, worker.last_port + 1)
             if peers[port % len(peers)] == worker.name and (worker.address, port) not in busy_ports
         )
+        return tuple(sorted(free, key=lambda port: suspect.get((worker.name, port), 0)))
 
     return [
         Host(
