@@ -197,3 +197,97 @@ def text_preset(folder):
     for word in WORDS:  # Spread over the table, so that every shard of it is used.
         vocabulary += [word, *(f"[unused{len(vocabulary)}.{index}]" for index in range(300))]
     keras_hub.models.BertTokenizer(vocabulary, lowercase=True).save_to_preset(folder)
+
+
+def unreplicable_model(folder):
+    """No strategy can copy an integer variable that is to be averaged."""
+    call, spec, weights, moving_mean = _conv_net()
+    count = tf.Variable(0, trainable=False, aggregation=tf.VariableAggregation.MEAN)
+    _save_reusable(folder, call, spec, weights, [moving_mean, count])
+
+
+def keras2_image_model(folder):
+    import tf_keras
+
+    tf_keras.utils.set_random_seed(0)
+    layers = tf_keras.layers
+    penalty = tf_keras.regularizers.L2(PENALTY)
+    tf_keras.Sequential(
+        [
+            layers.Input([IMAGE_SIZE, IMAGE_SIZE, 3]),
+            layers.Conv2D(8, 3, 2, use_bias=False, kernel_regularizer=penalty),
+            layers.BatchNormalization(),
+            layers.Activation("tanh"),
+            layers.GlobalAveragePooling2D(),
+            layers.Dropout(0.2),
+        ]
+    ).save(folder)
+
+
+def _save_keras2_bert(folder, *, as_lists):
+    import tf_keras
+
+    tf_keras.utils.set_random_seed(0)
+    layers = tf_keras.layers
+    names = ("input_word_ids", "input_mask", "input_type_ids")
+    inputs = {name: layers.Input([None], dtype=tf.int32, name=name) for name in names}
+    words = layers.Embedding(64, 8, "he_normal")(inputs["input_word_ids"])
+    tokens = layers.LayerNormalization()(words + layers.Embedding(2, 8)(inputs["input_type_ids"]))
+    sequence = layers.Dense(8, "tanh")(layers.Dropout(0.1)(tokens))
+    mask = tf.cast(inputs["input_mask"], tf.float32)[..., None]
+    pooled = tf.reduce_sum(sequence * mask, 1) / tf.reduce_sum(mask, 1)
+    outputs = {"pooled_output": pooled, "sequence_output": sequence}
+    if as_lists:
+        tf_keras.Model([*inputs.values()], [*outputs.values()]).save(folder)
+    else:
+        tf_keras.Model(inputs, outputs | {"encoder_outputs": [tokens, sequence]}).save(folder)
+
+
+def keras2_bert_encoder(folder):
+    _save_keras2_bert(folder, as_lists=False)
+
+
+def keras2_early_bert_encoder(folder):
+    _save_keras2_bert(folder, as_lists=True)
+
+
+def keras2_bert_preprocessor(folder):
+    """As Hub's: a Keras model, whose `tokenize` and `bert_pack_inputs` are objects of their own."""
+    import tensorflow_text as text
+    import tf_keras
+
+    table, source = _vocabulary_table(folder, ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *WORDS])
+    table = tf.lookup.StaticVocabularyTable(table._initializer, 1)
+
+    class Tokenizer(tf_keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.table = table
+            self.pieces = text.BertTokenizer(table, lower_case=True)
+
+        def call(self, strings):
+            return tf.cast(self.pieces.tokenize(strings), tf.int32)
+
+    def pack(inputs, seq_length=24):
+        segments = [each.merge_dims(1, -1) for each in inputs]
+        room = seq_length - len(segments) - 1
+        ids, kinds = text.combine_segments(text.RoundRobinTrimmer(room).trim(segments), 2, 3)
+        ids, mask = text.pad_model_inputs(ids, seq_length)
+        kinds, _ = text.pad_model_inputs(kinds, seq_length)
+        packed = {"input_word_ids": ids, "input_mask": mask, "input_type_ids": kinds}
+        return {
+            name: tf.reshape(tf.cast(v, tf.int32), [-1, seq_length]) for name, v in packed.items()
+        }
+
+    strings = tf_keras.Input([], dtype=tf.string)
+    tokens = Tokenizer()(strings)
+    model = tf_keras.Model(strings, tf_keras.layers.Lambda(lambda each: pack([each]))(tokens))
+    model.tokenize = tf_keras.Model(strings, tokens)
+    packer = tf.train.Checkpoint()
+    packer.__call__ = tf.function(pack)
+    for count in (1, 2):
+        segments = [tf.RaggedTensorSpec([None, None, None], tf.int32)] * count
+        packer.__call__.get_concrete_function(segments, tf.TensorSpec([], tf.int32))
+    model.bert_pack_inputs = packer
+    model.save(folder)
+    source.unlink()

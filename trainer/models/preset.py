@@ -91,7 +91,7 @@ class _Preset(Encoder):
     def _shard_embeddings(self, devices: Sequence[str]) -> None:
         positions = {id(weight.parts[0]): index for index, weight in enumerate(self.weights)}
         for layer in self._backbone._flatten_layers():
-            if isinstance(layer, keras.layers.Embedding) and is_large(layer.embeddings.value):
+            if isinstance(layer, keras.layers.Embedding) and is_large(layer.embeddings.numpy()):
                 index = positions[id(layer.embeddings.value)]
                 shards = shard_rows(layer.embeddings.numpy(), devices)
                 self.weights[index] = Weight(self.weights[index].name, shards)

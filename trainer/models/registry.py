@@ -6,7 +6,7 @@ from typing import Protocol
 
 from hubtune.errors import ErrorCode, Refusal
 
-from . import preset, saved_model
+from . import preset, saved_model, tf1_module
 from .encoder import Encoder, ModelRequest
 
 
@@ -18,7 +18,7 @@ class ModelFormat(Protocol):
     def load(self) -> Callable[[ModelRequest], Encoder]: ...
 
 
-FORMATS: tuple[ModelFormat, ...] = (saved_model, preset)
+FORMATS: tuple[ModelFormat, ...] = (tf1_module, saved_model, preset)
 
 
 def load_encoder(request: ModelRequest) -> Encoder:

@@ -3,7 +3,6 @@
 `hub.KerasLayer` is a Keras 2 layer, which Keras 3 refuses, so the loaded object is called directly.
 """
 
-import inspect
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,9 +25,10 @@ from .encoder import (
     no_task_fits,
     pool,
 )
+from .signatures import as_pixels, describe_inputs, pick_output, takes_images, takes_texts
 
-# Where a model has several outputs, the first of these is its vector.
-OUTPUT_NAMES = ("default", "feature_vector", "pooled_output", "outputs", "embedding", "logits")
+# The order of the list that early BERT encoders take.
+BERT_INPUTS = ("input_word_ids", "input_mask", "input_type_ids")
 
 
 def recognises(folder: Path) -> bool:
@@ -41,35 +41,11 @@ def load(request: ModelRequest) -> Encoder:
     spec = model.input_spec
     if isinstance(spec, Mapping) and any(value.dtype.is_integer for value in spec.values()):
         return _TokenEncoder(model, request)
-    if isinstance(spec, tf.TensorSpec) and spec.dtype == tf.string:
+    if takes_texts(spec):
         return _StringEncoder(model)
-    if isinstance(spec, tf.TensorSpec) and spec.shape.rank == 4 and spec.shape[-1] in (3, None):
+    if takes_images(spec):
         return _ImageEncoder(model, request)
     raise no_task_fits(describe_inputs(spec))
-
-
-def describe_inputs(spec: Any) -> str:
-    tensors = [each for each in tf.nest.flatten(spec) if isinstance(each, tf.TensorSpec)]
-    described = [f"{each.dtype.name} numbers of shape {each.shape}" for each in tensors]
-    return " and ".join(described) or "no input"
-
-
-def pick_output(outputs: Any) -> tf.Tensor:
-    if isinstance(outputs, list | tuple):
-        return pick_output(outputs[0])
-    if not isinstance(outputs, Mapping):
-        return outputs
-    floats = [name for name, value in outputs.items() if value.dtype.is_floating]
-    names = floats if len(floats) == 1 else [name for name in OUTPUT_NAMES if name in floats]
-    if not names:
-        raise Refusal(
-            ErrorCode.UNSUPPORTED_TASK,
-            f"No task fits this model: none of its outputs ({', '.join(sorted(outputs))}) is a "
-            "feature vector.",
-            param="model",
-            hint="Use the model's feature-vector or embedding variant.",
-        )
-    return outputs[names[0]]
 
 
 class _Callable:
@@ -78,27 +54,39 @@ class _Callable:
     def __init__(self, loaded: Any) -> None:
         self.loaded = loaded
         self._takes_training = False
-        if callable(loaded):
-            self._function = loaded
-            traces = loaded.__call__.concrete_functions
-            arguments, keywords = traces[0].structured_input_signature
-            self.input_spec = arguments[0] if arguments else next(iter(keywords.values()))
-            self._takes_training = "training" in inspect.signature(loaded.__call__).parameters
-            self.trainable = list(getattr(loaded, "trainable_variables", ()))
-            return
-        if not loaded.signatures:
-            raise no_task_fits("no input")
-        signature = loaded.signatures.get("serving_default", next(iter(loaded.signatures.values())))
-        named = signature.structured_input_signature[1]
-        self.trainable = list(signature.trainable_variables)
-        if len(named) == 1:
-            [(name, self.input_spec)] = named.items()
-            self._function = lambda inputs: signature(**{name: inputs})
+        if traces := getattr(getattr(loaded, "__call__", None), "concrete_functions", None):  # noqa: B004
+            self._use_call(traces)
         else:
-            self.input_spec = named
-            self._function = lambda inputs: signature(**inputs)
+            self._use_signature()
+        # Callers see one tensor or a dictionary, however the model wants them wrapped.
+        self.input_spec = self._structure
+        specs = tf.nest.flatten(self._structure)
+        if len(specs) == 1:
+            self.input_spec = specs[0]
+        elif isinstance(self._structure, list | tuple) and len(specs) == len(BERT_INPUTS):
+            self.input_spec = dict(zip(BERT_INPUTS, specs, strict=True))
+
+    def _use_call(self, traces: Sequence[Any]) -> None:
+        arguments, keywords = traces[0].structured_input_signature
+        self._structure = arguments[0] if arguments else next(iter(keywords.values()), None)
+        self._function = self.loaded
+        parameters = self.loaded.__call__.function_type.parameters
+        self._takes_training = "training" in parameters or "training" in keywords
+        self.trainable = list(getattr(self.loaded, "trainable_variables", ()))
+
+    def _use_signature(self) -> None:
+        if not (signatures := self.loaded.signatures):
+            raise no_task_fits("no input")
+        signature = signatures.get("serving_default", next(iter(signatures.values())))
+        self._structure = signature.structured_input_signature[1]
+        self._function = lambda inputs: signature(**inputs)
+        self.trainable = list(signature.trainable_variables)
 
     def __call__(self, inputs: Any, *, training: bool) -> tf.Tensor:
+        if not isinstance(inputs, Mapping):
+            inputs = tf.nest.pack_sequence_as(self._structure, [inputs])
+        elif not isinstance(self._structure, Mapping):
+            inputs = tf.nest.pack_sequence_as(self._structure, [*map(inputs.get, BERT_INPUTS)])
         options = {"training": training} if self._takes_training else {}
         return pool(pick_output(self._function(inputs, **options)))
 
@@ -129,11 +117,6 @@ class _ImageEncoder(_Loaded, ImageEncoder):
 
     def __call__(self, images: tf.Tensor) -> tf.Tensor:
         return self._model(as_pixels(images, self._model.input_spec.dtype), training=False)
-
-
-def as_pixels(images: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """Hub models take floats in [0, 1]; the few that take integers want 0 to 255."""
-    return tf.cast(tf.round(images * 255) if dtype.is_integer else images, dtype)
 
 
 class _StringEncoder(_Loaded, TextEncoder):
@@ -182,7 +165,12 @@ class _TokenEncoder(_Loaded, TextEncoder):
             packed = self._preprocessor.bert_pack_inputs(tokens, tf.constant(self.max_length))
         else:
             packed = self._preprocessor(super().tokenize(segments)["text"])
-        return {name: packed[name] for name in self._model.input_spec}
+        specs = self._model.input_spec.items()
+        # A packer that takes the length as a tensor does not know its own width.
+        return {
+            name: tf.ensure_shape(tf.cast(packed[name], spec.dtype), [None, self.max_length])
+            for name, spec in specs
+        }
 
     def __call__(self, inputs: Tensors) -> tf.Tensor:
         return self._encode_text(inputs)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 MIN_SHARDED_BYTES = 256 * 1024
 
 
-def is_large(table: tf.Variable) -> bool:
-    return bool(table.shape.num_elements() * table.dtype.size >= MIN_SHARDED_BYTES)
+def is_large(table: NDArray[Any]) -> bool:
+    return table.nbytes >= MIN_SHARDED_BYTES
 
 
 def shard_rows(table: NDArray[Any], devices: Sequence[str]) -> list[tf.Variable]:
