@@ -6,7 +6,7 @@ from typing import Literal
 
 import tensorflow as tf
 
-from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError
+from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Unavailable
 from hubtune.events import Failed
 from hubtune.orders import Message, TrainOrder
 
@@ -32,7 +32,7 @@ def summary_of(error: BaseException) -> str:
 
 def describe_failure(error: Exception, order: Message | None) -> Failed:
     if isinstance(error, HubtuneError):
-        return Failed(error=error.info, fault="job")
+        return Failed(error=error.info, fault="host" if isinstance(error, Unavailable) else "job")
     cause = summary_of(error)
     # TensorFlow and safetensors report a full disk as text, under error types of their own.
     if isinstance(error, OSError) or os.strerror(errno.ENOSPC) in str(error):

@@ -17,7 +17,8 @@ from .scores import METRICS
 HEAD_STEPS = 1000
 HEAD_RATE = 0.1
 """Divided by the square root of the feature size, which is the length of a scaled feature."""
-HEAD_DECAY = 0.3
+HEAD_DECAY = 2000
+"""Divided by the number of examples, as a fixed prior weighs less against more data."""
 TUNE_STEPS = {"image": 150, "text": 600}
 TUNE_RATES = {"image": 6e-5, "text": 6e-5}
 EMBEDDING_RATE = 1e-3
@@ -107,7 +108,8 @@ def _head_phase(asked: Hyperparameters, model: ProbedModel, count: int, *, last:
     rate = _for_optimizer(HEAD_RATE / math.sqrt(model.feature_size), asked.optimizer)
     if last:
         epochs, rate = asked.epochs or epochs, asked.learning_rate or rate
-    return _phase("head", 0, count, epochs, batch_size, rate, _decay(asked, HEAD_DECAY))
+    decay = _decay(asked, min(HEAD_DECAY / count, 3))
+    return _phase("head", 0, count, epochs, batch_size, rate, decay)
 
 
 def _tune_phase(asked: Hyperparameters, model: ProbedModel, count: int, after_step: int) -> Phase:

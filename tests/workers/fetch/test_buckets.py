@@ -4,12 +4,25 @@ import pytest
 import s3fs
 
 from hubtune.errors import Unavailable
+from hubtune.orders import ValidateOrder
+from hubtune.spec import JobSpec
 from hubtune.store.artifacts import ArtifactStore
+from hubtune.trainer.data.labelled import prepare_labelled
+from hubtune.workers.fetch.inputs import data_limits
 from hubtune.workers.fetch.snapshots import publish_snapshot, restore_snapshot
 from hubtune.workers.fetch.sources import buckets
 from tests.support.object_store import PUBLIC_BUCKET, running_object_store
+from tests.support.tiny_data import write_images
 from tests.support.web import Reply
-from tests.workers.fetch.host import PHOTOS, SAVED_MODEL, TABLE, read_files, tar_of
+from tests.workers.fetch.host import (
+    PHOTOS,
+    SAVED_MODEL,
+    TABLE,
+    read_files,
+    tar_of,
+    write_file,
+    zip_of,
+)
 
 
 @pytest.fixture(scope="module")
@@ -120,3 +133,29 @@ def test_a_store_that_is_away_may_come_back(host, web, monkeypatch):
     web.add_reply("/b", Reply(503))
     host.error("download_failed", kind=Unavailable, dataset="s3://b")
     assert web.requests
+
+
+def test_photos_give_the_same_examples_however_they_arrive(host, store, bucket, tmp_path):
+    folder = write_images(host.root / "photos", 5)
+    photos = read_files(folder)
+    rows = [f"{folder / name},{name.split('/')[0]}\n" for name in reversed(photos)]
+    wrapped = {f"My photos/{name}": content for name, content in photos.items()}
+    forms = [
+        folder,
+        write_file(host.root / "photos.zip", zip_of(wrapped | {"__MACOSX/._a": b"litter"})),
+        store.put(f"{bucket}/photos.tar.gz", tar_of(photos, "gz")),
+        write_file(host.root / "paths.csv", "".join(["path,label\n", *rows]).encode()),
+    ]
+
+    def examples(number, uri):
+        order = ValidateOrder(
+            spec=JobSpec(model="unused", dataset=str(uri)),
+            inputs=host.fetch(dataset=uri),
+            examples_dir=tmp_path / str(number),
+            limits=data_limits(host.settings),
+        )
+        assert prepare_labelled(order, "image", lambda text: None).report.train == 12
+        return {k: v for k, v in read_files(order.examples_dir).items() if "origin" not in k}
+
+    first, *others = [examples(number, uri) for number, uri in enumerate(forms)]
+    assert others == [first] * 3
