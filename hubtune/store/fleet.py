@@ -121,15 +121,30 @@ def sign_off(session: Session, name: str, identity: str) -> None:
     )
 
 
-def set_draining(session: Session, name: str, draining: bool) -> Worker:
-    """A draining worker finishes what it has. Enabling it also brings back devices set aside."""
+def drain(session: Session, name: str) -> Worker:
+    """The worker finishes what it has, and is given nothing new."""
+    worker = _named(session, name)
+    worker.draining = True
+    return worker
+
+
+def enable(session: Session, name: str) -> Worker:
+    """End a drain, and bring back the worker's devices that were set aside."""
+    worker = _named(session, name)
+    worker.draining = False
+    for device in worker.devices:
+        device.set_aside, device.failed_jobs = False, []
+    return worker
+
+
+def _named(session: Session, name: str) -> Worker:
     worker = session.get(Worker, name)
     if worker is None:
-        raise NotFound(ErrorCode.NOT_FOUND, f"There is no worker {name!r}.")
-    worker.draining = draining
-    if not draining:
-        for device in worker.devices:
-            device.set_aside, device.failed_jobs = False, []
+        raise NotFound(
+            ErrorCode.NOT_FOUND,
+            f"There is no worker {name!r}.",
+            hint="`hubtune workers` lists them.",
+        )
     return worker
 
 
