@@ -20,6 +20,7 @@ class Scheduler:
         self._database = database
         self._settings = settings
         self._sender = Sender(settings)
+        self._answering_since = self._reached_at = time.monotonic()
         self._woken = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="scheduler", daemon=True)
@@ -43,17 +44,11 @@ class Scheduler:
         self._sender.announce_prediction()
 
     def _run(self) -> None:
-        lease = self._settings.lease_seconds
-        watching_since = last_pass = time.monotonic()
         while not self._stopping.is_set():
             self._woken.clear()
             began = time.monotonic()
-            # Workers cannot renew while the database is away, so give them a lease's time after.
-            if began - last_pass > self._settings.schedule_seconds + lease / 2:
-                watching_since = began
             try:
-                self._pass(expire=began - watching_since > lease)
-                last_pass = began
+                self._pass()
             except Unavailable as error:
                 log.warning("Cannot schedule: %s", error.__cause__ or error)
             except Exception:
@@ -63,8 +58,20 @@ class Scheduler:
             self._stopping.wait(max(_LEAST_PAUSE_SECONDS, took))
             self._woken.wait(self._settings.schedule_seconds)
 
-    def _pass(self, *, expire: bool) -> None:
+    def _pass(self) -> None:
         with self._database.write() as session:
+            expire = self._workers_could_renew()
             members = run_pass(session, self._settings, expire=expire)
+            if not self._workers_could_renew() and expire:  # The database froze during the pass.
+                session.rollback()
+                members = []
+        self._reached_at = time.monotonic()
         for member in members:
             self._sender.announce_member(member.worker, member.id)
+
+    def _workers_could_renew(self) -> bool:
+        """Whether the database has been answering for a whole lease, as far as we have seen."""
+        moment, lease = time.monotonic(), self._settings.lease_seconds
+        if moment - self._reached_at > self._settings.schedule_seconds + lease / 2:
+            self._answering_since = moment
+        return moment - self._answering_since > lease

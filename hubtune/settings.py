@@ -46,6 +46,9 @@ class Settings(BaseSettings):
     max_classes: int = 100_000
     max_image_pixels: int = 250_000_000
     max_predict_instances: int = 1000
+    # Unset, each of these two is half of the worker's memory.
+    max_validation_memory_bytes: int | None = None
+    max_prediction_memory_bytes: int | None = None
 
     # Downloads
     download_timeout_seconds: float = 60
@@ -55,15 +58,18 @@ class Settings(BaseSettings):
     trainer_command: list[str] = [sys.executable, "-P", "-m", "hubtune.trainer"]
     checkpoint_every_seconds: float = 300
     predict_timeout_seconds: float = 120
+    validation_timeout_seconds: float = 6 * 3600
+    database_timeout_seconds: float = 10
 
     # Scheduling
     schedule_seconds: float = 1
     heartbeat_seconds: float = 1
-    lease_seconds: float = 30
+    lease_seconds: float = 20
     resend_seconds: float = 5
     retry_backoff_seconds: float = 2
     max_retry_backoff_seconds: float = 300
     max_attempts_without_progress: int = 5
+    max_failed_jobs_per_device: int = 3
 
     # Workers
     worker_address: str | None = None
@@ -76,6 +82,8 @@ class Settings(BaseSettings):
     stall_timeout_seconds: float = 1800
     peer_timeout_seconds: float = 300
     storage_tries: int = 5
+    transfer_timeout_seconds: float = 3600
+    sweep_seconds: float = 10
 
     @property
     def cache_dir(self) -> Path:

@@ -11,7 +11,8 @@ from hubtune.store.schema import upgrade
 
 def main() -> None:
     try:
-        with closing(Database(Settings())) as database:
+        patient = Settings(database_timeout_seconds=24 * 3600)  # A migration may rewrite a table.
+        with closing(Database(patient)) as database:
             upgrade(database)
     except HubtuneError as error:
         cause = getattr(error.__cause__, "orig", None)

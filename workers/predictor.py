@@ -6,10 +6,11 @@ import tarfile
 import threading
 import time
 from collections import OrderedDict
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Unavailable
+from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Refusal, Unavailable
 from hubtune.events import Predicted
 from hubtune.orders import PredictOrder, PredictRequest
 from hubtune.settings import Settings
@@ -18,8 +19,9 @@ from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.database import Database
 from hubtune.store.tables import Artifact, Prediction, new_id
 
+from .memory import default_cap
 from .outbox import persist
-from .trainer_process import TrainerExited, TrainerProcess
+from .trainer_process import OverMemoryCap, TrainerExited, TrainerProcess
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +60,8 @@ class Predictor:
             try:
                 while self._answer_next():
                     pass
+            except Unavailable as error:  # The next heartbeat wakes it again.
+                log.warning("Cannot predict: %s", error.message)
             except Exception:
                 log.exception("A prediction failed")
 
@@ -99,22 +103,49 @@ class Predictor:
         return self._exports[export.sha256]
 
     def _predict(self, asked: Prediction, folder: Path) -> Predicted:
-        if self._trainer and not self._trainer.running:
-            self._trainer.close()
-            self._trainer = None
-        if self._trainer is None:
-            self._trainer = TrainerProcess(
-                self._settings.trainer_command, [], partial(log.info, "Predicting: %s")
-            )
-            self._trainer.send(PredictOrder(warm_models=self._settings.warm_models))
-        self._trainer.send(
-            PredictRequest(id=asked.id, saved_model_dir=folder, instances=asked.instances)
+        request = PredictRequest(id=asked.id, saved_model_dir=folder, instances=asked.instances)
+        if self._trainer and self._trainer.running:
+            with suppress(OverMemoryCap):  # Other models may hold that memory, so try it alone.
+                return self._ask(self._trainer, request)
+        try:
+            return self._ask(self._fresh_trainer(), request)
+        except OverMemoryCap as over:
+            raise Refusal(
+                ErrorCode.LIMIT_EXCEEDED,
+                f"Predicting took {over}.",
+                hint="Send fewer instances, or raise HUBTUNE_MAX_PREDICTION_MEMORY_BYTES.",
+            ) from None
+
+    def _fresh_trainer(self) -> TrainerProcess:
+        self._end_trainer()
+        self._trainer = TrainerProcess(
+            self._settings.trainer_command,
+            [],
+            partial(log.info, "Predicting: %s"),
+            memory_cap=self._settings.max_prediction_memory_bytes or default_cap(),
         )
-        deadline = time.monotonic() + self._settings.predict_timeout_seconds
-        while time.monotonic() < deadline:
-            event = self._trainer.next_event()
-            if isinstance(event, Predicted) and event.id == asked.id:
-                return event
-        self._trainer.close()
+        self._trainer.send(PredictOrder(warm_models=self._settings.warm_models))
+        return self._trainer
+
+    def _ask(self, trainer: TrainerProcess, request: PredictRequest) -> Predicted:
+        trainer.send(request)
+        seconds = self._settings.predict_timeout_seconds
+        deadline = time.monotonic() + seconds
+        try:
+            while time.monotonic() < deadline:
+                event = trainer.next_event()
+                if isinstance(event, Predicted) and event.id == request.id:
+                    return event
+            raise Unavailable(
+                ErrorCode.TIMED_OUT,
+                f"The model did not answer within {seconds:g} s.",
+                hint="Send fewer instances, or raise HUBTUNE_PREDICT_TIMEOUT_SECONDS.",
+            )
+        except Exception:
+            self._end_trainer()
+            raise
+
+    def _end_trainer(self) -> None:
+        if self._trainer:
+            self._trainer.close()
         self._trainer = None
-        raise Unavailable(ErrorCode.TIMED_OUT, "The model did not answer in time.")

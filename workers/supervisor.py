@@ -1,5 +1,6 @@
 """One member's run, from its claim to the release of its devices."""
 
+import errno
 import logging
 import shutil
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Refusal
 from hubtune.settings import Settings
-from hubtune.store import attempts
+from hubtune.store import attempts, device_faults
 from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.attempts import Fenced, Held
 from hubtune.store.database import Database
@@ -36,6 +37,7 @@ class Supervisor:
     scratch: Path
     gpu_uuids: Mapping[str, str]
     """By device name."""
+    trainers_lock: int
 
     def run(self, member_id: str, signals: Signals) -> None:
         """The caller sees to it that no other thread is running this member."""
@@ -49,11 +51,13 @@ class Supervisor:
             member=held.member,
             checkpoint=checkpoint,
             settings=self.settings,
+            database=self.database,
             artifacts=self.artifacts,
             outbox=Outbox(self.database, member_id),
             signals=signals,
             folder=self.scratch / member_id,
             gpu_uuids=[self.gpu_uuids[d] for d in held.member.devices if d in self.gpu_uuids],
+            trainers_lock=self.trainers_lock,
         )
         log.info("Job %s: starting to %s", held.job.id, held.attempt.work)
         ending = _carry_out(work)
@@ -86,10 +90,23 @@ class Supervisor:
                 held = attempts.hold(session, member_id)
                 if ending.write:
                     ending.write(held)
+                self._judge_devices(held, ending)
                 attempts.end(
                     session, held.job, held.attempt, ending.reason, ending.error, self.settings
                 )
         attempts.release(session, member_id)
+
+    def _judge_devices(self, held: Held, ending: Ending) -> None:
+        if ending.reason is EndReason.SUCCEEDED:
+            device_faults.clear(held)
+        elif ending.blames_devices:
+            for device in device_faults.blame(held, self.settings):
+                log.warning(
+                    "Different jobs keep failing on %s, so it is set aside. "
+                    "`hubtune workers enable %s` brings it back.",
+                    device,
+                    self.worker,
+                )
 
 
 def _carry_out(work: Assignment) -> Ending | None:
@@ -103,7 +120,12 @@ def _carry_out(work: Assignment) -> Ending | None:
     except Ending as raised:
         return raised
     except TrainerExited as exited:
-        return Ending(EndReason.TRAINER_CRASHED, exited.info)
+        # Smaller passes save the host's memory only where they are computed in it.
+        if exited.for_memory and work.attempt.work is Work.TRAIN and not work.gpu_uuids:
+            return Ending(EndReason.OUT_OF_MEMORY, exited.info)
+        return Ending(
+            EndReason.TRAINER_CRASHED, exited.info, blames_devices=not exited.from_outside
+        )
     except Refusal as error:
         return Ending(EndReason.JOB_FAULT, error.info)
     except HubtuneError as error:
@@ -115,6 +137,13 @@ def _carry_out(work: Assignment) -> Ending | None:
 
 def _unexpected(error: Exception) -> Ending:
     log.error("An attempt failed", exc_info=error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        full = ErrorInfo(
+            code=ErrorCode.STORAGE_FAILED,
+            message="The worker's disk is full.",
+            hint="Free some space under the worker's HUBTUNE_HOME.",
+        )
+        return Ending(EndReason.HOST_FAULT, full)
     cause = error.strerror if isinstance(error, OSError) else None
     info = ErrorInfo(
         code=ErrorCode.INTERNAL_ERROR,

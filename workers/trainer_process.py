@@ -5,6 +5,7 @@ import queue
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Self
@@ -14,6 +15,8 @@ from pydantic import ValidationError
 from hubtune.errors import ErrorCode, ErrorInfo
 from hubtune.events import TrainerEvent, parse_event
 from hubtune.orders import Message
+
+from .memory import MemoryWatch
 
 # The guard leads the trainer's process group, and kills it when the worker's pipe closes: also
 # after `kill -9`. PDEATHSIG would fire when the spawning thread ends, not the process.
@@ -46,21 +49,46 @@ def trainer_environment(ours: Mapping[str, str], gpu_uuids: Sequence[str]) -> di
 
 
 class TrainerExited(Exception):
-    def __init__(self, status: int) -> None:
-        how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-        super().__init__(f"The trainer {how}.")
+    def __init__(self, status: int, *, for_memory: bool = False) -> None:
         self.status = status
-        hint = "The host may have run out of memory." if status == -signal.SIGKILL else None
-        self.info = ErrorInfo(
-            code=ErrorCode.TRAINER_FAILED, message=str(self), hint=hint or "Read the job's log."
-        )
+        self.for_memory = for_memory
+        if for_memory:
+            self.info = ErrorInfo(
+                code=ErrorCode.OUT_OF_MEMORY,
+                message="The host ran out of memory, and its kernel ended the trainer.",
+                hint="Give the worker more memory, or run less on it at once.",
+            )
+        else:
+            how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+            self.info = ErrorInfo(
+                code=ErrorCode.TRAINER_FAILED,
+                message=f"The trainer {how}.",
+                hint="Read the job's log.",
+            )
+        super().__init__(self.info.message)
+
+    @property
+    def from_outside(self) -> bool:
+        return -self.status in (signal.SIGKILL, signal.SIGTERM)
+
+
+class OverMemoryCap(Exception):
+    def __init__(self, cap: int) -> None:
+        super().__init__(f"more than {cap / 2**20:,.0f} MiB of memory")
 
 
 class TrainerProcess:
     def __init__(
-        self, command: Sequence[str], gpu_uuids: Sequence[str], log: Callable[[str], None]
+        self,
+        command: Sequence[str],
+        gpu_uuids: Sequence[str],
+        log: Callable[[str], None],
+        *,
+        memory_cap: int | None = None,
+        inherits: Sequence[int] = (),
     ) -> None:
         self._log = log
+        self._logged = threading.Event()
         self._events: queue.SimpleQueue[TrainerEvent | None] = queue.SimpleQueue()
         self._messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, env={}, process_group=0)
@@ -72,10 +100,12 @@ class TrainerProcess:
                 stderr=subprocess.PIPE,
                 env=trainer_environment(os.environ, gpu_uuids),
                 process_group=self._guard.pid,
+                pass_fds=inherits,
             )
         except OSError:
             self._guard.communicate()
             raise
+        self._memory = MemoryWatch(self._process.pid, memory_cap)
         self._threads = [
             threading.Thread(target=pump, args=[stream], daemon=True)
             for pump, stream in (
@@ -101,7 +131,9 @@ class TrainerProcess:
         self._messages.put(message)
 
     def next_event(self, timeout: float = 0.1) -> TrainerEvent | None:
-        """None if nothing came in time. Raises TrainerExited after the last event."""
+        """None if nothing came in time. Raises OverMemoryCap, and in the end TrainerExited."""
+        if self.running and self._memory.over_cap():
+            raise OverMemoryCap(self._memory.cap or 0)
         try:
             event = self._events.get(timeout=timeout)
         except queue.Empty:
@@ -112,11 +144,17 @@ class TrainerProcess:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(timeout=2)
             self._kill_group()
-            raise TrainerExited(self._process.wait())
+            status = self._process.wait()
+            for_memory = status == -signal.SIGKILL and self._memory.kernel_has_just_killed()
+            raise TrainerExited(status, for_memory=for_memory)
         return event
 
     def dump_stacks(self) -> None:
+        """Have every thread's stack written to the log, if the process can still do that."""
+        self._logged.clear()
         self._process.send_signal(signal.SIGUSR1)
+        if self._logged.wait(timeout=5):
+            time.sleep(0.5)  # For the lines after the first.
 
     def close(self) -> None:
         """When this returns, the process is gone and its devices are free."""
@@ -152,3 +190,4 @@ class TrainerProcess:
             while line := stream.readline(_LONGEST_LOG_LINE):
                 if text := line.decode(errors="replace").rstrip():
                     self._log(text)
+                    self._logged.set()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from hubtune.errors import NotFound
+from hubtune.errors import ErrorCode, NotFound, Unavailable
 from hubtune.events import Checkpointed, Finished, Measured, Planned, Stopped
 from hubtune.orders import Cluster, Role, RoleName, TrainOrder
 from hubtune.reports import Resolved
@@ -34,7 +34,8 @@ def train(work: Assignment) -> Ending:
                 _assist(work, trainer)
             last = _lead(work, trainer, order, uploads)
     finally:
-        uploads.wait()  # A whole checkpoint is worth keeping, however the trainer ended.
+        uploads.close()  # A whole checkpoint is worth keeping, however the trainer ended.
+    uploads.check()
     if isinstance(last, Stopped):
         return Ending(work.signals.stop_reason or EndReason.WORKER_STOPPED)
     files = uploads.publish(last.artifacts)
@@ -108,7 +109,7 @@ def _order(work: Assignment) -> TrainOrder:
         preprocessor_dir=restore(plan.preprocessor_digest) if plan.preprocessor_digest else None,
         examples_dir=restore(plan.data_digest),
         work_dir=work.folder,
-        checkpoint=_restore_checkpoint(work),
+        checkpoint=_restore_checkpoint(work, plan),
         strategy=work.attempt.strategy,
         device_kind="gpu" if work.gpu_uuids else "cpu",
         devices=len(work.member.devices) or 1,
@@ -117,14 +118,26 @@ def _order(work: Assignment) -> TrainOrder:
     )
 
 
-def _restore_checkpoint(work: Assignment) -> Path | None:
+def _restore_checkpoint(work: Assignment, plan: Resolved) -> Path | None:
     if (checkpoint := work.checkpoint) is None:
         return None
     path = work.folder / "resume" / Path(checkpoint.key).name
+
+    def get() -> None:
+        try:
+            work.artifacts.get(checkpoint.key, path, sha256=checkpoint.sha256)
+        except NotFound:
+            # A shared folder that is not mounted lacks every file. That must cost no checkpoint.
+            if work.artifacts.exists(f"snapshots/{plan.data_digest}.tar"):
+                raise
+            raise Unavailable(
+                ErrorCode.STORAGE_FAILED,
+                f"On worker {work.member.worker}, the artifact store has none of the job's files.",
+                hint="Check that HUBTUNE_ARTIFACT_URL is mounted, and the same on every host.",
+            ) from None
+
     try:
-        work.with_retries(
-            lambda: work.artifacts.get(checkpoint.key, path, sha256=checkpoint.sha256)
-        )
+        work.with_retries(get)
     except (DamagedFile, NotFound) as error:
         raise Ending(
             EndReason.CHECKPOINT_DAMAGED, error.info, records.drop_starting_checkpoint

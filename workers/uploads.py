@@ -1,86 +1,96 @@
 """Checkpoints and exports go to the artifact store on a thread, so that events keep flowing."""
 
-import logging
-import queue
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from hubtune.errors import Unavailable
 from hubtune.events import Checkpointed
-from hubtune.store import records
+from hubtune.store import records, strays
 from hubtune.store.artifacts import StoredFile
+from hubtune.store.attempts import Fenced
 from hubtune.store.jobs import files_prefix
 from hubtune.store.tables import new_id
 
 from .assignment import Assignment
 
-log = logging.getLogger(__name__)
-
 
 class Uploads:
     def __init__(self, work: Assignment) -> None:
         self._work = work
-        # With the attempt's id in every key, a fenced worker cannot overwrite a later one's files.
-        self._prefix = f"{files_prefix(work.job.id)}/{work.attempt.id}"
-        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
+        self._changed = threading.Condition()
+        self._waiting: list[Checkpointed] = []
+        self._closed = False
         self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._run, name="uploads", daemon=True)
+        self._thread.start()
 
     def add_checkpoint(self, event: Checkpointed) -> None:
         # The trainer may use the name again.
         path = event.path.rename(event.path.with_name(f"{new_id()}-{event.path.name}"))
-        self._submit(partial(self._store_checkpoint, event, path))
-
-    def publish(self, files: Mapping[str, Path]) -> dict[str, StoredFile]:
-        stored: dict[str, StoredFile] = {}
-        self._submit(lambda: stored.update({n: self._put(n, path) for n, path in files.items()}))
-        self.wait()
-        return stored
+        with self._changed:
+            self._waiting.append(event.model_copy(update={"path": path}))
+            self._skip_superseded()
+            self._changed.notify()
 
     def check(self) -> None:
         if self._failure:
             raise self._failure
 
-    def wait(self) -> None:
-        """Until all is stored. A cancelled job does not wait for its uploads."""
-        thread, self._thread = self._thread, None
-        if thread:
-            self._tasks.put(None)
-            while thread.is_alive():
-                self._work.check(stoppable=False)
-                thread.join(timeout=0.1)
-        self.check()
+    def close(self) -> None:
+        """Wait until every checkpoint is stored, or one fails. A fenced member stores no more."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
 
-    def _submit(self, task: Callable[[], None]) -> None:
-        self._tasks.put(task)
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._run, name="uploads", daemon=True)
-            self._thread.start()
+    def publish(self, files: Mapping[str, Path]) -> dict[str, StoredFile]:
+        return {name: self._put("exports", name, path) for name, path in files.items()}
+
+    def _skip_superseded(self) -> None:
+        """Behind a slow store they would fill this disk, only to be deleted once uploaded."""
+        best = [event for event in self._waiting if event.best][-1:]
+        for event in self._waiting[: -records.NEWEST_CHECKPOINTS_KEPT]:
+            if event not in best:
+                self._waiting.remove(event)
+                event.path.unlink()
 
     def _run(self) -> None:
         try:
-            while task := self._tasks.get():
-                self._work.check(stoppable=False)
-                task()
+            while event := self._next():
+                self._store_checkpoint(event)
         except Exception as error:
             self._failure = error
 
-    def _put(self, name: str, path: Path) -> StoredFile:
-        key = f"{self._prefix}/{name}"
-        return self._work.with_retries(lambda: self._work.artifacts.put(key, path))
+    def _next(self) -> Checkpointed | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._closed)
+            return self._waiting.pop(0) if self._waiting else None
 
-    def _store_checkpoint(self, event: Checkpointed, path: Path) -> None:
-        stored = self._put(f"checkpoints/{path.name}", path)
-        path.unlink()
-        superseded: set[str] = set()
-        self._work.outbox.put(
-            lambda held: superseded.update(records.add_checkpoint(held, event, stored))
-        )
-        self._work.outbox.flush()
-        for key in superseded:
-            try:
-                self._work.artifacts.delete(key)
-            except Unavailable as error:
-                log.warning("An old checkpoint stays in the artifact store: %s", error)
+    def _store_checkpoint(self, event: Checkpointed) -> None:
+        work = self._work
+        stored = self._put("checkpoints", event.path.name.partition("-")[2], event.path)
+        event.path.unlink()
+        work.outbox.put(partial(records.add_checkpoint, event=event, stored=stored))
+        work.outbox.flush()
+        with suppress(Unavailable):  # The worker sweeps again later.
+            sweep = partial(strays.sweep, work.database, work.artifacts, files_prefix(work.job.id))
+            work.watched(sweep, stoppable=False)
+
+    def _put(self, kind: str, name: str, path: Path) -> StoredFile:
+        work = self._work
+        # With the attempt's id in every key, a fenced worker cannot overwrite a later one's files.
+        folder = f"{files_prefix(work.job.id)}/{work.attempt.id}/{kind}/{new_id()}"
+        work.outbox.put(lambda held: strays.note(held.session, folder, writer=held.member.id))
+        work.outbox.flush()
+
+        def put() -> StoredFile:
+            stored = work.artifacts.put(f"{folder}/{name}", path)
+            if work.signals.ended:  # It gets no row, and its folder may have been swept already.
+                work.artifacts.delete(folder)
+                raise Fenced
+            return stored
+
+        return work.with_retries(put, stoppable=False)

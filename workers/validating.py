@@ -1,7 +1,9 @@
 """Validating: fetch the inputs, have the trainer check them, and publish what training reads."""
 
+import time
 from pathlib import Path
 
+from hubtune.errors import ErrorCode, Refusal
 from hubtune.events import Validated
 from hubtune.orders import ValidateOrder
 from hubtune.spec import JobSpec
@@ -11,16 +13,18 @@ from hubtune.store.end_reasons import EndReason
 from .assignment import Assignment, Ending
 from .fetch.inputs import data_limits, fetch_inputs
 from .fetch.snapshots import publish_snapshot
+from .memory import default_cap
+from .trainer_process import OverMemoryCap
 
 
 def validate(work: Assignment) -> Ending:
     spec = JobSpec.model_validate(work.job.spec)
     inputs = fetch_inputs(spec, work.settings, work.artifacts, work.reporter("fetching"))
     examples = work.folder / "examples"
-    with work.start_trainer() as trainer:
-        limits = data_limits(work.settings)
-        trainer.send(ValidateOrder(spec=spec, inputs=inputs, examples_dir=examples, limits=limits))
-        validated = next(event for event in work.follow(trainer) if isinstance(event, Validated))
+    limits = data_limits(work.settings)
+    validated = _check(
+        work, ValidateOrder(spec=spec, inputs=inputs, examples_dir=examples, limits=limits)
+    )
 
     def publish(folder: Path) -> str:
         report = work.reporter("publishing")
@@ -35,4 +39,29 @@ def validate(work: Assignment) -> Ending:
         plan.data_digest = publish(examples)
     return Ending(
         EndReason.SUCCEEDED, write=lambda held: records.set_validated(held, plan, validated.data)
+    )
+
+
+def _check(work: Assignment, order: ValidateOrder) -> Validated:
+    """Under caps, as nothing is known yet of the model and the data."""
+    seconds = work.settings.validation_timeout_seconds
+    deadline = time.monotonic() + seconds
+    with work.start_trainer(work.settings.max_validation_memory_bytes or default_cap()) as trainer:
+        trainer.send(order)
+        events = work.follow(trainer)
+        try:
+            while time.monotonic() < deadline:
+                if isinstance(event := next(events), Validated):
+                    return event
+        except OverMemoryCap as over:
+            raise Refusal(
+                ErrorCode.OUT_OF_MEMORY,
+                f"Checking the model and the data took {over}.",
+                hint="Use smaller ones, or raise HUBTUNE_MAX_VALIDATION_MEMORY_BYTES.",
+            ) from None
+        trainer.dump_stacks()
+    raise Refusal(
+        ErrorCode.TIMED_OUT,
+        f"Checking the model and the data took more than {seconds:g} s.",
+        hint="The job's log shows where it was. HUBTUNE_VALIDATION_TIMEOUT_SECONDS sets the limit.",
     )

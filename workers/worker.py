@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from hubtune import broker
 from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.settings import Settings
-from hubtune.store import fleet, predictions
+from hubtune.store import fleet, predictions, strays
 from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.database import Database
 from hubtune.store.end_reasons import EndReason
@@ -24,6 +24,7 @@ from hubtune.store.tables import new_id
 
 from .assignment import Signals
 from .devices import measure
+from .leftovers import outlast_old_trainers
 from .predictor import Predictor
 from .supervisor import Supervisor
 
@@ -55,13 +56,14 @@ class Worker:
             identity.write_text(new_id())
         self._identity = identity.read_text()
         self._heartbeat_file = folder / "heartbeat"  # For a container's health check.
+        trainers_lock = outlast_old_trainers(folder / "trainers")
         self._scratch = folder / "scratch"
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-        artifacts = ArtifactStore(settings.artifact_location)
+        artifacts = self._artifacts = ArtifactStore(settings.artifact_location)
         uuids = {device.name: device.uuid for device in devices if device.uuid}
         self._supervisor = Supervisor(
-            name, settings, self._database, artifacts, self._scratch, uuids
+            name, settings, self._database, artifacts, self._scratch, uuids, trainers_lock
         )
         self._predictor = Predictor(name, settings, self._database, artifacts, self._scratch)
 
@@ -70,12 +72,13 @@ class Worker:
         self._register()
         consumer = threading.Thread(target=self._consume, name="celery", daemon=True)
         consumer.start()
+        threading.Thread(target=self._sweep, name="sweeper", daemon=True).start()
+        deaf = False
         pause = self._settings.heartbeat_seconds
         give_up_at = float("inf")
         while not self.stopping or (self._running and time.monotonic() < give_up_at):
             if not consumer.is_alive() and not self.stopping:
-                log.error("The broker's consumer has ended. Check HUBTUNE_BROKER_URL.")
-                self.stopping = True
+                self.stopping = deaf = True
             if self.stopping:
                 celery_state.should_stop = 0  # The exit status, which ends the consumer's loop.
                 pause = min(pause, 0.2)
@@ -92,6 +95,20 @@ class Worker:
         with suppress(Unavailable), self._database.write() as session:
             fleet.sign_off(session, self._name, self._identity)
         shutil.rmtree(self._scratch, ignore_errors=True)
+        if deaf:
+            raise Unavailable(
+                ErrorCode.UNAVAILABLE,
+                "The worker can no longer take messages from the broker.",
+                hint="Check HUBTUNE_BROKER_URL.",
+            )
+
+    def _sweep(self) -> None:
+        while not self.stopping:
+            time.sleep(self._settings.sweep_seconds)
+            try:
+                strays.sweep(self._database, self._artifacts)
+            except Unavailable as error:
+                log.warning("Old files stay in the artifact store for now: %s", error.message)
 
     def _register(self) -> None:
         address = self._settings.worker_address or socket.gethostname()
@@ -153,7 +170,7 @@ class Worker:
             signals.ended = member_id not in orders.live
             signals.stop_reason = orders.live.get(member_id) or signals.stop_reason
         # These two keep work moving while the broker is away.
-        for member_id in orders.unannounced:
+        for member_id in orders.unattended:
             self._start(member_id)
         if asked and not self.stopping:
             self._predictor.wake()

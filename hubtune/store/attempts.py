@@ -209,7 +209,9 @@ def _retry(
 def _split_batch_further(job: Job, attempt: Attempt) -> bool:
     if attempt.work is Work.VALIDATE or job.plan is None:
         return False
-    most = math.ceil(job.plan["batch_size"] / len(attempt.devices))
+    # With parameter servers, each member takes whole batches.
+    sharing = 1 if attempt.strategy == "parameter_server" else len(attempt.devices)
+    most = math.ceil(job.plan["batch_size"] / sharing)
     if job.plan["accumulation_steps"] >= most:
         return False
     job.plan = {**job.plan, "accumulation_steps": min(most, 2 * job.plan["accumulation_steps"])}

@@ -22,7 +22,10 @@ _FLEET_LOCK = int.from_bytes(b"hubtune")
 class Database:
     def __init__(self, settings: Settings) -> None:
         url = _url(settings)
-        self.engine = _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url)
+        if url.get_backend_name() == "sqlite":
+            self.engine = _sqlite(url)
+        else:
+            self.engine = _postgresql(url, settings.database_timeout_seconds)
         self._writer = self.engine.execution_options(writes=True)
 
     @contextmanager
@@ -100,7 +103,7 @@ def _sqlite(url: URL) -> Engine:
     return engine
 
 
-def _postgresql(url: URL) -> Engine:
+def _postgresql(url: URL, timeout_seconds: float) -> Engine:
     defaults = {"connect_timeout": "5", "tcp_user_timeout": "30000", "keepalives_idle": "10"}
     try:
         engine = create_engine(
@@ -108,6 +111,7 @@ def _postgresql(url: URL) -> Engine:
             pool_pre_ping=True,
             pool_size=10,
             max_overflow=20,
+            pool_timeout=timeout_seconds,
             hide_parameters=True,
         )
     except ModuleNotFoundError as error:
@@ -117,11 +121,11 @@ def _postgresql(url: URL) -> Engine:
             hint=f"Run: {install_line('postgres')}",
         ) from error
 
-    # A process frozen inside a transaction would otherwise hold its locks for ever.
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        connection.execute("SET idle_in_transaction_session_timeout = '15s'")
-        connection.commit()
+    from hubtune.store.postgresql import TimedConnection  # It needs the driver.
+
+    @event.listens_for(engine, "do_connect")
+    def connect(_dialect: Any, _record: Any, arguments: Any, options: Any) -> Any:
+        return TimedConnection.open(timeout_seconds, *arguments, **options)
 
     return engine
 

@@ -1,6 +1,7 @@
 """Workers and their devices: registering, the heartbeat, and draining."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
@@ -9,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound, Refusal
 from hubtune.settings import Settings
-from hubtune.store import attempts
+from hubtune.store import attempts, predictions
 from hubtune.store.database import lock_fleet, now
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.tables import Allocation, Attempt, Device, Member, Worker
@@ -39,8 +40,8 @@ class Orders:
 
     live: dict[str, EndReason | None]
     """The running members that may go on, each with the reason to stop, if it is asked to."""
-    unannounced: list[str]
-    """Members whose messages seem lost."""
+    unattended: list[str]
+    """Members that are not running: their messages seem lost, or they were never released."""
 
 
 def register(
@@ -51,7 +52,7 @@ def register(
     address: str,
     readings: Sequence[Reading],
 ) -> None:
-    """A worker's start. The trainers of its last run ended with it, so their work is retried."""
+    """A worker's start. Its last run's trainers are gone, so their work is retried."""
     lock_fleet(session)
     moment = now(session)
     worker = session.get(Worker, name) or Worker(name=name, identity=identity)
@@ -99,26 +100,38 @@ def heartbeat(
             device.foreign = reading.foreign and device.allocation is None
 
     rows = session.execute(
-        select(Member.id, Member.claimed_at, Attempt.created_at, Attempt.stop_reason)
+        select(
+            Member.id, Member.claimed_at, Attempt.created_at, Attempt.ended_at, Attempt.stop_reason
+        )
         .join(Attempt)
-        .where(Member.worker == name, Member.released_at.is_(None), Attempt.ended_at.is_(None))
+        .where(Member.worker == name, Member.released_at.is_(None))
     ).all()
-    live = {row.id: row.stop_reason for row in rows if row.id in running}
+    live = {row.id: row.stop_reason for row in rows if row.id in running and not row.ended_at}
     # Skipping a locked row costs one renewal of many; waiting for it could deadlock.
     renewable = select(Member.id).where(Member.id.in_(live)).with_for_update(skip_locked=True)
     session.execute(
         update(Member).where(Member.id.in_(renewable)).values(lease_expires_at=worker.online_until)
     )
     long_ago = worker.last_seen_at - timedelta(seconds=2 * settings.resend_seconds)
-    return Orders(live, [r.id for r in rows if not r.claimed_at and r.created_at <= long_ago])
+    idle = [row for row in rows if row.id not in running]
+    return Orders(live, [row.id for row in idle if row.claimed_at or row.created_at <= long_ago])
 
 
 def sign_off(session: Session, name: str, identity: str) -> None:
-    session.execute(
-        update(Worker)
-        .where(Worker.name == name, Worker.identity == identity)
-        .values(online_until=now(session))
+    """Go offline, and hand back the work that was on its way here."""
+    lock_fleet(session)
+    worker = session.get(Worker, name)
+    if worker is None or worker.identity != identity:
+        return
+    worker.online_until = now(session)
+    unclaimed = select(Member.id).where(
+        Member.worker == name, Member.claimed_at.is_(None), Member.released_at.is_(None)
     )
+    for member_id in session.scalars(unclaimed).all():
+        with suppress(attempts.Fenced):
+            held = attempts.hold(session, member_id)
+            attempts.end(session, held.job, held.attempt, EndReason.WORKER_STOPPED)
+    predictions.hand_back(session, name)
 
 
 def drain(session: Session, name: str) -> Worker:
@@ -179,3 +192,4 @@ def _recover(session: Session, settings: Settings, name: str) -> None:
             attempts.end(session, held.job, held.attempt, EndReason.WORKER_LOST, error, settings)
         attempts.release(session, member_id)
     session.execute(delete(Allocation).where(Allocation.worker == name))
+    predictions.hand_back(session, name)

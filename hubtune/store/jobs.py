@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from hubtune.errors import Conflict, ErrorCode
 from hubtune.spec import JobSpec
-from hubtune.store import attempts
+from hubtune.store import attempts, strays
 from hubtune.store.database import now, upsert
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.states import add_event, lock_job, move
@@ -113,4 +113,5 @@ def delete(session: Session, job_id: str) -> str:
             hint="Cancel it first.",
         )
     session.execute(delete_rows(Job).where(Job.id == job_id))
+    strays.note(session, files_prefix(job_id))  # In case the store is away just then.
     return files_prefix(job_id)

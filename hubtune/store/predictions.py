@@ -43,7 +43,8 @@ def ask(session: Session, job_id: str, instances: list[Any], *, timeout_seconds:
         id=new_id(),
         job_id=job_id,
         instances=instances,
-        expires_at=moment + timedelta(seconds=timeout_seconds),
+        # Its own time, after that of a prediction ahead of it that hangs.
+        expires_at=moment + timedelta(seconds=2 * timeout_seconds),
     )
     session.add(prediction)
     return prediction.id
@@ -83,6 +84,15 @@ def claim_next(session: Session, worker: str) -> Prediction | None:
     if prediction:
         prediction.worker = worker
     return prediction
+
+
+def hand_back(session: Session, worker: str) -> None:
+    """Let any worker answer what this one claimed and never will."""
+    session.execute(
+        update(Prediction)
+        .where(Prediction.worker == worker, Prediction.predictions.is_(None))
+        .values(worker=None)
+    )
 
 
 def any_unclaimed(session: Session) -> bool:

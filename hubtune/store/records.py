@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 
 from hubtune import views
 from hubtune.events import Checkpointed, MetricPoint
 from hubtune.reports import DataReport, Progress, Resolved, Result
+from hubtune.store import strays
 from hubtune.store.artifacts import StoredFile
 from hubtune.store.attempts import Held
 from hubtune.store.database import now, upsert
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.states import add_event
 from hubtune.store.tables import Artifact, Checkpoint, LogLine, Metric, new_id
 
-_NEWEST_CHECKPOINTS_KEPT = 2
+NEWEST_CHECKPOINTS_KEPT = 2
 
 
 def set_progress(held: Held, progress: Progress) -> None:
@@ -60,8 +62,7 @@ def add_logs(held: Held, lines: Sequence[str]) -> None:
         )
 
 
-def add_checkpoint(held: Held, event: Checkpointed, stored: StoredFile) -> list[str]:
-    """Returns the keys of the checkpoints that it supersedes, to delete after the commit."""
+def add_checkpoint(held: Held, event: Checkpointed, stored: StoredFile) -> None:
     session, job = held.session, held.job
     new = Checkpoint(
         id=new_id(),
@@ -75,27 +76,38 @@ def add_checkpoint(held: Held, event: Checkpointed, stored: StoredFile) -> list[
         .where(Checkpoint.job_id == job.id)
         .order_by(Checkpoint.step.desc(), Checkpoint.created_at.desc())
     ).all()
-    if not earlier or new.step > earlier[0].step:
-        job.failures = 0
+    if new.step > job.furthest_step:  # Redoing the steps of a damaged checkpoint is no progress.
+        job.furthest_step, job.failures = new.step, 0
     if new.best:
         for checkpoint in earlier:
             checkpoint.best = False
-    superseded = [old for old in earlier[_NEWEST_CHECKPOINTS_KEPT - 1 :] if not old.best]
+    superseded = [old for old in earlier[NEWEST_CHECKPOINTS_KEPT - 1 :] if not old.best]
     for checkpoint in superseded:
-        session.delete(checkpoint)
+        _drop(held, checkpoint)
     session.add(new)
+    strays.keep(session, stored.key)
     view = views.Checkpoint.model_validate(new, from_attributes=True)
     add_event(session, job, "checkpoint", view.model_dump(mode="json"))
-    return [checkpoint.key for checkpoint in superseded]
 
 
 def drop_starting_checkpoint(held: Held) -> None:
     """It is damaged, so the next attempt starts from the one before."""
-    held.session.execute(delete(Checkpoint).where(Checkpoint.id == held.attempt.checkpoint_id))
+    if checkpoint := held.session.get(Checkpoint, held.attempt.checkpoint_id):
+        _drop(held, checkpoint)
+        add_logs(held, [f"The checkpoint of step {checkpoint.step} is damaged, and is dropped."])
+
+
+def ask_to_stop(held: Held, reason: EndReason) -> None:
+    held.attempt.stop_reason = held.attempt.stop_reason or reason
 
 
 def set_result(held: Held, result: Result, files: Mapping[str, StoredFile]) -> None:
     held.job.result = result.model_dump(mode="json")
-    held.session.add_all(
-        Artifact(job_id=held.job.id, name=name, **vars(stored)) for name, stored in files.items()
-    )
+    for name, stored in files.items():
+        held.session.add(Artifact(job_id=held.job.id, name=name, **vars(stored)))
+        strays.keep(held.session, stored.key)
+
+
+def _drop(held: Held, checkpoint: Checkpoint) -> None:
+    held.session.delete(checkpoint)
+    strays.discard(held.session, checkpoint.key)

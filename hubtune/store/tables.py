@@ -128,7 +128,8 @@ class Job(Base):
     priority: Mapped[int]
 
     token: Mapped[int] = mapped_column(default=0)  # The newest attempt's. No other may write.
-    failures: Mapped[int] = mapped_column(default=0)  # Host faults since the last checkpoint.
+    failures: Mapped[int] = mapped_column(default=0)  # Host faults since it last got further.
+    furthest_step: Mapped[int] = mapped_column(default=0)  # Of any checkpoint, even a lost one.
     not_before: Mapped[datetime | None]
     waiting: Mapped[str | None]  # Why it has not started. Its place follows from the queue's order.
 
@@ -339,6 +340,16 @@ class Artifact(Base):
     key: Mapped[str]
     size: Mapped[Large]
     sha256: Mapped[str]
+
+
+class StrayFolder(Base):
+    """A folder of the artifact store to delete. It has no foreign key, so it outlives its job."""
+
+    __tablename__ = "stray_folders"
+
+    key: Mapped[Key]
+    member_id: Mapped[str | None]  # Who may still be writing to it.
+    created_at: Mapped[datetime]
 
 
 class Prediction(Base):

@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("priority", sa.Integer(), nullable=False),
         sa.Column("token", sa.Integer(), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("furthest_step", sa.Integer(), nullable=False),
         sa.Column("not_before", sa.DateTime(timezone=True), nullable=True),
         sa.Column("waiting", sa.Text(), nullable=True),
         sa.Column("plan", sa.JSON(), nullable=True),
@@ -62,6 +63,13 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_created_at_id"), "jobs", ["created_at", "id"])
     op.create_index(op.f("ix_jobs_owner_created_at"), "jobs", ["owner", "created_at"])
     op.create_index(op.f("ix_jobs_state_created_at"), "jobs", ["state", "created_at"])
+    op.create_table(
+        "stray_folders",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("member_id", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_stray_folders")),
+    )
     op.create_table(
         "workers",
         sa.Column("name", sa.Text(), nullable=False),
