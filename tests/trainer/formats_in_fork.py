@@ -83,7 +83,8 @@ def trainer_that_logs_its_largest_tensors():
             graphs = [graph, *(each.graph for each in graph._functions.values())]
             outputs = [out for each in graphs for op in each.get_operations() for out in op.outputs]
             size = max(each.shape.num_elements() or 0 for each in outputs)
-            print(f"largest tensor {size}", file=sys.stderr, flush=True)
+            gathers = any(each.op.type == "ResourceGather" for each in outputs)
+            print(f"largest tensor {size}, gathers {gathers}", file=sys.stderr, flush=True)
         return submit(self, function, arguments)
 
     def load(request):

@@ -127,6 +127,7 @@ def check_table_stays_on_servers(run, *, sharded):
     assert len(servers) == len(set(servers)) == (2 if sharded else 1)
     in_steps = [int(each) for each in re.findall(r"largest tensor (\d+)", run.log)]
     assert 0 < max(in_steps) < int(size) // 2  # No step holds the table, or a shard of it.
+    assert run.log.count("gathers True") == 3  # Embedding, tuning and validating were all seen.
 
 
 @pytest.mark.parametrize(("model", "strategy", "cell"), list(documented_cells()))

@@ -30,9 +30,9 @@ from .sharding import is_large, shard_rows
 
 DEFAULT_MAX_LENGTH = 256
 SUPPORTED = (
-    "Supported from Hugging Face: BERT, DistilBERT, RoBERTa, XLM-RoBERTa and ALBERT for text; ViT, "
-    "DeiT, DINOv2, Swin and timm's ResNet, EfficientNet, MobileNet, DenseNet, VGG and CSPNet for "
-    "images. Also KerasHub presets of image backbones and text encoders, and TF Hub models."
+    "Supported from Hugging Face: BERT, DistilBERT and RoBERTa for text; ViT, DINOv2 and timm's "
+    "ResNet for images. Also KerasHub presets of image backbones and text encoders, and TF Hub "
+    "models. Other encoders that KerasHub converts are accepted, but untested."
 )
 
 

@@ -59,7 +59,7 @@ class _Callable:
         else:
             self._use_signature()
         # Callers see one tensor or a dictionary, however the model wants them wrapped.
-        self.input_spec = self._structure
+        self.input_spec: Any = self._structure
         specs = tf.nest.flatten(self._structure)
         if len(specs) == 1:
             self.input_spec = specs[0]

@@ -111,7 +111,7 @@ class Graph:
                 if node_of(each) not in self._loops
             }
         )
-        self.used = self.upstream_of(outputs)
+        self.used = self.upstream_of(outputs) | self._loops
         self.before_loops = self.upstream_of(self._loop_inputs)
         """No gradient can reach these through a loop."""
 
