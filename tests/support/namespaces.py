@@ -3,6 +3,8 @@
 Nothing else is reachable from them, and the machine's own network is left as it is.
 """
 
+import ctypes
+import json
 import os
 import shutil
 import subprocess
@@ -21,9 +23,21 @@ class Host(NamedTuple):
     def launcher(self):
         return ["ip", "netns", "exec", self.namespace]
 
+    def trainer_command(self, forked):
+        return [*forked, f"{__name__}:become_trainer", json.dumps([self.namespace])]
+
     def bytes_sent(self):
         counter = "/sys/class/net/wire/statistics/tx_bytes"
         return int(subprocess.check_output([*self.launcher, "cat", counter]))
+
+
+def become_trainer(namespace):
+    """A fork starts in the fork server's namespace, and has one thread, so it can move whole."""
+    from hubtune.trainer.process import main
+
+    descriptor = os.open(f"/var/run/netns/{namespace}", os.O_RDONLY)
+    assert ctypes.CDLL(None).setns(descriptor, 0) == 0
+    main()
 
 
 def _ip(words):

@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
 
-from hubtune.settings import Settings
 from tests.support.cluster import Cluster, environment
 from tests.support.namespaces import two_hosts
 from tests.support.servers import Service
@@ -153,22 +152,21 @@ def test_a_member_that_never_arrives_is_named(start_service, submit):
     asleep = [sys.executable, "-IS", "-c", "import sys; sys.stdin.read()"]
     with (
         start_service(1, peer_timeout_seconds=2, max_attempts_without_progress=1) as service,
-        worker(service, "second", trainer_command=asleep, worker_address="127.0.0.2"),
+        worker(service, "second", trainer_command=asleep),
     ):
         view = service.reach(submit(service), "failed")
 
     assert reasons(view) == ["host_fault"]
     assert view["error"]["code"] == "peer_lost"
-    assert "did not arrive in 2 s: worker 1 at 127.0.0.2:" in view["error"]["message"]
+    assert "did not arrive in 2 s: worker 1 at 127.0.0.1:" in view["error"]["message"]
 
 
 @pytest.mark.full
 def test_two_workers_in_separate_network_namespaces(start_service, submit, on_one_device):
-    # A fork would run in the fork server's namespace, so these are whole trainers.
-    whole = Settings.model_fields["trainer_command"].default
     with two_hosts() as hosts, start_service(0) as service, ExitStack() as workers:
         for name, host in zip(("left", "right"), hosts, strict=True):
-            settings = {"worker_address": host.address, "trainer_command": whole}
+            command = host.trainer_command(service.settings["trainer_command"])
+            settings = {"worker_address": host.address, "trainer_command": command}
             workers.enter_context(worker(service, name, host.launcher, **settings))
         job = submit(service)
         view = service.reach(job, "succeeded", timeout=280)
