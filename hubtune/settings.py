@@ -82,7 +82,7 @@ class Settings(BaseSettings):
     stall_timeout_seconds: float = 1800
     peer_timeout_seconds: float = 300
     storage_tries: int = 5
-    transfer_timeout_seconds: float = 3600
+    transfer_timeout_seconds: float = 4 * 3600
     sweep_seconds: float = 10
 
     @property

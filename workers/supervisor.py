@@ -61,6 +61,7 @@ class Supervisor:
         )
         log.info("Job %s: starting to %s", held.job.id, held.attempt.work)
         ending = _carry_out(work)
+        signals.ended = True  # For a transfer that was left running.
         work.outbox.close()
         outcome = ending.reason if ending else "ended from outside"
         log.info("Job %s: the attempt to %s: %s", held.job.id, held.attempt.work, outcome)

@@ -167,7 +167,8 @@ class Worker:
         with suppress(OSError):
             self._heartbeat_file.touch()
         for member_id, signals in running.items():
-            signals.ended = member_id not in orders.live
+            if member_id not in orders.live:
+                signals.ended = True
             signals.stop_reason = orders.live.get(member_id) or signals.stop_reason
         # These two keep work moving while the broker is away.
         for member_id in orders.unattended:

@@ -11,6 +11,7 @@ from datetime import timedelta
 from sqlalchemy import delete, or_, select
 from sqlalchemy.orm import Session
 
+from hubtune.errors import Unavailable
 from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.database import Database, now
 from hubtune.store.tables import Attempt, Member, StrayFolder
@@ -33,7 +34,7 @@ def discard(session: Session, file_key: str) -> None:
 
 
 def sweep(database: Database, artifacts: ArtifactStore, under: str = "") -> None:
-    """Raises Unavailable, and leaves the rest for the next sweep."""
+    """Raises Unavailable if some are left for the next sweep."""
     with database.read() as session:
         long_ago = now(session) - _WAIT_FOR_SILENT_WRITER
         writing = (
@@ -48,7 +49,14 @@ def sweep(database: Database, artifacts: ArtifactStore, under: str = "") -> None
         folders = session.scalars(
             select(StrayFolder.key).where(StrayFolder.key.startswith(under), ~writing.exists())
         ).all()
+    failure = None
     for folder in folders:
-        artifacts.delete(folder)
+        try:
+            artifacts.delete(folder)
+        except Unavailable as error:  # One that cannot be deleted must not shelter the others.
+            failure = error
+            continue
         with database.write() as session:
             session.execute(delete(StrayFolder).where(StrayFolder.key == folder))
+    if failure:
+        raise failure

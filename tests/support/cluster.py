@@ -61,17 +61,32 @@ class Cluster:
         client = httpx2.Client(base_url=self.url, headers=headers, timeout=150, trust_env=False)
         self.http = self._stack.enter_context(client)
 
-    def start(self, cpu_devices=2):
+    def start(self, cpu_devices=2, launcher=()):
         where = Settings(home=self.settings["home"], database_url=self.settings.get("database_url"))
         with closing(Database(where)) as database:
             upgrade(database)
         self._start("api", "hubtune.api", "--host", "127.0.0.1", "--port", self._port)
-        self.add_worker("first", cpu_devices)
+        self.add_worker("first", cpu_devices, launcher)
 
-    def add_worker(self, name, cpu_devices):
-        worker = self._start(name, "hubtune.workers", "--name", name, "--cpu-devices", cpu_devices)
+    def serve(self):
+        """Start `hubtune serve` in place of an API and a worker."""
+        program = [sys.executable, "-c", "from hubtune.cli.main import main; main()"]
+        self._run("serve", [*program, "serve", "--port", self._port, "--cpu-devices", 2])
+        self.await_api()
+
+    def add_worker(self, name, cpu_devices, launcher=()):
+        options = ["--name", name, "--cpu-devices", cpu_devices]
+        worker = self._run(name, [*launcher, sys.executable, "-m", "hubtune.workers", *options])
         self.wait_for(lambda: self._online(name))
         return worker
+
+    def await_api(self):
+        def healthy():
+            with suppress(httpx2.TransportError):
+                return self.http.get("/healthz").is_success
+            return False
+
+        self.wait_for(healthy)
 
     def close(self):
         self._stack.close()
@@ -110,7 +125,9 @@ class Cluster:
         return False
 
     def _start(self, name, module, *arguments):
-        command = [sys.executable, "-m", module, *arguments]
+        return self._run(name, [sys.executable, "-m", module, *arguments])
+
+    def _run(self, name, command):
         log, env = self.folder / f"{name}.log", environment(**self.settings)
         service = self.services[name] = Service(command, log, env=env, cwd=self.folder).start()
         self._stack.callback(service.stop)
@@ -118,7 +135,7 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(request, setup, **settings):
+def running_cluster(request, setup, launcher=(), **settings):
     folder = request.getfixturevalue("tmp_path_factory").mktemp("cluster")
     if setup == "production":
         broker = request.getfixturevalue("redis_server")
@@ -130,7 +147,7 @@ def running_cluster(request, setup, **settings):
             **settings,
         }
     with closing(Cluster(folder, **settings)) as cluster:
-        cluster.start()
+        cluster.start(launcher=launcher)
         yield cluster
 
 

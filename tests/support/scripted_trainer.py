@@ -1,14 +1,24 @@
 """A trainer that starts in milliseconds, for tests of the service. It imports no hubtune code.
 
-Its script is the job's data set, a JSON object: `steps`; `refuse` (in validating); `hold_at` (a
-step at which a fresh run waits for `Stop`); `crash_at` (in a fresh run); `fault` (of every run).
+Its script is the job's data set, a JSON object:
+
+- `steps`, with a checkpoint after every second one
+- `refuse`, or `validating` with a name from `MISDEEDS`, which an instance to predict may also be
+- `fault`, of every run: `job`, `host`, `memory` or `crash`
+- in a run with no checkpoint: `hold_at` (a step at which it waits for `Stop`), `crash_at`,
+  `hang_at`, and `member`, a name from `MISDEEDS` for the members that do not report
+- `gates`: a path for a step. After that step it writes `PATH.reached`, waits for the path, and
+  writes `PATH.passed`
 """
 
+import faulthandler
 import json
 import os
 import select
+import signal
 import sys
 import tarfile
+import time
 from pathlib import Path
 
 COMMAND = [sys.executable, "-IS", __file__]
@@ -33,8 +43,37 @@ def emit(type, **fields):
     print(json.dumps({"type": type, **fields}, default=str), flush=True)
 
 
+def hang():
+    time.sleep(600)
+
+
+def dawdle():
+    while True:
+        emit("alive")
+        time.sleep(0.2)
+
+
+def eat_memory():
+    eaten = b"x" * 200 * 2**20
+    dawdle()
+    return eaten
+
+
+MISDEEDS = {"hang": hang, "dawdle": dawdle, "eat": eat_memory}
+
+
+def is_stopped_before(passable):
+    while not passable():
+        if select.select([sys.stdin], [], [], 0.2)[0]:
+            return True
+        emit("alive")
+    return False
+
+
 def validate(order):
     script = Path(order["inputs"]["dataset"]).read_text()
+    if misdeed := json.loads(script).get("validating"):
+        MISDEEDS[misdeed]()
     if json.loads(script).get("refuse"):
         error = {"code": "too_few_classes", "message": "One class only.", "hint": "Add another."}
         return emit("failed", error=error, fault="job")
@@ -49,7 +88,11 @@ def train(order):
     seen = {"pid": os.getpid(), "environment": dict(os.environ), "order": order}
     print("started", json.dumps(seen), file=sys.stderr, flush=True)
     if order["cluster"] and {"type": "worker", "index": 0} not in order["cluster"]["roles"]:
+        if "member" in script and not order["checkpoint"]:
+            MISDEEDS[script["member"]]()
         return None
+    if script.get("fault") == "crash":
+        os._exit(3)
     if fault := script.get("fault"):
         return emit("failed", error={"code": "trainer_failed", "message": "No."}, fault=fault)
     done = int(Path(order["checkpoint"]).read_text()) if order["checkpoint"] else 0
@@ -59,9 +102,13 @@ def train(order):
         emit("progressed", progress={"phase": "tune", "step": step, "total_steps": steps})
         if step == script.get("crash_at") and not done:
             os._exit(3)
-        held = step == script.get("hold_at") and not done
-        while held and not select.select([sys.stdin], [], [], 0.2)[0]:
-            emit("alive")
+        held = step == script.get("hold_at") and not done and is_stopped_before(lambda: False)
+        if gate := script.get("gates", {}).get(str(step)):
+            Path(f"{gate}.reached").touch()
+            held = held or is_stopped_before(Path(gate).exists)
+            Path(f"{gate}.passed").touch()
+        if step == script.get("hang_at") and not done:
+            hang()
         if held or step % 2 == 0:
             (path := work / "checkpoint").with_suffix(f".{step}").write_text(str(step))
             path = path.with_suffix(f".{step}")
@@ -77,11 +124,13 @@ def train(order):
 
 def predict(_):
     for request in map(json.loads, sys.stdin):
+        MISDEEDS.get(request["instances"][0], lambda: None)()
         model = Path(request["saved_model_dir"], "saved_model.pb").read_text()
         answers = [{"label": text, "scores": {model: os.getpid()}} for text in request["instances"]]
         emit("predicted", id=request["id"], predictions=answers)
 
 
 if __name__ == "__main__":
+    faulthandler.register(signal.SIGUSR1)
     order = json.loads(sys.stdin.buffer.raw.readline())  # Unbuffered, so that `select` sees `Stop`.
     {"validate": validate, "train": train, "predict": predict}[order["type"]](order)

@@ -141,6 +141,10 @@ class Redis(Service):
             return True
         return False
 
+    def length_of(self, name):
+        with redis.Redis.from_url(self.url) as client:
+            return client.llen(name)
+
     def empty(self):
         with redis.Redis.from_url(self.url) as client:
             client.flushall()

@@ -2,41 +2,9 @@
 
 import hashlib
 import json
-from contextlib import suppress
-
-import psutil
 
 from tests.support.cluster import TOKEN
-
-
-def losses(cluster, job):
-    series = cluster.get(f"/jobs/{job}/metrics")["data"]
-    return list(zip(series[0]["steps"], series[0]["values"], strict=True)) if series else []
-
-
-def starts(cluster, job):
-    lines = [line["message"] for line in cluster.get(f"/jobs/{job}/logs")["data"]]
-    return [json.loads(line.split("started ", 1)[1]) for line in lines if "started " in line]
-
-
-def checkpoints(cluster, job):
-    return sorted(each["step"] for each in cluster.get(f"/jobs/{job}/checkpoints")["data"])
-
-
-def held_at_step_3(cluster, **fields):
-    job = cluster.submit({"hold_at": 3}, **fields)
-    cluster.wait_for(lambda: len(losses(cluster, job)) == 3 and checkpoints(cluster, job) == [2])
-    return job
-
-
-def reasons(job):
-    return [attempt["end_reason"] for attempt in job["attempts"]]
-
-
-def gone(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    return True
+from tests.system.scripted_jobs import checkpoints, gone, held_at_step_3, losses, reasons, starts
 
 
 def test_a_job_trains_publishes_and_predicts(cluster):

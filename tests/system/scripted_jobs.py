@@ -1,0 +1,66 @@
+"""Reading back what a scripted job did."""
+
+import json
+import uuid
+from contextlib import suppress
+
+import psutil
+
+
+def losses(cluster, job):
+    series = cluster.get(f"/jobs/{job}/metrics")["data"]
+    return list(zip(series[0]["steps"], series[0]["values"], strict=True)) if series else []
+
+
+def starts(cluster, job):
+    lines = log(cluster, job).splitlines()
+    return [json.loads(line.split("started ", 1)[1]) for line in lines if "started " in line]
+
+
+def checkpoints(cluster, job):
+    return sorted(each["step"] for each in cluster.get(f"/jobs/{job}/checkpoints")["data"])
+
+
+def held_at_step_3(cluster, script=None, **fields):
+    job = cluster.submit(script or {"hold_at": 3}, **fields)
+    cluster.wait_for(lambda: len(losses(cluster, job)) == 3 and checkpoints(cluster, job) == [2])
+    return job
+
+
+def reasons(job):
+    return [attempt["end_reason"] for attempt in job["attempts"]]
+
+
+def gone(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def log(cluster, job):
+    return "\n".join(line["message"] for line in cluster.get(f"/jobs/{job}/logs")["data"])
+
+
+def resumed_from(step):
+    """The losses of 8 steps: each value is the step from which its trainer started."""
+    return [(each, 0 if each <= step else step) for each in range(1, 9)]
+
+
+def new_gate(cluster):
+    return cluster.folder / uuid.uuid4().hex
+
+
+def gated_at_step_3(cluster, **fields):
+    """The job, and a path. It goes on once that exists."""
+    gate = new_gate(cluster)
+    return held_at_step_3(cluster, {"gates": {3: str(gate)}}, **fields), gate
+
+
+def devices(cluster, worker="first"):
+    [found] = [each for each in cluster.get("/workers")["data"] if each["name"] == worker]
+    return [device["state"] for device in found["devices"]]
+
+
+def stored_files(cluster, job):
+    folder = cluster.settings["artifact_url"] / "jobs" / job
+    return {path.name: path for path in folder.glob("*/*/*/*")}
