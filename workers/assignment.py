@@ -171,7 +171,7 @@ class Assignment:
             return self.settings.stop_timeout_seconds
         # Only the reporting member can checkpoint, and its own worker may not be stopping.
         self.outbox.put(partial(records.ask_to_stop, reason=reason))
-        return 1.5 * self.settings.stop_timeout_seconds
+        return float("inf")  # Ending the attempt from here could cut its upload short.
 
     def _progress(self, progress: Progress) -> None:
         if self.member.rank == 0:
