@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
+from tensorflow.python.framework import function
 
 from .model_builders import IMAGE_SIZE, PENALTY, TABLE_ROWS
 from .tiny_data import WORDS
@@ -155,6 +156,38 @@ def tf1_elmo(folder):
         dense = _variable("projection", 8, 8, resource=True, regularizer=_penalty)
         outputs = tf.cond(tf.size(texts) > 0, lambda: tf.tanh(pooled @ dense), lambda: pooled)
         return {"default": ({"text": texts}, {"default": outputs, "elmo": mixed})}
+
+    _save_module(folder, build)
+
+
+def tf1_rare_text_module(folder):
+    """First-version operations, a function, nested conds, an early loop, a file read on each run."""
+
+    def build(training):
+        path = Path(f"{folder}.suffix.txt")
+        path.write_text(" sun")
+        asset = tf.constant(str(path))
+        tf.add_to_collection(tf.GraphKeys.ASSET_FILEPATHS, asset)
+        texts, suffix = tf.placeholder(tf.string, [None]), tf.read_file(asset)
+        words = tf.string_split(tf.map_fn(lambda text: text + suffix, texts))
+        table = tf.raw_ops.HashTable(key_dtype=tf.string, value_dtype=tf.int64)
+        numbers = np.arange(len(WORDS))
+        filler = tf.raw_ops.InitializeTable(table_handle=table, keys=WORDS, values=numbers)
+        tf.add_to_collection(tf.GraphKeys.TABLE_INITIALIZERS, filler)
+        ids = tf.raw_ops.LookupTableFind(
+            table_handle=table, keys=words.values, default_value=numbers[0]
+        )
+        vectors = tf.raw_ops.Gather(params=_variable("embeddings", 64, 8), indices=ids)
+        sums = tf.segment_sum(vectors, words.indices[:, 0])
+        dense, count = _variable("dense", 8, 8), tf.size(texts)
+        squash = function.Defun(tf.float32, func_name="squash")(lambda values: tf.tanh(values))
+        outputs = tf.cond(
+            count > 0,
+            lambda: tf.cond(count > 999, lambda: tf.zeros([1, 8]), lambda: sums @ dense),
+            lambda: sums,
+        )
+        outputs = tf.reshape(squash(outputs), [-1, 8])
+        return {"default": ({"text": texts}, {"default": outputs})}
 
     _save_module(folder, build)
 

@@ -60,7 +60,7 @@ def beside_a_session(folder, tags, signature_name):
         by_name = {f"backbone/{each.op.name}": each for each in v1.trainable_variables()}
         tuned = [by_name[weight.name] for weight in encoder.weights]
         gradients = map(tf.convert_to_tensor, tf.gradients(tf.reduce_sum(outputs**2), tuned))
-        theirs = session.run([outputs, *gradients], {fed.name: inputs})
+        theirs = session.run([outputs, *gradients], {fed.name: inputs, **assets})
     names = ["outputs", *(weight.name for weight in encoder.weights)]
     return {
         "errors": {n: np.abs(a - b).max() for n, a, b in zip(names, ours, theirs, strict=True)},

@@ -165,6 +165,7 @@ def test_the_documented_table_holds(job_for, model, strategy, cell):
                 "image_classifier",
                 "signature_only",
                 "tf1_saved_model",
+                "tf1_rare_text_module",
             )
         ),
     ],

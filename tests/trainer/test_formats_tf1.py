@@ -21,6 +21,14 @@ TABLE = ["embeddings/part_0", "embeddings/part_1"]
             ["projection"],
         ),
         ("tf1_image_module", [], "image_feature_vector", IMAGE_WEIGHTS, ["conv/weights"]),
+        pytest.param(
+            "tf1_rare_text_module",
+            [],
+            "default",
+            ["embeddings", "dense"],
+            [],
+            marks=pytest.mark.full,
+        ),
         pytest.param("tf1_embedding", [], "default", TABLE, [], marks=pytest.mark.full),
         pytest.param(
             "tf1_saved_model",

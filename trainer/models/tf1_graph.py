@@ -96,8 +96,12 @@ class Graph:
         self.nodes = {node.name: node for node in graph_def.node}
         self._outputs, self._fed = outputs, fed
         self._functions = function_deserialization.load_function_def_library(graph_def.library)
+        self._functions_by_op = {each.name.decode(): each for each in self._functions.values()}
         for node in graph_def.node:
-            node.op, node.device = _MODERN_OPS.get(node.op, node.op), ""
+            if node.op in _MODERN_OPS:
+                node.op = _MODERN_OPS[node.op]
+                node.attr.pop("_output_shapes", None)  # A table's handle had another shape.
+            node.device = ""
             node.attr.pop("_class", None)
             if self._functions:
                 function_deserialization.fix_node_def(node, self._functions, "")
@@ -186,9 +190,16 @@ class Graph:
             batched = "batch_dims" in node.attr and node.attr["batch_dims"].i
             if node.op in _GATHERS and axis == 0 and not batched:
                 return [stored.rows(_tensor(inputs[1]))]
+        return self._call(node, [*map(_tensor, inputs)])
+
+    def _call(self, node: tf.compat.v1.NodeDef, inputs: list[tf.Tensor]) -> Any:
+        if function := self._functions_by_op.get(node.op):  # As a bare node, it has no gradient.
+            body, fed = function.graph, [each.op.name for each in function.graph.inputs]
+            inlined = Graph(body.as_graph_def(), [each.name for each in body.outputs], fed)
+            return inlined.replay(dict(zip(fed, inputs, strict=True)))
         attributes = {key: value for key, value in node.attr.items() if not key.startswith("_")}
         graph = tf.compat.v1.get_default_graph()
-        return graph.create_op(node.op, [*map(_tensor, inputs)], attrs=attributes).outputs
+        return graph.create_op(node.op, inputs, name=node.name, attrs=attributes).outputs
 
     def _switches(self, tensor: str) -> list[str]:
         """The outputs of Switch nodes through which values enter this tensor's branch."""
