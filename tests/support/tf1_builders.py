@@ -161,7 +161,7 @@ def tf1_elmo(folder):
 
 
 def tf1_rare_text_module(folder):
-    """First-version operations, a function, nested conds, an early loop, a file read on each run."""
+    """First-version operations, a function, nested conds, an early loop and a live asset."""
 
     def build(training):
         path = Path(f"{folder}.suffix.txt")
