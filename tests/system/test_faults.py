@@ -3,8 +3,10 @@
 They share one cluster, so each leaves it as it found it.
 """
 
+import fcntl
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -37,6 +39,26 @@ from tests.system.scripted_jobs import (
 
 full = pytest.mark.full
 KEPT = {"checkpoint.2", "checkpoint.6", "checkpoint.8", "saved_model.tar.gz"}
+IMPATIENT = {
+    "lease_seconds": 5,
+    "resend_seconds": 0.5,
+    "database_timeout_seconds": 3,
+    "stall_timeout_seconds": 4,
+    "validation_timeout_seconds": 7,
+    "predict_timeout_seconds": 4,
+    "max_validation_memory_bytes": 100 * 2**20,
+    "max_prediction_memory_bytes": 100 * 2**20,
+    "validation_slots": 4,
+    "storage_tries": 2,
+    "sweep_seconds": 0.5,
+}
+
+
+@pytest.fixture(scope="module")
+def impatient(request):
+    """PostgreSQL, Redis, an API and the worker `first`, with limits that are soon met."""
+    with running_cluster(request, "production", **IMPATIENT) as running:
+        yield running
 
 
 @pytest.fixture
@@ -270,6 +292,19 @@ def test_a_store_that_is_not_mounted_costs_no_checkpoint(cluster):
         cluster.post(f"/jobs/{job}/resume")
         assert "mounted" in cluster.reach(job, "failed")["error"]["hint"]
     assert checkpoints(cluster, job) == [2, 3]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has leases on files.")
+def test_a_store_that_hangs_does_not_keep_a_cancelled_jobs_devices(cluster):
+    job = paused_after_step_3(cluster)
+    with stored_files(cluster, job)["checkpoint.3"].open("r+") as file:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # One that is ignored.
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)  # Opening it now blocks, for 45 s.
+        cluster.post(f"/jobs/{job}/resume")
+        cluster.wait_for(lambda: fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        assert "assigned" in devices(cluster)
+        cluster.post(f"/jobs/{job}/cancel")
+        cluster.wait_for(lambda: devices(cluster) == ["free", "free"], timeout=30)
 
 
 def test_an_export_that_cannot_be_stored_is_made_again(cluster):
