@@ -50,6 +50,7 @@ class Waiting(BaseModel):
     """Why a job has not started."""
 
     place: int | None = None
+    """From 1, among queued jobs. None while the job validates."""
     reason: str
 
 
@@ -146,6 +147,8 @@ class Worker(BaseModel):
     name: str
     state: str
     """`online`, `draining` or `offline`."""
+    drained: bool = False
+    """An operator has taken it out. This holds while it is offline, and when it starts again."""
     address: str | None = None
     last_seen_at: datetime
     devices: list[Device]

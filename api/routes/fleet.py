@@ -1,17 +1,22 @@
 """Workers, health, and figures for Prometheus."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
-from hubtune.store import queries
+from hubtune.errors import ErrorCode, Forbidden
+from hubtune.store import fleet, keys, queries, tables
+from hubtune.store.database import now
 from hubtune.views import ErrorBody, Page, Worker
 
+from ..auth import CurrentCaller
 from ..gate import guarded_router
-from ..services import Use
+from ..services import Services, Use
 
 router = guarded_router("Operating")
 public = APIRouter(tags=["Operating"])
@@ -21,6 +26,36 @@ public = APIRouter(tags=["Operating"])
 def list_workers(services: Use) -> Page[Worker]:
     with services.database.read() as session:
         return Page(data=queries.workers(session))
+
+
+@router.post("/workers/{name}/drain")
+def drain_worker(name: str, caller: CurrentCaller, services: Use) -> Worker:
+    """It finishes the jobs that it has, and is given no more. For the admin."""
+    return _change(services, caller, name, fleet.drain)
+
+
+@router.post("/workers/{name}/enable")
+def enable_worker(name: str, caller: CurrentCaller, services: Use) -> Worker:
+    """It is given jobs again, also on devices that were set aside. For the admin."""
+    return _change(services, caller, name, fleet.enable)
+
+
+def _change(
+    services: Services,
+    caller: keys.Caller,
+    name: str,
+    action: Callable[[Session, str], tables.Worker],
+) -> Worker:
+    if caller.role != keys.ADMIN:
+        raise Forbidden(
+            ErrorCode.FORBIDDEN,
+            "Only the admin can drain or enable a worker.",
+            hint="`hubtune token` prints the admin key on the server.",
+        )
+    with services.database.write() as session:
+        view = queries.worker_view(action(session, name), now(session))
+    services.scheduler.wake()
+    return view
 
 
 @public.get("/healthz", responses={503: {"model": ErrorBody}})

@@ -1,4 +1,4 @@
-"""Commands that look at jobs and workers, and that stop and start jobs."""
+"""Commands that look at jobs, and that stop and start them."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -122,22 +122,3 @@ def _report_action(job: "Job", goal: str, as_json: bool) -> None:
         output.say(f"{job.id}: {job.state}")
     else:
         output.say(f"{job.id}: {job.state}, and {goal} as soon as its trainer stops")
-
-
-@app.command()
-def workers(as_json: AsJson = False) -> None:
-    """List workers and their devices."""
-    from hubtune.cli import output
-
-    with hubtune.Client() as client:
-        found = client.workers.list()
-    if as_json:
-        output.print_json(found)
-    elif not found:
-        output.note("No workers yet. Start one with `hubtune worker`.")
-    else:
-        rows = [("WORKER", "STATE", "DEVICE", "MODEL", "USE")]
-        for worker in found:
-            devices = [(d.name, d.model or "", d.job_id or d.state) for d in worker.devices]
-            rows += [(worker.name, worker.state, *row) for row in devices or [("none", "", "")]]
-        output.print_table(rows)

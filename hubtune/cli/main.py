@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from hubtune.cli import jobs, models, servers, submit
+from hubtune.cli import jobs, models, servers, submit, workers
 
 app = typer.Typer(
     help="Fine-tune Hub models on your own GPUs. Try `hubtune demo`.",
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 for commands in (servers, submit, jobs, models):
     app.add_typer(commands.app)
+app.add_typer(workers.app, name="workers")
 
 
 def main() -> None:

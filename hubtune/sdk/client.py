@@ -78,6 +78,20 @@ class Workers:
     def list(self) -> list[Worker]:
         return [Worker.model_validate(body) for body in self._connection.items("/workers")]
 
+    def drain(self, name: str) -> Worker:
+        """Let a worker finish the jobs that it has, and give it no more."""
+        return self._change(name, "drain")
+
+    def enable(self, name: str) -> Worker:
+        """Give a worker jobs again, also on devices that were set aside."""
+        return self._change(name, "enable")
+
+    def _change(self, name: str, action: str) -> Worker:
+        if not name.strip(".") or "/" in name:  # The URL would name another route.
+            raise NotFound(ErrorCode.NOT_FOUND, f"There is no worker {name!r}.")
+        path = f"/workers/{quote(name, safe='')}/{action}"
+        return Worker.model_validate(retrying(lambda: self._connection.send("POST", path)))
+
 
 class Client:
     """`url` and `token` default to HUBTUNE_URL and HUBTUNE_TOKEN, then to the local server's."""

@@ -25,7 +25,8 @@ def printable(text: object) -> str:
 def activity(job: JobView) -> str:
     """What a job is doing, in a few words. Nothing, once it has ended."""
     if job.waiting:
-        return job.waiting.reason
+        place = f"Place {job.waiting.place:,}. " if job.waiting.place else ""
+        return place + job.waiting.reason
     progress = job.progress
     if progress is None or job.state.ended or job.state == JobState.QUEUED:
         return ""

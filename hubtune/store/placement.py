@@ -1,31 +1,22 @@
-"""Which waiting job gets which devices. Pure: no database and no clock."""
+"""Which waiting job gets which devices, and who gives way. Pure: no database and no clock."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hubtune.spec import StrategyName
+from hubtune.store import waiting
+from hubtune.store.supply import SLOT, Holder, Host, Need, Pool
 
 
-@dataclass(frozen=True)
-class Host:
-    """A worker that is taking work. Its devices are all of one kind."""
-
-    name: str
-    kind: str = "gpu"
-    capacity: int = 0
-    """Its devices that are free or held by our jobs: those that waiting can bring."""
-    free: tuple[str, ...] = ()
-    address: str = ""
-    free_ports: tuple[int, ...] = ()
-    free_cpu_slots: int = 0
-
-
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     job_id: str
     gpus: int
     strategy: str = "auto"
+    priority: int = 0
+    ready: bool = True
+    """False during a short back-off: it keeps its turn and its devices, and does not start."""
 
 
 @dataclass(frozen=True)
@@ -46,130 +37,182 @@ class Placement:
 
 @dataclass
 class Decisions:
-    """By job id: each request is placed, or has its reason to wait."""
+    """By job id."""
 
     placed: dict[str, Placement] = field(default_factory=dict)
     waiting: dict[str, str] = field(default_factory=dict)
+    victims: dict[str, list[Holder]] = field(default_factory=dict)
+    """The attempts to pre-empt for a waiting job."""
 
 
-@dataclass(frozen=True)
-class _Shape:
+class _Option(NamedTuple):
+    """One kind of device that a job could run on, if it waited."""
+
+    kind: str
+    need: Need
     strategy: StrategyName
-    devices_each: int
-    hosts: tuple[str, ...]
-    """One entry for each member."""
 
 
-def place(queue: Sequence[Request], hosts: Iterable[Host]) -> Decisions:
-    """Serve `queue` in order. A job that must wait keeps later ones off the devices it needs."""
-    fleet = {host.name: host for host in hosts}
-    capacity = {name: host.capacity for name, host in fleet.items()}
-    decisions = Decisions()
-    # Free devices only dwindle in a pass, so a request like one that waits must wait too.
-    refused: dict[tuple[int, str], str] = {}
+def place(queue: Iterable[Request], hosts: Sequence[Host], limit: int | None = None) -> Decisions:
+    """Serve `queue`, highest priority first, until `limit` jobs are placed or have victims."""
+    serving = _Pass(hosts)
+    decisions = serving.decisions
     for request in queue:
-        alike = (request.gpus, request.strategy)
-        outcome = refused.get(alike) or (
-            _place_on_devices(request, fleet, capacity) if request.gpus else _place_on_cpu(fleet)
-        )
-        if isinstance(outcome, Placement):
-            decisions.placed[request.job_id] = outcome
-        else:
-            decisions.waiting[request.job_id] = refused[alike] = outcome
+        if len(decisions.placed) + len(decisions.victims) == limit:
+            break
+        serving.serve(request)
     return decisions
 
 
-def _place_on_cpu(fleet: dict[str, Host]) -> Placement | str:
-    if not fleet:
-        return "No worker is online."
-    host = max(fleet.values(), key=lambda host: host.free_cpu_slots)
-    if host.free_cpu_slots <= 0:
-        return "Every worker's slots for CPU jobs are in use."
-    fleet[host.name] = replace(host, free_cpu_slots=host.free_cpu_slots - 1)
-    return Placement("mirrored", (Seat(host.name, host.address),))
+class _Pass:
+    def __init__(self, hosts: Sequence[Host]) -> None:
+        self.decisions = Decisions()
+        self._hosts = hosts
+        online = [host for host in hosts if host.state == "online"]
+        self._pools = {
+            kind: Pool({host.name: host.stocks[kind] for host in online if kind in host.stocks})
+            for kind in ("gpu", "cpu", SLOT)
+        }
+        self._addresses = {host.name: host.address for host in online}
+        self._ports = {host.name: host.free_ports for host in online}
+        self._served: dict[tuple[int, str], str] = {}
+        """The reason for each sort of request for which nothing is left to take or to keep."""
+        self._awaiting: defaultdict[str, set[Need]] = defaultdict(set)
+        """By kind, the needs of the jobs so far whose devices are being freed."""
+        self._kept_idle: set[str] = set()
 
+    def serve(self, request: Request) -> None:
+        outcome = self._served.get((request.gpus, request.strategy)) or self._decide(request)
+        if isinstance(outcome, Placement):
+            self.decisions.placed[request.job_id] = outcome
+        elif request.ready:
+            self.decisions.waiting[request.job_id] = outcome
 
-def _place_on_devices(
-    request: Request, fleet: dict[str, Host], capacity: dict[str, int]
-) -> Placement | str:
-    if not fleet:
-        return "No worker is online."
-    wanted: _Shape | None = None
-    for kind in ("gpu", "cpu"):
-        hosts = [host for host in fleet.values() if host.kind == kind]
-        ideal = _fit(request, {host.name: capacity[host.name] for host in hosts})
-        if ideal is None:
-            continue
-        wanted = wanted or ideal
-        # It waits for one host if one is large enough, rather than train over the network.
-        shape = _fit(
-            replace(request, strategy=ideal.strategy), {h.name: len(h.free) for h in hosts}
-        )
-        if shape and (placement := _take(shape, fleet)):
-            return placement
-    if wanted is None:
-        return _beyond_the_fleet(request, fleet)
+    def _decide(self, request: Request) -> Placement | str:
+        alike = (request.gpus, request.strategy)
+        options = self._options(request)
+        if not options:
+            self._served[alike] = waiting.beyond_the_fleet(self._hosts, *alike)
+            return self._served[alike]
 
-    # `wanted` depends on capacity alone, so each pass holds the same hosts until they drain.
-    for name in wanted.hosts:
-        fleet[name] = replace(fleet[name], free=fleet[name].free[wanted.devices_each :])
-    return f"Waiting for {request.gpus} free device{'s' if request.gpus > 1 else ''}."
+        for option in options:
+            pool = self._pools[option.kind]
+            pool.spare_from(request.priority)
+            if not option.need.met_by(pool.free.values()):
+                continue
+            if not request.ready:
+                pool.reserve(option.need)
+                return ""
+            members = _members(option, pool.free)
+            if not self._has_ports(option, members):
+                self._served[alike] = waiting.NO_PORTS
+                return waiting.NO_PORTS
+            return self._seat(option, members)
 
+        for option in options if request.ready else ():
+            if reason := self._make_room(request, option):
+                return reason
 
-def _fit(request: Request, counts: dict[str, int]) -> _Shape | None:
-    if request.strategy in ("auto", "mirrored") or (
-        request.gpus == 1 and request.strategy == "multi_worker"
-    ):
-        # The tightest fit keeps whole hosts free for large jobs.
-        fitting = [(count, name) for name, count in counts.items() if count >= request.gpus]
-        if fitting:
-            return _Shape("mirrored", request.gpus, (min(fitting)[1],))
-        if request.strategy == "mirrored":
+        kind, need, _ = options[0]
+        reason = waiting.for_devices(request.gpus, behind=kind in self._kept_idle)
+        if not self._reserve(kind, need) and request.ready:
+            self._served[alike] = reason
+        return reason
+
+    def _options(self, request: Request) -> list[_Option]:
+        count, asked = request.gpus or 1, request.strategy
+        options = []
+        for kind in ("gpu", "cpu") if request.gpus else (SLOT,):
+            sizes = self._pools[kind].sizes.values()
+            # `auto` waits for one host if one is large enough, rather than train over the network.
+            if (
+                kind == SLOT
+                or asked == "mirrored"
+                or (asked == "multi_worker" and count == 1)
+                or (asked == "auto" and max(sizes, default=0) >= count)
+            ):
+                option = _Option(kind, Need(count, True, count), "mirrored")
+            elif asked == "parameter_server":
+                option = _Option(kind, Need(count, False, count), "parameter_server")
+            else:
+                most = count - 1 if len(sizes) > 1 else count
+                option = _Option(kind, Need(count, False, most), "multi_worker")
+            if option.need.met_by(sizes):
+                options.append(option)
+        return options
+
+    def _make_room(self, request: Request, option: _Option) -> str | None:
+        kind, need, _ = option
+        pool = self._pools[kind]
+        victims = pool.victims(need)
+        if victims is None:
             return None
+        # Nothing records whom a device is being freed for. So only jobs of one shape pre-empt at
+        # a time: whichever devices come first then suit the first job, and spoil no other's plan.
+        if victims and self._awaiting[kind] - {need}:
+            self._reserve(kind, need)
+            return waiting.PREEMPTS_NEXT
+        if victims:
+            if not self._has_ports(option, _members(option, pool.after(victims))):
+                return waiting.NO_PORTS
+            pool.evict(victims)
+            self.decisions.victims[request.job_id] = victims
+            self._served.clear()  # A victim may free more than is needed.
+        self._awaiting[kind].add(need)
+        self._reserve(kind, need)
+        return waiting.BEING_FREED
 
-    strategy: StrategyName = "multi_worker"
-    largest = request.gpus // 2
-    if request.strategy == "parameter_server":
-        strategy, largest = "parameter_server", 1
-    roomiest = sorted(counts, key=lambda name: (-counts[name], name))
-    for each in range(largest, 0, -1):
-        members, left_over = divmod(request.gpus, each)
-        if left_over:
-            continue
-        seats = (name for name in roomiest for _ in range(counts[name] // each))
-        if len(hosts := tuple(islice(seats, members))) == members:
-            return _Shape(strategy, each, hosts)
-    return None
+    def _reserve(self, kind: str, need: Need) -> bool:
+        pool = self._pools[kind]
+        idle = sum(pool.free.values())
+        kept = pool.reserve(need)
+        if sum(pool.free.values()) < idle:
+            self._kept_idle.add(kind)
+        return kept
+
+    def _has_ports(self, option: _Option, members: Sequence[str]) -> bool:
+        needed: Counter[str] = Counter()
+        for rank, host in enumerate(members):
+            needed[host] += _ports_needed(option.strategy, rank)
+        return all(len(self._ports[host]) >= count for host, count in needed.items())
+
+    def _seat(self, option: _Option, members: Sequence[str]) -> Placement:
+        seats = []
+        for rank, host in enumerate(members):
+            devices = self._pools[option.kind].take(host, option.need.count // len(members))
+            count = _ports_needed(option.strategy, rank)
+            ports, self._ports[host] = self._ports[host][:count], self._ports[host][count:]
+            seats.append(
+                Seat(host, self._addresses[host], () if option.kind == SLOT else devices, ports)
+            )
+        return Placement(option.strategy, tuple(seats))
 
 
-def _take(shape: _Shape, fleet: dict[str, Host]) -> Placement | None:
-    """Take all that the shape needs out of `fleet`, or nothing."""
-    left = {name: fleet[name] for name in shape.hosts}
-    seats = []
-    for rank, name in enumerate(shape.hosts):
-        host, devices, ports = left[name], shape.devices_each, _ports_needed(shape.strategy, rank)
-        if len(host.free_ports) < ports:
-            return None
-        seats.append(Seat(name, host.address, host.free[:devices], host.free_ports[:ports]))
-        left[name] = replace(host, free=host.free[devices:], free_ports=host.free_ports[ports:])
-    fleet.update(left)
-    return Placement(shape.strategy, tuple(seats))
+def _members(option: _Option, counts: Mapping[str, int]) -> list[str]:
+    """The host of each member. `counts` must meet the need."""
+    need = option.need
+    if option.kind == SLOT:  # These jobs share a host's cores, so they spread out.
+        return [max(counts, key=counts.__getitem__)]
+    if need.one_host:  # The tightest fit keeps whole hosts free for large jobs.
+        return [min((count, host) for host, count in counts.items() if count >= need.count)[1]]
+
+    # Members have equally many devices: as many as divide the job and fit the hosts.
+    room = {host: min(count, need.most_on_a_host) for host, count in counts.items() if count}
+    largest = 1 if option.strategy == "parameter_server" else need.count // 2
+    each = next(
+        each
+        for each in range(largest, 0, -1)
+        if need.count % each == 0 and sum(n - n % each for n in room.values()) >= need.count
+    )
+    members: list[str] = []
+    while missing := need.count // each - len(members):
+        # As few hosts as can be, and of those the tightest.
+        host = min(room, key=lambda host: (-min(room[host] // each, missing), counts[host], host))
+        members += [host] * min(room.pop(host) // each, missing)
+    return members
 
 
 def _ports_needed(strategy: StrategyName, rank: int) -> int:
     if strategy == "parameter_server":  # A worker and a server; the first is also the chief.
         return 3 if rank == 0 else 2
     return 1 if strategy == "multi_worker" else 0
-
-
-def _beyond_the_fleet(request: Request, fleet: dict[str, Host]) -> str:
-    if request.strategy == "mirrored":
-        most = max(host.capacity for host in fleet.values())
-        offer = f"the largest host online has {most} to use"
-    else:
-        most = max(
-            sum(host.capacity for host in fleet.values() if host.kind == kind)
-            for kind in ("gpu", "cpu")
-        )
-        offer = f"the workers online have {most} to use"
-    return f"It asks for gpus: {request.gpus}, and {offer}. Add a worker, or lower gpus."

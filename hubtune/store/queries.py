@@ -1,6 +1,7 @@
 """The read side of the store: rows as the API shows them."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -131,16 +132,19 @@ def metrics(session: Session, job_id: str, max_points: int | None) -> list[views
 
 def workers(session: Session) -> list[views.Worker]:
     moment = now(session)
-    return [
-        views.Worker(
-            name=row.name,
-            state=row.state_at(moment),
-            address=row.address,
-            last_seen_at=row.last_seen_at,
-            devices=[views.Device.model_validate(d, from_attributes=True) for d in row.devices],
-        )
-        for row in session.scalars(select(tables.Worker).order_by(tables.Worker.name))
-    ]
+    rows = session.scalars(select(tables.Worker).order_by(tables.Worker.name))
+    return [worker_view(row, moment) for row in rows]
+
+
+def worker_view(row: tables.Worker, moment: datetime) -> views.Worker:
+    return views.Worker(
+        name=row.name,
+        state=row.state_at(moment),
+        drained=row.draining,
+        address=row.address,
+        last_seen_at=row.last_seen_at,
+        devices=[views.Device.model_validate(d, from_attributes=True) for d in row.devices],
+    )
 
 
 def job_counts(session: Session) -> dict[JobState, int]:
@@ -149,7 +153,8 @@ def job_counts(session: Session) -> dict[JobState, int]:
 
 
 def _job_views(session: Session, rows: Sequence[Job]) -> list[JobView]:
-    places = queue_places(session) if any(row.state is JobState.QUEUED for row in rows) else {}
+    queued = [row.id for row in rows if row.state is JobState.QUEUED]
+    places = queue_places(session, queued) if queued else {}
     return [_job_view(row, places.get(row.id)) for row in rows]
 
 

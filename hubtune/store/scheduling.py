@@ -1,24 +1,32 @@
-"""One scheduling pass: end what has lost its lease, then start what fits."""
+"""One scheduling pass: end what has lost its lease, start what fits, and make room."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import or_, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import func, or_, select, update
+from sqlalchemy.orm import Session, lazyload
 
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound
 from hubtune.settings import Settings
-from hubtune.store import attempts, predictions
+from hubtune.store import attempts, inventory, predictions, waiting
 from hubtune.store.database import lock_fleet, now
 from hubtune.store.end_reasons import EndReason
-from hubtune.store.placement import Host, Request, Seat, place
+from hubtune.store.placement import Request, Seat, place
 from hubtune.store.states import lock_job
+from hubtune.store.supply import Holder, Host
 from hubtune.store.tables import Attempt, Job, Member, Work, Worker
 from hubtune.views import JobState
 
 QUEUE_ORDER = (Job.priority.desc(), Job.created_at, Job.id)
+
+# A pass holds the fleet's lock, and on SQLite every writer's. What is over waits for the next.
+MOST_STARTS = 20
+_MOST_EXPLAINED = 2000
+
+# Through a longer back-off a job's devices would idle for longer than a restart takes.
+_BRIEF_BACKOFF = timedelta(seconds=60)
 
 
 def run_pass(session: Session, settings: Settings, *, expire: bool = True) -> list[Member]:
@@ -27,26 +35,25 @@ def run_pass(session: Session, settings: Settings, *, expire: bool = True) -> li
     moment = now(session)
     if expire:
         _expire_leases(session, settings, moment)
-    workers = [
-        worker
-        for worker in session.scalars(select(Worker).order_by(Worker.name))
-        if worker.state_at(moment) == "online"
-    ]
-    in_use = session.execute(
-        select(Member.worker, Member.devices, Member.ports, Attempt.work)
-        .join(Attempt)
-        .where(Member.released_at.is_(None))
-    ).all()
-    _start_validations(session, settings, moment, workers, in_use)
-    _start_training(session, settings, moment, _hosts(workers, in_use, _suspect_ports(session)))
+    registered = select(Worker).options(lazyload(Worker.devices)).order_by(Worker.name)
+    workers = session.scalars(registered).all()
+    online = [worker for worker in workers if worker.state_at(moment) == "online"]
+    in_use = inventory.members_in_use(session)
+    _start_validations(session, settings, moment, online, in_use)
+    if queue := _waiting(session, JobState.QUEUED, moment + _BRIEF_BACKOFF):
+        hosts = inventory.hosts(session, settings, moment, workers, in_use)
+        _start_training(session, settings, moment, queue, hosts)
     predictions.sweep(session)
     return _due_messages(session, settings, moment)
 
 
-def queue_places(session: Session) -> dict[str, int]:
-    """Each queued job's place, from 1."""
-    queued = select(Job.id).where(Job.state == JobState.QUEUED).order_by(*QUEUE_ORDER)
-    return {job_id: place for place, job_id in enumerate(session.scalars(queued), 1)}
+def queue_places(session: Session, job_ids: Collection[str]) -> dict[str, int]:
+    """The place, from 1, of each of these jobs that is queued."""
+    place = func.row_number().over(order_by=QUEUE_ORDER).label("place")
+    queue = select(Job.id, place).where(Job.state == JobState.QUEUED).subquery()
+    return {
+        row.id: row.place for row in session.execute(queue.select().where(queue.c.id.in_(job_ids)))
+    }
 
 
 def _expire_leases(session: Session, settings: Settings, moment: datetime) -> None:
@@ -76,13 +83,13 @@ def _expire_leases(session: Session, settings: Settings, moment: datetime) -> No
         attempts.end(session, held.job, held.attempt, reason, error, settings)
 
 
-def _waiting(session: Session, state: JobState, moment: datetime) -> Sequence[Any]:
+def _waiting(session: Session, state: JobState, due_by: datetime) -> Sequence[Any]:
     under_way = select(Attempt.id).where(Attempt.job_id == Job.id, Attempt.ended_at.is_(None))
     return session.execute(
-        select(Job.id, Job.gpus, Job.strategy, Job.waiting)
+        select(Job.id, Job.gpus, Job.strategy, Job.priority, Job.not_before, Job.waiting)
         .where(
             Job.state == state,
-            or_(Job.not_before.is_(None), Job.not_before <= moment),
+            or_(Job.not_before.is_(None), Job.not_before <= due_by),
             ~under_way.exists(),
         )
         .order_by(*QUEUE_ORDER)
@@ -113,84 +120,60 @@ def _start_validations(
     ]
     slots.sort()  # The least busy worker first.
     queue = _waiting(session, JobState.VALIDATING, moment)
-    for row, (_, worker) in zip(queue, slots, strict=False):
+    for row, (_, worker) in zip(queue[:MOST_STARTS], slots, strict=False):
         if job := _lock_if_still(session, row.id, JobState.VALIDATING):
             attempts.start(session, job, [Seat(worker)], settings)
-    reason = "Waiting for a worker to check it." if workers else "No worker is online."
+    reason = "Waiting for a worker to check it." if workers else waiting.NO_WORKER
     _explain(session, JobState.VALIDATING, queue, {row.id: reason for row in queue[len(slots) :]})
 
 
 def _start_training(
-    session: Session, settings: Settings, moment: datetime, hosts: list[Host]
+    session: Session, settings: Settings, moment: datetime, queue: Sequence[Any], hosts: list[Host]
 ) -> None:
-    queue = _waiting(session, JobState.QUEUED, moment)
-    requests = {row.id: Request(row.id, row.gpus, row.strategy) for row in queue}
-    decisions = place(list(requests.values()), hosts)
+    requests = (
+        Request(job_id, gpus, strategy, priority, ready=not_before is None or not_before <= moment)
+        for job_id, gpus, strategy, priority, not_before, _ in queue
+    )
+    decisions = place(requests, hosts, MOST_STARTS)
     for job_id, placement in decisions.placed.items():
         job = _lock_if_still(session, job_id, JobState.QUEUED)
-        if job and job.gpus == requests[job_id].gpus:
+        # It may have been paused, and resumed with another `gpus`.
+        if job and job.gpus == sum(len(seat.devices) for seat in placement.seats):
             attempts.start(session, job, placement.seats, settings, placement.strategy)
+    for job_id, victims in decisions.victims.items():
+        if _lock_if_still(session, job_id, JobState.QUEUED):
+            for victim in victims:
+                _preempt(session, victim)
     _explain(session, JobState.QUEUED, queue, decisions.waiting)
 
 
-def _suspect_ports(session: Session) -> dict[tuple[str, int], int]:
-    """Ports on which queued jobs met a host fault, latest highest. They may be taken."""
-    members = session.execute(
-        select(Member.worker, Member.ports)
-        .join(Attempt)
-        .join(Job, Job.id == Attempt.job_id)
-        .where(Job.state == JobState.QUEUED, Attempt.end_reason == EndReason.HOST_FAULT)
-        .order_by(Attempt.ended_at)
-    )
-    return {(m.worker, port): rank for rank, m in enumerate(members, 1) for port in m.ports}
-
-
-def _hosts(
-    workers: list[Worker], in_use: Sequence[Any], suspect: dict[tuple[str, int], int]
-) -> list[Host]:
-    cpu_jobs = Counter(use.worker for use in in_use if use.work is Work.TRAIN and not use.devices)
-    taken = {(use.worker, port) for use in in_use for port in use.ports}
-    # Workers on one machine share its ports.
-    address_of = {worker.name: worker.address for worker in workers}
-    busy_ports = {(address_of.get(worker), port) for worker, port in taken}
-    sharing: defaultdict[str, list[str]] = defaultdict(list)
-    for worker in workers:
-        sharing[worker.address].append(worker.name)
-
-    def free_ports(worker: Worker) -> tuple[int, ...]:
-        peers = sharing[worker.address]
-        free = (
-            port
-            for port in range(worker.first_port, worker.last_port + 1)
-            if peers[port % len(peers)] == worker.name and (worker.address, port) not in busy_ports
-        )
-        return tuple(sorted(free, key=lambda port: suspect.get((worker.name, port), 0)))
-
-    return [
-        Host(
-            name=worker.name,
-            kind=worker.devices[0].kind if worker.devices else "cpu",
-            capacity=sum(device.state in ("free", "assigned") for device in worker.devices),
-            free=tuple(device.name for device in worker.devices if device.state == "free"),
-            address=worker.address,
-            free_ports=free_ports(worker),
-            free_cpu_slots=worker.cpu_job_slots - cpu_jobs[worker.name],
-        )
-        for worker in workers
-    ]
+def _preempt(session: Session, victim: Holder) -> None:
+    job_id = session.scalar(select(Attempt.job_id).where(Attempt.id == victim.attempt_id))
+    job = _lock_if_still(session, job_id, JobState.RUNNING) if job_id else None
+    attempt = attempts.live_attempt(session, job) if job else None
+    if job and attempt and attempt.stop_reason is None:
+        if attempt.started_at:
+            attempt.stop_reason = EndReason.PREEMPTED
+        else:  # No trainer has anything to save.
+            attempts.end(session, job, attempt, EndReason.PREEMPTED)
 
 
 def _explain(
-    session: Session, state: JobState, queue: Sequence[Any], reasons: dict[str, str]
+    session: Session, state: JobState, queue: Sequence[Any], reasons: Mapping[str, str]
 ) -> None:
+    stale = [job_id for job_id, *_, shown in queue if reasons.get(job_id, shown) != shown]
     changed: defaultdict[str, list[str]] = defaultdict(list)
-    for row in queue:
-        if row.id in reasons and reasons[row.id] != row.waiting:
-            changed[reasons[row.id]].append(row.id)
+    for job_id in stale[:_MOST_EXPLAINED]:
+        changed[reasons[job_id]].append(job_id)
     for reason, ids in changed.items():
-        for start in range(0, len(ids), 10_000):  # Both databases cap a statement's parameters.
-            batch = Job.id.in_(ids[start : start + 10_000])
-            session.execute(update(Job).where(batch, Job.state == state).values(waiting=reason))
+        # A reason is not worth waiting for a lock: the next pass writes it.
+        unlocked = select(Job.id).where(Job.id.in_(ids), Job.state == state)
+        session.execute(
+            update(Job)
+            .where(Job.id.in_(unlocked.with_for_update(skip_locked=True, key_share=True)))
+            .values(waiting=reason)
+            .execution_options(synchronize_session=False)
+        )
 
 
 def _due_messages(session: Session, settings: Settings, moment: datetime) -> list[Member]:

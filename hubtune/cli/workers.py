@@ -1,0 +1,62 @@
+"""Commands that list workers, and that take one out of service and back."""
+
+from typing import Annotated
+
+import typer
+
+import hubtune
+from hubtune.cli.options import AsJson
+
+app = typer.Typer()
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The worker's name.")]
+
+
+@app.callback(invoke_without_command=True)
+def workers(context: typer.Context, as_json: AsJson = False) -> None:
+    """List workers and their devices, or drain or enable one."""
+    if context.invoked_subcommand:
+        return
+    from hubtune.cli import output
+
+    with hubtune.Client() as client:
+        found = client.workers.list()
+    if as_json:
+        output.print_json(found)
+    elif not found:
+        output.note("No workers yet. Start one with `hubtune worker`.")
+    else:
+        rows = [("WORKER", "STATE", "DEVICE", "MODEL", "USE")]
+        for worker in found:
+            state = worker.state + ", drained" * (worker.drained and worker.state == "offline")
+            devices = [(d.name, d.model or "", d.job_id or d.state) for d in worker.devices]
+            rows += [(worker.name, state, *row) for row in devices or [("none", "", "")]]
+        output.print_table(rows)
+
+
+@app.command()
+def drain(name: Name, as_json: AsJson = False) -> None:
+    """Let a worker finish the jobs that it has, and give it no more."""
+    from hubtune.cli import output
+
+    with hubtune.Client() as client:
+        worker = client.workers.drain(name)
+    if as_json:
+        output.print_json(worker)
+        return
+    jobs = dict.fromkeys(device.job_id for device in worker.devices if device.job_id)
+    use = f"Still on its devices: {', '.join(jobs)}." if jobs else "Its devices hold no job."
+    output.say(f"{worker.name}: {worker.state}. {use}")
+
+
+@app.command()
+def enable(name: Name, as_json: AsJson = False) -> None:
+    """Give a worker jobs again, also on devices that were set aside."""
+    from hubtune.cli import output
+
+    with hubtune.Client() as client:
+        worker = client.workers.enable(name)
+    if as_json:
+        output.print_json(worker)
+    else:
+        output.say(f"{worker.name}: {worker.state}")
