@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 from rich.cells import cell_len
 
 from hubtune.errors import HubtuneError
+from hubtune.reports import DataReport
 from hubtune.sdk.display import activity, printable
 from hubtune.views import JobView
 
@@ -65,8 +66,11 @@ def headline(job: JobView) -> str:
 def print_job(job: JobView, *, as_json: bool = False) -> None:
     if as_json:
         print_json(job)
-    else:
-        print_table((name, value) for name, value in _facts(job) if value)
+        return
+    print_table((name, value) for name, value in _facts(job) if value)
+    if job.spec.get("validate_only") and job.data and job.data.class_counts:
+        print()
+        print_table(_class_counts(job.data))
 
 
 def _facts(job: JobView) -> Iterator[tuple[str, object]]:
@@ -78,6 +82,7 @@ def _facts(job: JobView) -> Iterator[tuple[str, object]]:
     yield "Data set", job.spec["dataset"]
     if resolved := job.resolved:
         yield "Task", resolved.task
+        yield "Columns", ", ".join(f"{role} {key!r}" for role, key in resolved.columns.items())
         yield "Phases", ", ".join(phase.name for phase in resolved.phases)
         yield (
             "Settings",
@@ -86,23 +91,42 @@ def _facts(job: JobView) -> Iterator[tuple[str, object]]:
         )
     if job.attempts:
         yield "Devices", ", ".join(job.attempts[-1].devices)
-    if data := job.data:
-        yield (
-            "Examples",
-            f"{data.train:,} train, {data.validation:,} validation, {data.test:,} test, "
-            f"{data.skipped:,} skipped",
-        )
-        if data.classes:
-            more = ", ..." if len(data.classes) > 10 else ""
-            yield "Classes", f"{len(data.classes):,}: {', '.join(data.classes[:10])}{more}"
-        yield from (("Warning", warning) for warning in data.warnings)
-        yield from (("Skipped", f"{each.item}: {each.reason}") for each in data.problems[:10])
+    if job.data:
+        yield from _data_facts(job.data, in_full=bool(job.spec.get("validate_only")))
     if job.result:
         yield "Validation", _figures(job.result.metrics)
         yield "Test", _figures(job.result.test_metrics or {})
     if job.error:
         yield "Error", f"{job.error.message} ({job.error.code})"
         yield "Hint", job.error.hint
+
+
+def _data_facts(data: DataReport, *, in_full: bool) -> Iterator[tuple[str, object]]:
+    yield (
+        "Examples",
+        f"{data.train:,} train, {data.validation:,} validation, {data.test:,} test, "
+        f"{data.skipped:,} skipped",
+    )
+    if data.classes:
+        more = ", ..." if len(data.classes) > 10 else ""
+        yield "Classes", f"{len(data.classes):,}: {', '.join(data.classes[:10])}{more}"
+    if data.truncated_share is not None:
+        yield "Truncated", f"{data.truncated_share:.1%} of the texts"
+    yield from (("Warning", warning) for warning in data.warnings)
+    problems = data.problems if in_full else data.problems[:10]
+    yield from (("Skipped", f"{each.item}: {each.reason}") for each in problems)
+    if data.skipped > len(problems):
+        yield "Skipped", f"and {data.skipped - len(problems):,} more"
+
+
+def _class_counts(data: DataReport) -> Iterator[list[str]]:
+    splits = [split for split in ("train", "validation", "test") if split in data.class_counts]
+    yield ["CLASS", *map(str.upper, splits)]
+    for name in data.classes:
+        counts = (data.class_counts[split].get(name, 0) for split in splits)
+        # Quotes show the spaces that tell two labels apart.
+        shown = name if name == name.strip() else repr(name)
+        yield [shown, *(f"{count:,}" if count else "not scored" for count in counts)]
 
 
 def _figures(metrics: dict[str, float]) -> str:

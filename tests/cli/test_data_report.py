@@ -1,0 +1,48 @@
+"""What `hubtune submit --check` prints."""
+
+from datetime import UTC, datetime
+
+from hubtune.cli.output import print_job
+from hubtune.reports import DataReport, Problem
+from hubtune.views import JobView
+
+
+def printed(capsys, **spec):
+    data = DataReport(
+        train=1_203,
+        validation=300,
+        skipped=120,
+        classes=["cash", "cash "],
+        class_counts={
+            "train": {"cash": 1_200, "cash ": 3},
+            "validation": {"cash": 300, "cash ": 0},
+        },
+        truncated_share=0.021,
+        problems=[Problem(item=f"d.csv line {n}", reason="it is empty") for n in range(100)],
+    )
+    now = datetime.now(UTC)
+    spec |= {"model": "m", "dataset": "d"}
+    print_job(
+        JobView(
+            id="j",
+            state="succeeded",
+            spec=spec,
+            owner="o",
+            created_at=now,
+            updated_at=now,
+            data=data,
+        )
+    )
+    return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+
+
+def test_a_check_prints_the_whole_report(capsys):
+    lines = printed(capsys, validate_only=True)
+    assert lines[-3:] == ["CLASS TRAIN VALIDATION", "cash 1,200 300", "'cash ' 3 not scored"]
+    assert "Truncated 2.1% of the texts" in lines
+    assert "Skipped d.csv line 99: it is empty" in lines
+    assert "Skipped and 20 more" in lines
+
+
+def test_a_training_job_prints_its_start(capsys):
+    assert printed(capsys)[-2:] == ["Skipped d.csv line 9: it is empty", "Skipped and 110 more"]
