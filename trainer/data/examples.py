@@ -69,7 +69,7 @@ class Split:
         return field in self._offsets
 
     def sizes(self, field: str) -> NDArray[np.int64]:
-        return np.diff(self._offsets[field]).astype(np.int64)
+        return np.asarray(np.diff(self._offsets[field]), np.int64)
 
     def read(self, field: str, rows: Iterable[int]) -> list[bytes]:
         offsets = self._offsets[field]

@@ -29,8 +29,8 @@ def class_counts(examples: Arranged, classes: Sequence[str]) -> dict[str, dict[s
 
 def check_labels_are_classes(labels: Sequence[str], examples: int, column: str) -> None:
     """Refuses a column that is meant for regression, or for several labels to an example."""
-    if all(map(is_number, labels)):
-        numbers = [float(label.replace(",", ".")) for label in labels]
+    numbers = [float(label.replace(",", ".")) for label in labels if is_number(label)]
+    if len(numbers) >= 0.9 * len(labels):  # Measurements often have an "NA" among them.
         mostly_distinct = len(labels) * 2 > examples
         if all(number.is_integer() for number in numbers):
             continuous = mostly_distinct and len(labels) > 20

@@ -1,6 +1,6 @@
 """Which files of a job's data sets go to which split."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +38,7 @@ def find_pieces(
         found = find(source)
         if found.unread:
             warnings.append(f"Not read: {listed(map(source.name, found.unread))}.")
+        warnings += _joined_files(found, source)
         has = {part.split for part in found.parts}
         if len(has) == 1:
             pieces += [Piece(source, part.path, split) for part in found.parts]
@@ -57,6 +58,14 @@ def find_pieces(
                 name = source.name(part.path)
                 warnings.append(f"Not read, because `{part.split}_dataset` is set: {name}.")
     return sorted(pieces, key=lambda piece: SPLITS.index(piece.split))
+
+
+def _joined_files(found: Found, source: Source) -> Iterator[str]:
+    """Numbered files may be versions of one table rather than parts of it."""
+    for split in SPLITS:
+        names = [source.name(part.path) for part in found.parts if part.split == split]
+        if len(names) > 1 and not all("-of-" in name for name in names):
+            yield f"Read together, as parts of one set: {listed(names)}."
 
 
 def _check_settings(order: ValidateOrder) -> None:

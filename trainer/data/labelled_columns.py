@@ -115,12 +115,18 @@ def _image(finder: ColumnFinder, free: list[Column]) -> Column:
 
 def _label(finder: ColumnFinder, free: list[Column], *, has_input: bool) -> Column:
     found = _by_name(finder, free, names.LABEL)
+    rest = [column for column in free if not column.is_index]
+    if len(rest) == 2 and not has_input and (many := max(rest, key=_distinct)) in found:
+        few = min(rest, key=_distinct)
+        # Texts under a name such as `topic` are no labels, when the other column plainly is.
+        is_text = many.plain_name != names.LABEL[0] and not many.is_numeric and not _repeats(many)
+        if is_text and _repeats(few) and few.plain_name not in names.TEXT:
+            return few
     if not found:
-        rest = [column for column in free if not column.is_index]
         if len(rest) == 1:
             found = rest if has_input else []
         elif len(rest) == 2 and not has_input:
-            few, many = sorted(rest, key=lambda column: column.distinct)
+            few, many = sorted(rest, key=_distinct)
             if few.distinct < many.distinct and few.distinct < len(few.values):
                 found = [few]
             elif few.is_numeric != many.is_numeric:
@@ -128,11 +134,23 @@ def _label(finder: ColumnFinder, free: list[Column], *, has_input: bool) -> Colu
             elif len(texts := named(rest, names.TEXT)) == 1:
                 found = [column for column in rest if column not in texts]
         else:
-            found = [column for column in rest if column.distinct * 2 <= len(column.values)]
+            found = list(filter(_repeats, rest))
     if len(found) != 1:
         count = "several columns that could be" if found else "no column that is clearly"
         raise finder.refusal(f"has {count} the label", "label")
     return found[0]
+
+
+def _distinct(column: Column) -> int:
+    return column.distinct
+
+
+def _repeats(column: Column) -> bool:
+    return column.distinct * 2 <= len(column.values)
+
+
+def _length(column: Column) -> int:
+    return sum(map(len, column.values))
 
 
 def _texts(
@@ -143,6 +161,9 @@ def _texts(
         if pair is None and first in by_name and second in by_name:
             return [by_name[first]], by_name[second]
     found = _by_name(finder, free, names.TEXT)
+    if len(found) == 1 and found[0].plain_name in names.HEADING:
+        # The text that the heading belongs to may go by a name of the user's own.
+        found += [column for column in free if _length(column) > 2 * _length(found[0])]
     if not found:
         found = [column for column in free if not column.is_index and not column.is_numeric]
         if found and all(map(holds_images, found)):

@@ -17,6 +17,7 @@ from .source import Source, is_paperwork, readable_name
 from .splitting import SPLIT_WORDS, SplitName
 from .tables.columns import ColumnFinder
 from .tables.table import Cell, Table, TableFile, is_blank
+from .wording import listed
 
 Item = Example | Skipped
 _MAX_FILE_BYTES = 2**30
@@ -47,7 +48,7 @@ def folder_examples(
             yield Skipped(source.name(path), "it is in no class folder")
 
     def files() -> Iterator[tuple[Path, str]]:
-        for class_folder in classes:
+        for class_folder in _without_copies(classes, source, warnings):
             label, empty = readable_name(class_folder.name), True
             for path in source.walk(class_folder):
                 empty = False
@@ -61,6 +62,27 @@ def folder_examples(
         yield from _checked(
             (_Unchecked(source.name(path), path, label) for path, label in files()), source
         )
+
+
+def _without_copies(folders: list[Path], source: Source, warnings: list[str]) -> list[Path]:
+    """Archives often hold a second copy of all the classes in a folder beside them."""
+    classes, grouped = [], []
+    names = {folder.name for folder in folders}
+    for folder in folders:
+        inner, files = source.listing(folder)
+        only_folders = len(inner) > 1 and all(map(is_paperwork, files))
+        if only_folders and {path.name for path in inner} == names - {folder.name}:
+            warnings.append(f"Not read, as it holds the same classes again: {source.name(folder)}.")
+            continue
+        classes.append(folder)
+        if only_folders:
+            grouped.append(source.name(folder))
+    if grouped:
+        warnings.append(
+            f"Read as one class each, though they hold only folders: {listed(grouped)}. If the "
+            f"classes are inside one of them, set `{source.param}` to it."
+        )
+    return classes
 
 
 def table_examples(table: Table, roles: Roles) -> Iterator[Item]:

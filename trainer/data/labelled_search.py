@@ -1,5 +1,6 @@
 """Finds a classifier's data, and opens its tables with the same columns in every split."""
 
+import re
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,9 +15,11 @@ from .layouts.finding import find_parts
 from .layouts.part import Found, Search
 from .source import Source
 from .tables import names
-from .tables.columns import ColumnFinder, named
+from .tables.columns import Column, ColumnFinder, named
 from .tables.formats import open_table
 from .tables.table import Table, TableFile
+
+_NAMED_FOR_LABELS = re.compile("label|annotation", re.IGNORECASE)
 
 
 class LabelledSearch:
@@ -26,6 +29,7 @@ class LabelledSearch:
         """Those of the first table."""
         self._given, self._warnings = given, warnings
         self._headerless = False
+        self._known_labels: frozenset[str] = frozenset()
         self._known_names = names.USUAL | _names_in(given)
         used = {"label", "image"} if kind == "image" else {"label", "text", "text_pair"}
         if unused := sorted(given.model_dump(exclude_none=True).keys() - used):
@@ -74,9 +78,14 @@ class LabelledSearch:
             roles = find_roles(table, self._given, self.kind)
             self.training_roles, self._headerless = roles, not table.has_header
             self._known_names |= _names_in(Columns(**roles.as_used()))
+            self._known_labels = frozenset(map(str, roles.label.values))
             return table, roles
         first, finder = self.training_roles, ColumnFinder(table)
-        labels = finder.matching(first.label.key) or named(finder.every, names.LABEL)
+        labels = (
+            finder.matching(first.label.key)
+            or named(finder.every, names.LABEL)
+            or list(filter(self._holds_known_labels, finder.every))
+        )
         own_test = piece.split == "test" and piece.source.param == "dataset"
         if (
             own_test
@@ -92,6 +101,10 @@ class LabelledSearch:
             )
         return table, roles
 
+    def _holds_known_labels(self, column: Column) -> bool:
+        known = sum(str(cell) in self._known_labels for cell in column.values)
+        return known * 2 > len(column.values) and not column.is_index
+
     def _like(self, first: Roles, finder: ColumnFinder) -> Columns:
         """The first table's columns, as far as this one has them."""
         if not finder.table.has_header:
@@ -104,7 +117,9 @@ class LabelledSearch:
         return Columns(**chosen)
 
     def _table(self, source: Source, path: Path) -> Table:
-        return open_table(TableFile(path, source, self._headerless, self._known_names))
+        return open_table(
+            TableFile(path, source, self._headerless, self._known_names, self._known_labels)
+        )
 
     def _is_own_table(self, source: Source, path: Path) -> bool:
         """It has the input and a label. A list of files and their authors must not pass."""
@@ -113,7 +128,12 @@ class LabelledSearch:
             roles = find_roles(table, self._given, self.kind)
         except Refusal:
             return _is_set(self._given)
-        return _is_set(self._given) or not table.has_header or roles.label.plain_name in names.LABEL
+        return (
+            _is_set(self._given)
+            or not table.has_header
+            or roles.label.plain_name in names.LABEL
+            or (self.kind == "image" and _NAMED_FOR_LABELS.search(path.name) is not None)
+        )
 
 
 def _is_set(columns: Columns) -> bool:

@@ -140,3 +140,25 @@ def test_data_of_the_other_kind_is_refused(refusal, write, photo, tmp_path):
     ]:
         error = refusal(path, kind)
         assert (error.code, error.param) == ("unsupported_task", "model"), path
+
+
+@pytest.mark.parametrize("header", ["topic,queue", "topic,class"])
+def test_of_two_columns_the_one_with_few_values_is_the_label(header, prepare, write):
+    assert prepare(write("d.csv", table(header, "t {n},{c}"))).report.classes == ["a", "b"]
+
+
+def test_a_title_does_not_stand_in_for_a_longer_text(refusal, write):
+    path = write("d.csv", table("title,ticket_body,label", "t {n},many more words {n},{c}"))
+    assert refusal(path).param == "columns.text"
+
+
+def test_measurements_with_a_gap_look_continuous(refusal, write):
+    path = write("d.csv", table("text,label", "t {n},0.{n}1") + "\nlast,NA")
+    assert "looks continuous" in refusal(path).message
+
+
+@pytest.mark.parametrize("header", ["", "Anfrage,Thema\n"])
+def test_a_test_file_is_known_by_its_labels(header, prepare, write, tmp_path):
+    write("train.csv", table("text,label", "t {n},{c}"))
+    write("test.csv", f"{header}x,a\ny,b\n" + ("z,b\n" if header else ""))
+    assert prepare(tmp_path).report.test == (3 if header else 2)

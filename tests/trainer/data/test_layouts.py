@@ -228,3 +228,31 @@ def test_links_and_paths_stay_inside_the_roots(photos, prepare, refusal, write, 
         table = write("home/paths.csv", f"image,label\n{target},a\n")
         assert refusal(tmp_path / "home/set", "image", limits).code == "path_not_allowed"
         assert refusal(table, "image", limits).code == "path_not_allowed"
+
+
+def test_a_second_copy_of_the_classes_is_no_class(photos, prepare, tmp_path):
+    clean = photos("cars/{label}/{n}.jpg")
+    photos("cars/cars/{label}/{n}.jpg")
+    prepared = prepare(tmp_path, "image")
+    assert prepared.examples == clean
+    assert "cars/cars" in prepared.warnings
+
+
+def test_a_wrapper_that_is_taken_for_a_class_is_named(photos, prepare, write, photo, tmp_path):
+    photos("data/{label}/{n}.jpg")
+    write("samples/1.jpg", photo(99))
+    assert "only folders: data." in prepare(tmp_path, "image").warnings
+
+
+def test_a_table_called_labels_outranks_folders(photo, prepare, write, tmp_path):
+    for n in range(12):
+        write(f"batch{n % 2}/{n}.jpg", photo(n))
+    cells = "".join(f"batch{n % 2}/{n}.jpg,{CLASSES[n % 3]}\n" for n in range(12))
+    write("labels.csv", f"file,vehicle\n{cells}")
+    assert prepare(tmp_path, "image").report.classes == CLASSES
+
+
+def test_numbered_files_that_are_read_as_one_are_named(prepare, write, tmp_path):
+    write("data_v1.csv", rows(0))
+    write("data_v2.csv", rows(0, 12))
+    assert "data_v1.csv, data_v2.csv" in prepare(tmp_path).warnings

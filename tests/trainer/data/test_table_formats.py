@@ -295,3 +295,45 @@ def test_a_damaged_file_is_read_or_refused(prepare, tmp_path_factory, form, wher
         ) or error.code == "too_many_skipped"
 
     assert outcome
+
+
+@pytest.mark.parametrize("title", ["Tickets, March 2024\n\n", "By,Sam\nOn,2024\n,\n", "A, b, c\n"])
+def test_a_title_of_several_cells_is_not_the_header(title, prepare, write):
+    prepared = prepare(write("d.csv", title + as_csv([("Anfrage", "Thema"), *PLAIN])))
+    assert prepared.columns == {"text": "Anfrage", "label": "Thema"}
+    assert prepared.examples == sorted(PLAIN)
+
+
+def test_a_first_row_with_too_many_fields_is_not_the_header(prepare, write):
+    prepared = prepare(write("d.csv", "oh, dear,a\n" + as_csv(PLAIN)))
+    assert prepared.examples == sorted(PLAIN)
+    assert list(prepared.problems) == ["d.csv line 1"]
+
+
+def test_a_header_that_could_be_data_is_shown(prepare, write):
+    assert "'message', 'a'" in prepare(write("d.csv", as_csv([("message", "a"), *PLAIN]))).warnings
+
+
+@pytest.mark.parametrize("between", ["", "one\ta\ntwo\tb\ntoo\tmany\ta\n"])
+def test_stray_quotes_from_the_first_line_on_join_no_tab_separated_rows(between, prepare, write):
+    content = f'"open\ta\n{between}shut"\tb\n' + as_csv(PLAIN, delimiter="\t")
+    prepared = prepare(write("d.tsv", content))
+    assert {('"open', "a"), ('shut"', "b")} <= set(prepared.examples)
+    assert len(prepared.examples) + prepared.report.skipped == content.count("\n")
+
+
+def test_two_stray_quotes_join_no_comma_separated_rows(prepare, write):
+    prepared = prepare(write("d.csv", as_csv([HEADER, *PLAIN]) + '"open,a\nmore,b\nit is 27",a\n'))
+    assert prepared.examples == sorted([*PLAIN, ("more", "b"), ('it is 27"', "a")])
+    assert list(prepared.problems) == ["d.csv line 22"]
+
+
+@pytest.mark.parametrize(
+    ("text", "separator"),
+    [("Hi Bo,\nwell, no\nbye", ","), ("x,y\nz,w\nbye", ","), ("one, two\n" * 1000 + "end", ";")],
+    ids=["a letter", "commas without spaces", "a thousand lines"],
+)
+def test_a_quoted_text_whose_lines_look_like_rows(text, separator, prepare, write):
+    rows = [(text, "a"), *PLAIN]
+    content = as_csv([("Anfrage", "Thema"), *rows], delimiter=separator)
+    assert prepare(write("d.csv", content)).examples == sorted(rows)

@@ -5,7 +5,6 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import islice
 from typing import cast
 
 from .grid import TITLE_ROWS, grid_table, known_names_in
@@ -19,13 +18,7 @@ csv.field_size_limit(MAX_ROW_CHARACTERS)
 
 
 def read_delimited(file: TableFile) -> Table:
-    head: list[str] = []
-    size = 0
-    with closing(file.lines()) as lines:
-        for line in islice(lines, 500):
-            head.append(line)
-            if (size := size + len(line)) > 2**23:
-                break
+    head = _first_lines(file)
     declared = _DECLARATION.fullmatch(head[0]) if head else None
     separator = declared[1] if declared else max(_SEPARATORS, key=lambda one: _fit(head, one, file))
     quotes = separator != "\t" or _quotes_its_fields(file)
@@ -41,6 +34,19 @@ def read_delimited(file: TableFile) -> Table:
                     yield row
 
     return grid_table(file, grid, "line")
+
+
+def _first_lines(file: TableFile) -> list[str]:
+    """Enough to judge the separator by. They do not end inside a quoted text."""
+    head: list[str] = []
+    size = quotes = 0
+    with closing(file.lines()) as lines:
+        for line in lines:
+            head.append(line)
+            size, quotes = size + len(line), quotes + line.count('"')
+            if size > 2**22 or (len(head) >= 500 and quotes % 2 == 0):
+                break
+    return head
 
 
 def _fit(head: list[str], separator: str, file: TableFile) -> float:
@@ -64,21 +70,40 @@ def _quotes_its_fields(file: TableFile) -> bool:
     """Many tab-separated files quote nothing, and then a quote is part of the text."""
     with closing(file.lines()) as lines, suppress(csv.Error):
         taken: list[str] = []
-        width = 0
         for cells in csv.reader(_noting(lines, taken), delimiter="\t", strict=True):
             if len(taken) > 1:
-                if width > 1 and all(
-                    line.count("\t") == width - 1 for line in taken if line.strip()
-                ):
-                    return False  # Two stray quotes have joined whole rows.
+                if _are_whole_rows(taken, "\t", len(cells)):
+                    return False
             else:
-                width = max(width, len(cells))
                 fields = taken[0].split("\t") if '"' in taken[0] else []
                 if len(fields) == len(cells) and any(field.find('"') > 0 for field in fields):
                     return False
             taken.clear()
         return True
     return False
+
+
+def _are_whole_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether two stray quotes have joined these lines into one record."""
+    # A separator at the start of a line, or before white space, belongs to prose or code.
+    between = re.compile(r"(?<!^)\t" if separator == "\t" else rf"{re.escape(separator)}(?=\S)")
+    whole = [
+        line.count(separator) == len(between.findall(line)) == width - 1
+        for line in lines
+        if line.strip()
+    ]
+    enough = 2 if separator == "\t" else 3  # One comma may well be a number's: 1,000.
+    return width > 1 and whole[0] and whole[-1] and sum(whole) >= max(enough, len(whole) * 3 / 4)
+
+
+def _share_a_value(lines: list[str], separator: str, earlier: Iterable[str]) -> bool:
+    """Rows repeat their labels. The lines of one quoted text seldom repeat a field."""
+
+    def values(lines: Iterable[str]) -> list[tuple[int, str]]:
+        return [value for line in lines for value in enumerate(line.strip().split(separator))]
+
+    own = values(line for line in lines if line.strip())
+    return len(set(own)) < len(own) or not set(own).isdisjoint(values(earlier))
 
 
 def _noting(lines: Iterable[str], taken: list[str]) -> Iterator[str]:
@@ -97,6 +122,7 @@ def _records(lines: Iterable[str], separator: str, spaced: bool, file: TableFile
     fresh = iter(lines)
     again: deque[str] = deque()
     taken: list[str] = []
+    recent: deque[str] = deque(maxlen=100)
     number, reread = 1, 0
 
     def feed() -> Iterator[str]:
@@ -109,6 +135,13 @@ def _records(lines: Iterable[str], separator: str, spaced: bool, file: TableFile
             for cells in csv.reader(
                 feed(), delimiter=separator, skipinitialspace=spaced, strict=True
             ):
+                if (
+                    len(taken) > 1
+                    and _are_whole_rows(taken, separator, len(cells))
+                    and _share_a_value(taken, separator, recent)
+                ):
+                    raise csv.Error
+                recent.append(taken[0])
                 yield Row(number, cast(list[Cell], cells))
                 number += len(taken)
                 taken.clear()

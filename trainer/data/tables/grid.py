@@ -1,14 +1,17 @@
 """Finds the header in rows of cells that may have a title above it, or no header at all."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from itertools import takewhile
 
 from ..wording import listed, quoted
 from .names import is_number, plain_name
 from .table import Cell, Row, Rows, Table, TableFile, first_rows, is_blank
 
 TITLE_ROWS = 30
+_TITLE_HEIGHT = 6  # Lower down, rows whose labels are all different would pass for a title.
 _LONGEST_NAME = 200
 
 
@@ -29,7 +32,10 @@ def grid_table(file: TableFile, grid: Callable[[], Rows], unit: str) -> Table:
         raise file.refusal("has no rows that can be read", "Check that it is the right file.")
     warnings = []
     at = _header_by_name(sample, file)
-    if at is None and not file.headerless and (at := _header_by_shape(sample)) is not None:
+    sure = at is not None and not _is_like_data(sample[at], sample, file)
+    if at is None and not file.headerless:
+        at = _header_by_shape(sample, file, unit)
+    if at is not None and not sure:
         names = listed(quoted(cell) for cell in sample[at].cells)
         warnings.append(f"{file.name} {unit} {sample[at].number} was read as the header: {names}.")
     header = [] if at is None else sample[at].cells
@@ -87,22 +93,51 @@ def _header_by_name(sample: list[Row], file: TableFile) -> int | None:
     return best
 
 
-def _header_by_shape(sample: list[Row]) -> int | None:
-    """The first full row is the header unless it looks like those below it."""
+def _header_by_shape(sample: list[Row], file: TableFile, unit: str) -> int | None:
+    """The first full row below any title is the header, unless it looks like those below it."""
     enough = min(2, _usual([_fill(row.cells) for row in sample]))
-    at = next(at for at, row in enumerate(sample) if _fill(row.cells) >= enough)
-    row = sample[at]
-    filled = {column: cell for column, cell in enumerate(row.cells) if not is_blank(cell)}
-    if list(filled.values()) == [str(number) for number in range(len(filled))]:
-        return at  # pandas numbers the columns that have no names.
-    like_data = any(
-        not isinstance(cell, str)
-        or len(cell) > _LONGEST_NAME
-        or is_number(cell)
-        or _recurs(row, column, sample)
-        for column, cell in filled.items()
+    # A sheet's rows end at their last value, so only a line can have too many fields.
+    most = _usual([len(row.cells) for row in sample]) if unit == "line" else math.inf
+    full = [
+        at
+        for at, row in enumerate(sample[:TITLE_ROWS])
+        if _fill(row.cells) >= enough and _reach(row.cells) <= most
+    ]
+    if not full:
+        return None
+    filled = [cell for cell in sample[full[0]].cells if not is_blank(cell)]
+    if filled == [str(number) for number in range(len(filled))]:
+        return full[0]  # pandas numbers the columns that have no names.
+    # A title may fill several cells too. Then an empty row parts it from the header.
+    above_data = takewhile(lambda at: not _has_a_label(sample[at], sample, file), full)
+    parted = [at for at in above_data if at < _TITLE_HEIGHT and _starts_a_block(at, sample)]
+    at = (parted or full)[0]
+    return None if _is_like_data(sample[at], sample, file) else at
+
+
+def _starts_a_block(at: int, sample: list[Row]) -> bool:
+    """An empty row is above it, and none below."""
+    if not 0 < at < len(sample) - 1:
+        return False
+    above, row, below = sample[at - 1 : at + 2]
+    breaks = sum(cell.count("\n") for cell in above.cells if isinstance(cell, str))
+    return above.number + breaks + 1 < row.number == below.number - 1
+
+
+def _has_a_label(row: Row, sample: list[Row], file: TableFile) -> bool:
+    return any(
+        isinstance(cell, str)
+        and not is_blank(cell)
+        and (cell in file.known_labels or _recurs(row, column, sample))
+        for column, cell in enumerate(row.cells)
     )
-    return None if like_data else at
+
+
+def _is_like_data(row: Row, sample: list[Row], file: TableFile) -> bool:
+    return _has_a_label(row, sample, file) or any(
+        not isinstance(cell, str) or len(cell) > _LONGEST_NAME or is_number(cell)
+        for cell in row.cells
+    )
 
 
 def _recurs(row: Row, column: int, sample: list[Row]) -> bool:

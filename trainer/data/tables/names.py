@@ -7,6 +7,7 @@ TEXT = (
     *("question", "tweet", "document", "description", "title", "headline", "input", "phrase"),
     *("texts", "review_text", "comment_text", "tweet_text", "abstract"),
 )
+HEADING = ("title", "headline")
 LABEL = (
     *("label", "class", "category", "intent", "target", "sentiment", "topic", "tag", "y"),
     *("labels", "classes", "categories", "tags", "class_name", "label_name", "label_text"),

@@ -64,6 +64,8 @@ class TableFile:
     """The training table has no header, so this one has none unless it plainly does."""
     known_names: frozenset[str] = frozenset()
     """Column names that mark a row as the header, as `names.plain_name` spells them."""
+    known_labels: frozenset[str] = frozenset()
+    """Labels of the training table, which mark a row as data."""
 
     @cached_property
     def name(self) -> str:
