@@ -1,11 +1,13 @@
 """What the tests of model formats run inside a process that has TensorFlow."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
+from hubtune.trainer.models import sharding
 from hubtune.trainer.models.encoder import ModelRequest
 from hubtune.trainer.models.registry import load_encoder
 from hubtune.trainer.process import main
@@ -96,3 +98,21 @@ def trainer_that_logs_its_largest_tensors():
 
     ParameterServers._submit, classifier.load_encoder = logged, load
     main()
+
+
+def beside_its_sharded_copy(folder, preprocessor):
+    """The largest difference in outputs, penalties and gradients once the tables are sharded."""
+    sharding.MIN_SHARDED_BYTES = 0
+    request = ModelRequest(Path(folder), preprocessor and Path(preprocessor))
+    results, parts = [], []
+    for servers in ((), ("first", "second")):
+        encoder = load_encoder(replace(request, embedding_devices=servers))
+        with tf.GradientTape() as tape:
+            outputs = encoder(encoder.tokenize([tf.constant(TEXTS)]))
+            loss = tf.reduce_sum(outputs**2) + sum(encoder.regularization_losses())
+        by_weight = [list(weight.parts) for weight in encoder.weights]
+        gradients = tape.gradient(loss, by_weight, unconnected_gradients="zero")
+        whole = [tf.concat([*map(tf.convert_to_tensor, each)], axis=0) for each in gradients]
+        results.append([outputs, loss, *whole])
+        parts.append(max(map(len, by_weight)))
+    return parts, max(np.abs(a - b).max() for a, b in zip(*results, strict=True))

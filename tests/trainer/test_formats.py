@@ -121,10 +121,10 @@ def job_for(tmp_path_factory, trainers, forks, tiny_models, tiny_data):
     )
 
 
-def check_table_stays_on_servers(run, *, sharded):
+def check_table_stays_on_servers(run):
     size, places = re.search(r"largest weight (\d+) on (.*)", run.log).groups()
     servers = re.findall(r"/job:ps/\S*task:(\d)", places)
-    assert len(servers) == len(set(servers)) == (2 if sharded else 1)
+    assert len(servers) == len(set(servers)) == 2
     in_steps = [int(each) for each in re.findall(r"largest tensor (\d+)", run.log)]
     assert 0 < max(in_steps) < int(size) // 2  # No step holds the table, or a shard of it.
     assert run.log.count("gathers True") == 3  # Embedding, tuning and validating were all seen.
@@ -138,7 +138,7 @@ def test_the_documented_table_holds(job_for, model, strategy, cell):
 
     outcome, _, table = cell.partition(", ")
     assert outcome in ("tuned", "tuned after the loop", "head only")
-    assert table in ("", "table sharded", "table on one server")
+    assert table in ("", "table sharded")
     assert ("stay frozen" in job.warnings) == (outcome == "tuned after the loop")
     if outcome == "head only":
         assert "Only the head is trained: it fails on several devices (" in job.warnings
@@ -149,7 +149,7 @@ def test_the_documented_table_holds(job_for, model, strategy, cell):
     else:
         job.check_tuned(run)
     if table:
-        check_table_stays_on_servers(run, sharded=table == "table sharded")
+        check_table_stays_on_servers(run)
     if strategy == "mirrored":
         job.check_export(run)
 
@@ -177,3 +177,15 @@ def test_other_conventions_are_tuned_and_exported(job_for, model):
 
     job.check_tuned(run)
     job.check_export(run)
+
+
+@pytest.mark.parametrize(
+    "model", ["text_saved_model", pytest.param("keras2_bert_encoder", marks=pytest.mark.full)]
+)
+def test_sharding_a_saved_model_changes_no_output_or_gradient(forks, tiny_models, model):
+    preprocessor = getattr(tiny_models, PREPROCESSORS[model]) if model in PREPROCESSORS else None
+    parts, difference = forks.call(
+        f"{IN_FORK}:beside_its_sharded_copy", getattr(tiny_models, model), preprocessor
+    )
+    assert parts == [1, 2]
+    assert difference < 1e-5

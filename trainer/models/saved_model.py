@@ -3,7 +3,10 @@
 `hub.KerasLayer` is a Keras 2 layer, which Keras 3 refuses, so the loaded object is called directly.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,7 @@ from .encoder import (
     no_task_fits,
     pool,
 )
+from .resharding import Resharded, tables_of
 from .signatures import as_pixels, describe_inputs, pick_output, takes_images, takes_texts
 
 # The order of the list that early BERT encoders take.
@@ -36,6 +40,14 @@ def recognises(folder: Path) -> bool:
 
 
 def load(request: ModelRequest) -> Encoder:
+    if len(request.embedding_devices) > 1:
+        on_chief = _load(replace(request, scope=nullcontext))
+        if isinstance(on_chief, TextEncoder) and on_chief.shard_tables(request):
+            return on_chief
+    return _load(request)
+
+
+def _load(request: ModelRequest) -> "_Loaded":
     with request.scope():
         model = _Callable(hub.load(str(request.folder)))
     spec = model.input_spec
@@ -102,12 +114,31 @@ class _Loaded(Encoder):
         # One flag turns on both dropout and batch-norm updates, and the statistics must stay put.
         variables = getattr(model.loaded, "variables", ())
         self._has_batch_norm = any("moving_mean" in variable.name for variable in variables)
+        self._penalties = list(getattr(model.loaded, "regularization_losses", ()))
+        self._calls: dict[bool, Callable[..., tf.Tensor]] = {
+            training: partial(model, training=training) for training in (False, True)
+        }
 
     def regularization_losses(self) -> list[tf.Tensor]:
-        return [loss() for loss in getattr(self._model.loaded, "regularization_losses", ())]
+        return [penalty() for penalty in self._penalties]
+
+    def shard_tables(self, request: ModelRequest) -> bool:
+        """Move the weights to the parameter servers, if there is a large table among them."""
+
+        def trace(function: Callable[..., tf.Tensor], *specs: Any) -> Any:
+            return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+        calls = {flag: trace(call, self._model.input_spec) for flag, call in self._calls.items()}
+        if not (tables := tables_of(calls[False], self.weights)):
+            return False
+        moved = Resharded(self.weights, tables, request)
+        self.weights = moved.weights
+        self._calls = {flag: moved.replay(call) for flag, call in calls.items()}
+        self._penalties = [moved.replay(trace(lambda p=p: p())) for p in self._penalties]
+        return True
 
     def _encode_text(self, inputs: Any) -> tf.Tensor:
-        return self._model(inputs, training=dropout_is_on() and not self._has_batch_norm)
+        return self._calls[dropout_is_on() and not self._has_batch_norm](inputs)
 
 
 class _ImageEncoder(_Loaded, ImageEncoder):

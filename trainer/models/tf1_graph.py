@@ -16,6 +16,7 @@ from tensorflow.python.eager import record
 from tensorflow.python.saved_model import function_deserialization
 
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
 _READS = ("Identity", "ReadVariableOp", "PlaceholderWithDefault")
 _MODERN_OPS = {
@@ -190,16 +191,20 @@ class Graph:
             batched = "batch_dims" in node.attr and node.attr["batch_dims"].i
             if node.op in _GATHERS and axis == 0 and not batched:
                 return [stored.rows(_tensor(inputs[1]))]
-        return self._call(node, [*map(_tensor, inputs)])
+        return self._call(node, inputs)
 
-    def _call(self, node: tf.compat.v1.NodeDef, inputs: list[tf.Tensor]) -> Any:
-        if function := self._functions_by_op.get(node.op):  # As a bare node, it has no gradient.
+    def _call(self, node: tf.compat.v1.NodeDef, inputs: list[Any]) -> Any:
+        name = node.attr["f"].func.name if node.op in CALL_OPS else node.op
+        # Inlined: as a bare node it has no gradient, and could not be given a sharded table.
+        if function := self._functions_by_op.get(name):
             body, fed = function.graph, [each.op.name for each in function.graph.inputs]
             inlined = Graph(body.as_graph_def(), [each.name for each in body.outputs], fed)
             return inlined.replay(dict(zip(fed, inputs, strict=True)))
         attributes = {key: value for key, value in node.attr.items() if not key.startswith("_")}
         graph = tf.compat.v1.get_default_graph()
-        return graph.create_op(node.op, inputs, name=node.name, attrs=attributes).outputs
+        return graph.create_op(
+            node.op, [*map(_tensor, inputs)], name=node.name, attrs=attributes
+        ).outputs
 
     def _switches(self, tensor: str) -> list[str]:
         """The outputs of Switch nodes through which values enter this tensor's branch."""
