@@ -5,6 +5,7 @@ import pytest
 
 from hubtune.events import Checkpointed, Failed, Measured, Progressed, Stopped
 from hubtune.orders import Stop
+from tests.support.tiny_data import write_images
 from tests.support.trainers import Run
 
 
@@ -123,3 +124,12 @@ def test_gpus_that_tensorflow_cannot_see_are_the_hosts_fault(trainers, validated
     run = trainers.train(validated, device_kind="gpu")
     assert run.last(Failed).fault == "host"
     assert "`gpu` extra" in run.error.message
+
+
+def test_a_set_smaller_than_one_batch_trains(trainers, tiny_models, tmp_path):
+    validated = trainers.validate(
+        tiny_models.image_saved_model, write_images(tmp_path / "photos", 7), batch_size=32
+    )
+    run = trainers.train(validated, devices=2)
+    assert len(run.losses) == run.resolved.phases[-1].last_step
+    assert run.result.metrics["accuracy"] == 1

@@ -54,7 +54,7 @@ class Resharded:
             self.weights.append(Weight(weight.name, parts))
 
     def replay(self, function: Any) -> Callable[..., tf.Tensor]:
-        """The same function on the copies. Its vocabularies and frozen variables stay with the chief."""
+        """The same function on the copies. Vocabularies and frozen values stay with the chief."""
         graph = function.graph
         fed = [each.op.name for each in graph.inputs]
         body = Graph(graph.as_graph_def(), [each.name for each in graph.outputs], fed)
