@@ -93,8 +93,13 @@ class Fleet:
 
     def require_up(self, but):
         for name, service in self._services.items():
-            if name not in but and (status := service.process.poll()) is not None:
-                last_words = service.output()[-2000:]
+            if name in but or (status := service.process.poll()) is None:
+                continue
+            last_words = service.output()[-2000:].rstrip()
+            # An API refuses to start without its database, and leaves retrying to its supervisor.
+            if name in APIS and last_words.rpartition("\n")[2].startswith("Error (unavailable)"):
+                service.start()
+            else:
                 raise ChildProcessError(f"{name} exited by itself, status {status}:\n{last_words}")
 
     def wait_for_database(self):
