@@ -111,6 +111,30 @@ class Result(BaseModel):
     test_metrics: dict[str, float] | None = None
     per_class: dict[str, ClassScores] = {}
     best_step: int
+    warnings: list[str] = []
+    """Such as an export that failed its check, and was left out."""
+
+
+class Mistake(BaseModel):
+    item: str
+    """The example's file or line."""
+    label: str
+    predicted: str
+    confidence: float
+    texts: list[str] = []
+    """The start of the text, and of its pair."""
+    thumbnail: str | None = None
+    """A small JPEG, in base64."""
+
+
+class Evaluation(BaseModel):
+    """The artifact `evaluation.json`: how the export did on the validation data."""
+
+    classes: list[str]
+    confusion: list[tuple[int, int, int]]
+    """True class, predicted class and count, for the cells that are not 0."""
+    mistakes: list[Mistake]
+    """The most confident ones first."""
 
 
 class Progress(BaseModel):

@@ -10,6 +10,7 @@ TaskName = Literal[
 StrategyName = Literal["mirrored", "multi_worker", "parameter_server"]
 OptimizerName = Literal["adamw", "adam", "sgd"]
 Precision = Literal["float32", "mixed_float16", "mixed_bfloat16"]
+ExportName = Literal["saved_model", "keras", "tflite"]
 
 
 def _refuse_boolean(value: object) -> object:
@@ -98,7 +99,8 @@ class JobSpec(_Request):
     """A fine-tuning job. Only `model` and `dataset` are required."""
 
     model: Uri
-    """A Hub handle: a TF Hub or Kaggle URL, `hf://`, `kaggle://`, a preset name or a path."""
+    """A Hub handle: a TF Hub or Kaggle URL, `hf://`, `kaggle://`, a preset name or a path.
+    `job://ID` starts from an earlier job's weights."""
     dataset: Uri
     """A path on the server, a URL, a bucket URI, or the `uri` of an upload."""
     gpus: Whole = Field(1, ge=0, le=1024)
@@ -123,5 +125,7 @@ class JobSpec(_Request):
     tags: list[Name] = Field([], max_length=50)
     priority: Whole = Field(0, ge=-1000, le=1000)
     """Higher runs first."""
-    exports: list[Literal["saved_model"]] = Field([], max_length=10)
-    """A SavedModel is always exported."""
+    exports: list[ExportName] = Field([], max_length=10)
+    """A SavedModel is always exported. `tflite` is for image models."""
+    webhook_url: Uri | None = None
+    """Gets a signed POST at each change of state."""
