@@ -64,7 +64,7 @@ def last_probabilities(order, checkpoint):
     averages = {
         k.removeprefix(prefix): v for k, v in saved.optimizer.items() if k.startswith(prefix)
     }
-    TASKS[order.resolved.task].export(order, saved.weights | averages, order.work_dir / "last")
+    TASKS[order.resolved.task].export(order, saved.weights | averages).save(order.work_dir / "last")
     split = Split(order.examples_dir / "validation")
     return ExportedModel(order.work_dir / "last")(split.read("input", range(len(split))))["scores"]
 

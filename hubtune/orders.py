@@ -9,10 +9,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from hubtune.reports import Resolved
-from hubtune.spec import JobSpec, StrategyName
+from hubtune.reports import DataReport, Resolved
+from hubtune.spec import ExportName, JobSpec, StrategyName
 
 RoleName = Literal["chief", "worker", "ps"]
+
+JOB_WEIGHTS = "weights.safetensors"
+"""The artifact that holds what a job trained."""
+TUNED_WEIGHTS = "hubtune.safetensors"
+"""The same file in a model's folder. A job on that folder starts from it."""
 
 
 class Inputs(BaseModel):
@@ -63,6 +68,15 @@ class Cluster(BaseModel):
     """The longest wait for a peer, at the start or in a step."""
 
 
+class Origin(BaseModel):
+    """For the model card. The handle and the URI hold no credentials."""
+
+    name: str | None = None
+    model: str | None = None
+    dataset: str | None = None
+    data: DataReport | None = None
+
+
 class TrainOrder(BaseModel):
     """Train and export. The reporting member ends with `Finished`, `Stopped` or `Failed`.
 
@@ -84,6 +98,8 @@ class TrainOrder(BaseModel):
     """How many this process drives."""
     cluster: Cluster | None = None
     checkpoint_every_seconds: float = 300
+    exports: list[ExportName] = []
+    origin: Origin = Origin()
 
 
 class PredictOrder(BaseModel):

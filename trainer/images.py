@@ -26,6 +26,12 @@ def decode_image(encoded: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(pixels, [None, None, 3])
 
 
+def read_image(encoded: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
+    """The whole picture at the model's size. Rounded, so that cached pixels equal served ones."""
+    resized = tf.image.resize(decode_image(encoded), size, antialias=True)
+    return tf.ensure_shape(tf.saturate_cast(tf.round(resized), tf.uint8), [*size, 3])
+
+
 def _jpeg(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     # The default method is a few levels away from what every other decoder gives.
     pixels = tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE")

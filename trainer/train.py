@@ -1,14 +1,13 @@
 """One attempt at a job: its phases, then the export and its scores."""
 
 import logging
-import tarfile
-from pathlib import Path
 
-from hubtune.events import Finished, Planned
+from hubtune.events import Planned
 from hubtune.orders import Cluster, TrainOrder
 from hubtune.reports import Progress
 
 from .channel import Channel
+from .exports.publish import publish
 from .tasks.registry import TASKS
 from .training.batches import rows_per_pass
 from .training.cluster import (
@@ -68,29 +67,16 @@ def _start(order: TrainOrder, devices: Devices, channel: Channel) -> tuple[Train
 
 def _lead(order: TrainOrder, channel: Channel) -> None:
     order, loop = _start(order, open_devices(order), channel)
-    task, best = TASKS[order.resolved.task], loop.run()
+    trained = loop.run()
+    step, phase = loop.state.step, loop.state.phase
 
     def report(detail: str, *, force: bool = False) -> None:
-        step = loop.state.step
-        progress = Progress(phase=loop.state.phase, step=step, total_steps=step, detail=detail)
+        progress = Progress(phase=phase, step=step, total_steps=step, detail=detail)
         channel.progress(progress, force=force)
         channel.raise_if_stopped()
 
     report("Exporting the best weights", force=True)
-    folder = order.work_dir / "saved_model"
-    files = task.export(order, best.weights, folder)
-    result = task.score_export(order, folder, best.step, report)
-    log.info("Exported the weights of step %d: %s", best.step, result.metrics)
-    step = loop.state.step
-    done = Progress(phase=loop.state.phase, step=step, total_steps=step, eta_seconds=0)
-    channel.progress(done, force=True)
-    artifacts = {path.name: path for path in (_pack(folder), *files)}
-    channel.emit(Finished(result=result, artifacts=artifacts))
-
-
-def _pack(folder: Path) -> Path:
-    path = folder.with_suffix(".tar.gz")
-    with tarfile.open(path, "w:gz", compresslevel=1) as archive:  # Weights hardly compress.
-        for entry in sorted(folder.iterdir()):
-            archive.add(entry, arcname=entry.name)
-    return path
+    order = order.model_copy(update={"resolved": loop.as_run()})
+    finished = publish(TASKS[order.resolved.task], order, trained, report)
+    channel.progress(Progress(phase=phase, step=step, total_steps=step, eta_seconds=0), force=True)
+    channel.emit(finished)

@@ -5,6 +5,7 @@ from hubtune.orders import ValidateOrder
 from hubtune.reports import Progress
 
 from .channel import Channel
+from .exports.formats import unfit_warnings
 from .models.encoder import ModelRequest
 from .models.probe import probe_model
 from .tasks.registry import task_for
@@ -22,4 +23,5 @@ def validate(order: ValidateOrder, channel: Channel) -> None:
     model = probe_model(request, for_tuning=asked.fine_tune is not False)
     task = task_for(order.spec.task, model.encoder.kind)
     resolved, data = task.validate(order, model, report)
+    data.warnings += unfit_warnings(order.spec.exports, model.encoder)
     channel.emit(Validated(resolved=resolved, data=data))

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,12 @@ from hubtune.orders import Cluster, Inputs, Order, TrainOrder, ValidateOrder
 from hubtune.reports import Progress, Resolved
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec, StrategyName
-from hubtune.store.artifacts import sha256_of
 from hubtune.store.predictions import SAVED_MODEL
 
 from .devices import find_gpus
-from .fetch.folders import walk
-from .fetch.inputs import data_limits, fetch_inputs
+from .fetch.inputs import data_limits, fetch_inputs, origin_of
+from .fetch.progress import run_reporting
+from .fetch.snapshots import folder_digest
 from .pods import Pods, Share
 from .predictor import unpack_export
 from .trainer_process import TrainerExited, TrainerProcess
@@ -49,6 +50,7 @@ class LocalJob:
             ValidateOrder(spec=spec, inputs=inputs, examples_dir=examples, limits=limits), []
         )
         assert isinstance(validated, events.Validated)
+        plan = self._with_digests(validated.resolved, inputs, examples)
         self.report["spec"] = spec.model_dump(mode="json")
         self.report |= validated.model_dump(mode="json", exclude={"type"})
         for warning in validated.data.warnings:
@@ -57,13 +59,13 @@ class LocalJob:
         gpus_each = len(gpus)
         if self.pods:
             self.show(Progress(phase="waiting for the other pods"))
-            fingerprint = _fingerprint(validated.resolved, inputs, examples)
+            fingerprint = hashlib.sha256(plan.model_dump_json().encode()).hexdigest()
             given = len(gpus) if self._computes else None
             share = Share(pod=self.pods.name, fingerprint=fingerprint, gpus=given)
             gpus_each = self.pods.agree(share)
         if not spec.validate_only:
             order = TrainOrder(
-                resolved=validated.resolved,
+                resolved=plan,
                 model_dir=inputs.model,
                 preprocessor_dir=inputs.preprocessor,
                 examples_dir=examples,
@@ -72,6 +74,8 @@ class LocalJob:
                 device_kind="gpu" if gpus else "cpu",
                 devices=self._devices_each(gpus_each),
                 cluster=self.cluster,
+                exports=spec.exports,
+                origin=origin_of(spec, validated.data),
             )
             if out is None:
                 return self._assist(order, gpus)
@@ -83,6 +87,14 @@ class LocalJob:
         if out:
             (out / "result.json").write_text(json.dumps(self.report, indent=2) + "\n")
         return None
+
+    def _with_digests(self, plan: Resolved, inputs: Inputs, examples: Path) -> Resolved:
+        folders = {"model": inputs.model, "preprocessor": inputs.preprocessor, "data": examples}
+        for name, folder in folders.items():
+            if folder:
+                digest = run_reporting("Hashing", partial(folder_digest, folder), self._fetching)
+                setattr(plan, f"{name}_digest", digest)
+        return plan
 
     @property
     def _computes(self) -> bool:
@@ -160,6 +172,8 @@ class LocalJob:
                 (self.scratch / "unpacked").rename(out / "saved_model")
             else:
                 shutil.move(path, out / name)
+        for warning in finished.result.warnings:
+            self.say(f"Warning: {warning}")
         self.say(", ".join(f"{n} {v:.4g}" for n, v in finished.result.metrics.items()))
 
 
@@ -170,12 +184,3 @@ def _visible_gpus() -> list[str]:
         wanted = [] if named.strip() in ("-1", "NoDevFiles") else named.replace(",", " ").split()
     gpus = sorted(find_gpus(wanted), key=lambda gpu: gpu.foreign)
     return [gpu.uuid for gpu in gpus if gpu.uuid]
-
-
-def _fingerprint(resolved: Resolved, inputs: Inputs, examples: Path) -> str:
-    digest = hashlib.sha256(resolved.model_dump_json().encode())
-    for folder in filter(None, (inputs.model, inputs.preprocessor, examples)):
-        for path in walk(folder):
-            if path.is_file():
-                digest.update(sha256_of(path).encode())
-    return digest.hexdigest()

@@ -9,13 +9,16 @@ from pathlib import Path
 from hubtune.errors import ErrorCode, NotFound, Unavailable
 from hubtune.events import Checkpointed, Finished, Measured, Planned, Stopped
 from hubtune.orders import Cluster, Role, RoleName, TrainOrder
-from hubtune.reports import Resolved
+from hubtune.reports import DataReport, Resolved
+from hubtune.spec import JobSpec
 from hubtune.store import records
 from hubtune.store.artifacts import DamagedFile
+from hubtune.store.device_metrics import add_device_metrics
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.tables import Member
 
 from .assignment import Assignment, Ending
+from .fetch.inputs import origin_of
 from .fetch.snapshots import restore_snapshot
 from .trainer_process import TrainerExited, TrainerProcess
 from .uploads import Uploads
@@ -69,6 +72,9 @@ def _lead(
         match event:
             case Measured():
                 work.outbox.put(partial(records.add_metrics, points=event.points))
+                paced = [point.step for point in event.points if point.split == "system"]
+                if paced and work.gpu_uuids:
+                    work.outbox.put(partial(add_device_metrics, step=paced[-1]))
             case Planned():
                 shown = event.resolved.model_copy(
                     update=order.resolved.model_dump(include=_DIGESTS)
@@ -93,7 +99,7 @@ def _assist(work: Assignment, trainer: TrainerProcess) -> None:
 
 
 def _order(work: Assignment) -> TrainOrder:
-    plan = Resolved.model_validate(work.job.plan)
+    spec, plan = JobSpec.model_validate(work.job.spec), Resolved.model_validate(work.job.plan)
 
     def restore(digest: str) -> Path:
         return work.with_retries(
@@ -115,6 +121,8 @@ def _order(work: Assignment) -> TrainOrder:
         devices=len(work.member.devices) or 1,
         cluster=cluster_of(work.attempt.members, work.member.rank, peer_timeout),
         checkpoint_every_seconds=work.settings.checkpoint_every_seconds,
+        exports=spec.exports,
+        origin=origin_of(spec, DataReport.model_validate(work.job.data)),
     )
 
 

@@ -19,7 +19,8 @@ from .trainer_process import OverMemoryCap
 
 def validate(work: Assignment) -> Ending:
     spec = JobSpec.model_validate(work.job.spec)
-    inputs = fetch_inputs(spec, work.settings, work.artifacts, work.reporter("fetching"))
+    report = work.reporter("fetching")
+    inputs = fetch_inputs(spec, work.settings, work.artifacts, report, database=work.database)
     examples = work.folder / "examples"
     limits = data_limits(work.settings)
     validated = _check(

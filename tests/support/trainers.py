@@ -128,6 +128,7 @@ class Trainers:
             preprocessor_dir=validated.order.inputs.preprocessor,
             examples_dir=validated.order.examples_dir,
             work_dir=self._new_folder(),
+            exports=validated.order.spec.exports,
             **fields,
         )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+import keras
 import tensorflow as tf
 
 from hubtune.errors import ErrorCode, Refusal
@@ -47,6 +48,10 @@ class Encoder(ABC):
 
     def regularization_losses(self) -> list[tf.Tensor]:
         return []
+
+    def keras_features(self, *inputs: keras.KerasTensor) -> keras.KerasTensor:
+        """Pixels from 0 to 255, or a text and its pair, to vectors, in layers that can be saved."""
+        raise NotImplementedError(f"A {self.format} model is not made of Keras layers.")
 
 
 class ImageEncoder(Encoder):

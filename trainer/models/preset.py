@@ -1,5 +1,6 @@
 """KerasHub presets, and the Hugging Face and timm checkpoints that KerasHub converts."""
 
+import base64
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -122,6 +123,14 @@ class _PresetImage(_Preset, ImageEncoder):
         outputs = self._backbone(pixels, training=False)
         return pool(outputs[:, 0] if self._has_class_token else outputs)
 
+    def keras_features(self, *inputs: keras.KerasTensor) -> keras.KerasTensor:
+        rescale = keras.layers.Rescaling((self._scale / 255).tolist(), self._offset.tolist())
+        pixels = tf.nest.pack_sequence_as(self._backbone.input, [rescale(inputs[0])])
+        outputs = self._backbone(pixels)
+        if self._has_class_token:
+            return outputs[:, 0]
+        return keras.ops.mean(outputs, axis=tuple(range(1, outputs.ndim - 1)))
+
 
 def _input_convention(folder: Path) -> tuple[Any, Any, int | None]:
     """The scale and offset for pixels from 0 to 255, and the size that the model was trained at."""
@@ -173,15 +182,31 @@ class _PresetText(_Preset, TextEncoder):
         return {name: packed[name] for name in {*self._backbone.input, self.mask_name}}
 
     def __call__(self, inputs: Tensors) -> tf.Tensor:
-        outputs = self._backbone(
-            {name: inputs[name] for name in self._backbone.input}, training=False
-        )
-        tokens = tf.cast(
-            outputs["sequence_output"] if isinstance(outputs, dict) else outputs, tf.float32
-        )
+        tokens = tf.cast(self._sequence(inputs, training=False), tf.float32)
         mask = tf.cast(inputs[self.mask_name], tf.float32)[..., None]
         pooled = tokens[:, 0] if self._first_token else tf.reduce_sum(tokens * mask, axis=1)
         return tf.math.l2_normalize(pooled, axis=-1)
+
+    def keras_features(self, *inputs: keras.KerasTensor) -> keras.KerasTensor:
+        _keep_vocabulary_in_config(self._preprocessor.tokenizer)
+        packed = self._preprocessor(x=inputs[0] if len(inputs) == 1 else inputs)
+        tokens = self._sequence(packed)
+        mean = keras.layers.GlobalAveragePooling1D()
+        pooled = tokens[:, 0] if self._first_token else mean(tokens, mask=packed[self.mask_name])
+        return keras.layers.UnitNormalization()(pooled)
+
+    def _sequence(self, inputs: Tensors, **options: bool) -> tf.Tensor:
+        outputs = self._backbone({name: inputs[name] for name in self._backbone.input}, **options)
+        return outputs["sequence_output"] if isinstance(outputs, dict) else outputs
+
+
+def _keep_vocabulary_in_config(tokenizer: keras.Layer) -> None:
+    """Keras traces a functional model while loading it, before it reads the vocabulary files."""
+    config = tokenizer.get_config()
+    for name in {"vocabulary", "merges", "proto"} & set(config):
+        value = getattr(tokenizer, name)
+        config[name] = base64.b64encode(value).decode() if isinstance(value, bytes) else value
+    tokenizer.get_config = config.copy
 
 
 def _resources_of(tokenizer: keras.Layer) -> list[Any]:

@@ -17,11 +17,12 @@ from ..channel import Channel
 from ..data.examples import Split, read_classes
 from ..models.encoder import ModelRequest
 from ..models.registry import load_encoder
+from ..models.tuned import TunedWeights
 from ..training.batches import Share
 from ..training.devices import Devices, one_device
 from ..training.inference import Inference
 from ..training.protocols import Batch, Feed, Objective
-from ..weights import Weight, variables_of
+from ..weights import Weight, variables_of, write_weights
 from .head import Head
 from .inputs import Inputs
 from .scores import Scores
@@ -128,6 +129,10 @@ class Classifier:
             self._head = Head(resolved.feature_size, len(classes), resolved)
         self.fixed = self._head.fixed
         self.weights = [*self._head.trainable, *self.fixed, *encoder.weights]
+        earlier = TunedWeights.beside(order.model_dir, "head")
+        self._inherits_head = earlier is not None and earlier.about.classes == classes
+        if earlier and self._inherits_head:
+            write_weights(self.weights, earlier.arrays)
         self._embed = Inference(
             self._inputs.encode,
             self._feeds["validation"].signature,
@@ -140,6 +145,7 @@ class Classifier:
 
     def objective(self, phase: Phase, *, fresh: bool) -> Objective:
         encoder, head = self._inputs.encoder, self._head
+        fresh = fresh and not self._inherits_head
         if phase.name == "head":
             features = {name: _FeatureFeed(self._features(name)) for name in self._splits}
             if fresh:

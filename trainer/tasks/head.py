@@ -41,3 +41,10 @@ class Head:
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
         return self._dense(dropout((features - self._mean) * self._scale, self._dropout))
+
+    def keras_probabilities(self, features: keras.KerasTensor) -> keras.KerasTensor:
+        mean = self._mean.numpy().tolist()
+        variance = [float(self._scale) ** -2] * len(mean)
+        scaled = keras.layers.Normalization(mean=mean, variance=variance)
+        logits = self._dense(keras.layers.Dropout(self._dropout)(scaled(features)))
+        return keras.layers.Softmax(name="scores")(logits)

@@ -1,6 +1,7 @@
 """Images as a classifier's inputs: decoded once, cropped and flipped afresh at each step."""
 
 import base64
+import io
 import math
 import os
 import shutil
@@ -9,16 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
+from PIL import Image
 
 from hubtune.reports import DataReport, Resolved
 
 from ..data.examples import Split
 from ..data.image_files import UnreadableImage, decodable_image
 from ..exported import About
-from ..images import decode_image
+from ..images import decode_image, read_image
 from ..models.encoder import ImageEncoder
 from ..training.batches import Share
 from ..training.protocols import Batch, Feed
@@ -26,12 +29,7 @@ from .inputs import Inputs, Tick
 
 SMALLEST_CROP = 0.6  # Of the image's area.
 WIDEST_CROP = 4 / 3
-
-
-def read_image(encoded: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
-    """The whole picture at the model's size. Rounded, so that cached pixels equal served ones."""
-    resized = tf.image.resize(decode_image(encoded), size, antialias=True)
-    return tf.ensure_shape(tf.saturate_cast(tf.round(resized), tf.uint8), [*size, 3])
+THUMBNAIL_SIZE = (224, 224)
 
 
 def crop_boxes(seed: int, step: int, count: int) -> NDArray[np.float32]:
@@ -128,6 +126,20 @@ class ImageInputs(Inputs):
         root.__call__ = tf.function(call, autograph=False)
         for training in (False, True):
             root.__call__.get_concrete_function(tf.TensorSpec([None, None, None, 3]), training)
+
+    def keras_features(self, about: About) -> tuple[keras.KerasTensor, keras.KerasTensor]:
+        """As Keras loads images: from 0 to 255, at any size."""
+        images = keras.Input((None, None, 3), name="images")
+        # Not the Resizing layer: its default of `training=True` leaks into the layers after it.
+        resized = keras.ops.image.resize(images, self.encoder.size, antialias=True)
+        return images, self.encoder.keras_features(keras.ops.round(resized))
+
+    def preview(self, raw: bytes) -> dict[str, Any]:
+        with tf.device("CPU:0"):
+            picture = Image.fromarray(decode_image(tf.constant(raw)).numpy())
+        picture.thumbnail(THUMBNAIL_SIZE)
+        picture.save(small := io.BytesIO(), "JPEG")
+        return {"thumbnail": base64.b64encode(small.getvalue()).decode()}
 
     @staticmethod
     def from_instance(instance: Any, about: About) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+import keras
 import tensorflow as tf
 
 from hubtune.errors import ErrorCode, Refusal
@@ -42,6 +43,18 @@ class Inputs(ABC):
 
     def make_reusable(self, root: tf.Module, head: Callable[[tf.Tensor], tf.Tensor]) -> None:  # noqa: B027
         """Give the export a `__call__`, where Hub models of this kind have a convention for it."""
+
+    @abstractmethod
+    def keras_features(self, about: About) -> tuple[keras.KerasTensor, keras.KerasTensor]:
+        """The input of a Keras export, and its feature vectors."""
+
+    def hard_samples(self, about: About) -> list[Any]:
+        """Inputs of the signature that every export must get right, whatever the data holds."""
+        return []
+
+    @abstractmethod
+    def preview(self, raw: Any) -> dict[str, Any]:
+        """The fields of a `Mistake` that show one input of the signature."""
 
     @staticmethod
     @abstractmethod

@@ -1,5 +1,7 @@
 """A classifier's metrics, gathered batch by batch."""
 
+from collections import Counter
+
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support
@@ -14,11 +16,13 @@ METRICS = ("loss", "accuracy", "macro_f1")
 class Scores:
     def __init__(self, labels: NDArray[np.int32]) -> None:
         self._labels = labels
-        self._predicted = np.zeros_like(labels)
+        self.predicted = np.zeros_like(labels)
+        self.confidence = np.zeros(len(labels))
         self._losses = np.zeros(len(labels))
 
     def add(self, rows: Rows, probabilities: NDArray[np.float32]) -> None:
-        self._predicted[rows] = probabilities.argmax(axis=1)
+        self.predicted[rows] = probabilities.argmax(axis=1)
+        self.confidence[rows] = probabilities.max(axis=1)
         right = probabilities[np.arange(len(rows)), self._labels[rows]]
         self._losses[rows] = -np.log(np.maximum(right, np.finfo(np.float32).tiny))
 
@@ -27,7 +31,7 @@ class Scores:
         _, _, f1, _ = self._by_class(np.unique(self._labels))
         return {
             "loss": float(self._losses.mean()),
-            "accuracy": float(np.mean(self._predicted == self._labels)),
+            "accuracy": float(np.mean(self.predicted == self._labels)),
             "macro_f1": float(f1.mean()),
         }
 
@@ -40,9 +44,18 @@ class Scores:
             for name, precision, recall, f1, support in rows
         }
 
+    def confusion(self) -> list[tuple[int, int, int]]:
+        """Only the cells that are not 0, as there may be 100,000 classes."""
+        cells = Counter(zip(self._labels.tolist(), self.predicted.tolist(), strict=True))
+        return sorted((label, predicted, count) for (label, predicted), count in cells.items())
+
+    def most_confident_mistakes(self, limit: int) -> Rows:
+        wrong = np.flatnonzero(self.predicted != self._labels)
+        return wrong[np.argsort(-self.confidence[wrong], kind="stable")[:limit]]
+
     def _by_class(self, classes: NDArray[np.integer]) -> tuple[NDArray[np.float64], ...]:
         return tuple(
             precision_recall_fscore_support(
-                self._labels, self._predicted, labels=classes, zero_division=0
+                self._labels, self.predicted, labels=classes, zero_division=0
             )
         )

@@ -10,6 +10,7 @@ from hubtune.spec import TaskName
 
 from ..channel import Channel
 from ..exported import ExportedModel
+from ..exports.portable import Portable
 from ..models.encoder import Kind
 from ..models.probe import ProbedModel
 from ..training.devices import Devices
@@ -18,6 +19,18 @@ from ..weights import Arrays
 
 Report = Callable[[str], None]
 """Shows the user what is going on. It may raise to stop the work."""
+
+
+class Export(Portable, Protocol):
+    """The model with its best weights, in float32 on the CPU."""
+
+    def save(self, folder: Path) -> None:
+        """Write the SavedModel."""
+
+    def score(
+        self, saved: ExportedModel, best_step: int, report: Report
+    ) -> tuple[Result, list[Path]]:
+        """The figures of the reloaded SavedModel, and the task's own files to publish."""
 
 
 class Task(Protocol):
@@ -35,11 +48,6 @@ class Task(Protocol):
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner: ...
 
-    def export(self, order: TrainOrder, weights: Arrays, folder: Path) -> list[Path]:
-        """Write the SavedModel to `folder`, and return any other files to publish."""
-
-    def score_export(
-        self, order: TrainOrder, folder: Path, best_step: int, report: Report
-    ) -> Result: ...
+    def export(self, order: TrainOrder, weights: Arrays) -> Export: ...
 
     def predict(self, model: ExportedModel, instances: Sequence[Any]) -> list[dict[str, Any]]: ...

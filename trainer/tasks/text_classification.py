@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -20,6 +21,8 @@ from .inputs import Inputs, Tick
 
 TRUNCATION_SAMPLE = 10_000
 TOKENIZER_BATCH = 512
+PREVIEW_CHARACTERS = 1000
+HARD_TEXTS = ("", " ", "Привет, 世界! مرحبا 🙂", "word " * 2000)
 
 
 def padded_width(tokens: int) -> int:
@@ -109,6 +112,18 @@ class TextInputs(Inputs):
             width = tf.maximum(tf.reduce_max(_lengths(tokens[self.encoder.mask_name])), 1)
             tokens = {name: each[:, :width] for name, each in tokens.items()}
         return self.encoder(tokens)
+
+    def keras_features(self, about: About) -> tuple[keras.KerasTensor, keras.KerasTensor]:
+        texts = keras.Input((2,) if about.pairs else (), dtype="string", name="texts")
+        segments = [texts[:, 0], texts[:, 1]] if about.pairs else [texts]
+        return texts, self.encoder.keras_features(*segments)
+
+    def hard_samples(self, about: About) -> list[Any]:
+        return [(text, text) if about.pairs else text for text in map(str.encode, HARD_TEXTS)]
+
+    def preview(self, raw: bytes | tuple[bytes, bytes]) -> dict[str, Any]:
+        segments = [raw] if isinstance(raw, bytes) else raw
+        return {"texts": [each.decode()[:PREVIEW_CHARACTERS] for each in segments]}
 
     @staticmethod
     def from_instance(instance: Any, about: About) -> bytes | Sequence[bytes]:

@@ -9,13 +9,15 @@ from typing import NamedTuple
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.events import Checkpointed, Planned
 from hubtune.orders import TrainOrder
-from hubtune.reports import Phase, Progress
+from hubtune.reports import Phase, Progress, Resolved
 
 from ..channel import Channel, StopRequested
 from ..weights import Arrays, read_weights, write_weights
 from .batches import divide_up, phase_batches, prefetched
 from .devices import Devices, Pending
+from .history import History
 from .optimizer import learning_rate
+from .pace import Pace
 from .protocols import Learner, Objective
 from .state import Checkpoint, State
 from .step import Step
@@ -23,9 +25,13 @@ from .step import Step
 log = logging.getLogger(__name__)
 
 
-class Best(NamedTuple):
+class Trained(NamedTuple):
+    """The best validated weights, their step and metrics, and every point measured."""
+
     step: int
     weights: Arrays
+    metrics: dict[str, float]
+    history: History
 
 
 class _Running(NamedTuple):
@@ -50,25 +56,28 @@ class Loop:
         self._best: Arrays = {}
         self._optimizer_state: Arrays = {}
         self._running: deque[_Running] = deque()
-        self._step_times: deque[float] = deque(maxlen=200)
+        self._history = History()
         if order.checkpoint:
             saved = Checkpoint.load(order.checkpoint)
             self.state, self._best, self._optimizer_state = saved.state, saved.best, saved.optimizer
+            self._history = History(saved.history)
             write_weights(learner.weights, saved.weights)
             log.info("Resuming after step %d.", self.state.step)
         self._saved_step, self._saved_at = self.state.step, time.monotonic()
 
-    def run(self) -> Best:
+    def run(self) -> Trained:
         for phase in self._resolved.phases:
             if phase.last_step > self.state.step and not self.state.stopped_early:
                 self._run_phase(phase)
         if self.state.stopped_early:
-            *earlier, last = self._resolved.phases
-            phases = [*earlier, last.model_copy(update={"last_step": self.state.step})]
-            self._channel.emit(
-                Planned(resolved=self._resolved.model_copy(update={"phases": phases}))
-            )
-        return Best(self.state.best_step, self._best)
+            self._channel.emit(Planned(resolved=self.as_run()))
+        return Trained(self.state.best_step, self._best, self.state.best_metrics, self._history)
+
+    def as_run(self) -> Resolved:
+        """The plan, with its last phase ending where training did."""
+        *earlier, last = self._resolved.phases
+        phases = [*earlier, last.model_copy(update={"last_step": self.state.step})]
+        return self._resolved.model_copy(update={"phases": phases})
 
     def _run_phase(self, phase: Phase) -> None:
         state = self.state
@@ -79,18 +88,21 @@ class Loop:
         else:
             state.phase_best_rank, state.stale_epochs = None, 0
         state.phase, self._optimizer_state = phase.name, {}
-        self._step_times.clear()
-        self._report_progress(phase)
+        pace = Pace(phase)
+        self._report_progress(phase, pace)
         self._channel.raise_if_stopped()
 
         feed = objective.train
         steps_per_epoch = divide_up(len(feed), phase.batch_size)
         batches = phase_batches(phase, len(feed), feed.lengths, self._resolved.seed, state.step)
-        for (number, _), batch in prefetched(lambda planned: step.load(*planned), batches):
+        loaded = prefetched(lambda planned: step.load(*planned), batches)
+        for (number, rows), batch in pace.waiting_for(loaded):
             scale = state.loss_scale.value if self._scales_loss else 1.0
-            self._running.append(_Running(number, scale, step(number, batch, scale)))
-            self._collect(phase, leave=self._lag)
+            with pace.stepping(len(rows)):
+                self._running.append(_Running(number, scale, step(number, batch, scale)))
+                self._collect(phase, leave=self._lag)
             state.step = number
+            self._measure("system", number, pace.reading(number))
 
             epochs, into_epoch = divmod(number - phase.first_step + 1, steps_per_epoch)
             if into_epoch == 0:
@@ -104,7 +116,7 @@ class Loop:
             if ended or stopping or self._checkpoint_due(phase):
                 self._collect(phase)
                 self._save(objective, step)
-            self._report_progress(phase, force=ended or stopping)
+            self._report_progress(phase, pace, force=ended or stopping)
             if stopping:
                 raise StopRequested
             if ended:
@@ -120,9 +132,13 @@ class Loop:
                 raise self._not_finite(number)
             if self._scales_loss:
                 self.state.loss_scale.record(scale, overflowed=overflowed)
-            self._channel.measure("train", "loss", number, loss)
-            self._channel.measure("train", "learning_rate", number, learning_rate(phase, number))
-            self._step_times.append(time.monotonic())
+            rate = learning_rate(phase, number)
+            self._measure("train", number, {"loss": loss, "learning_rate": rate})
+
+    def _measure(self, split: str, step: int, figures: dict[str, float]) -> None:
+        for name, value in figures.items():
+            self._channel.measure(split, name, step, value)
+            self._history.add(split, name, step, value)
 
     def _validate(self, phase: Phase, objective: Objective, step: Step, epoch: int) -> None:
         state = self.state
@@ -143,8 +159,7 @@ class Loop:
         if phase == self._resolved.phases[-1] and state.step < phase.last_step:
             state.stopped_early = 0 < self._resolved.patience <= state.stale_epochs
 
-        for name, value in state.metrics.items():
-            self._channel.measure("validation", name, state.step, value)
+        self._measure("validation", state.step, state.metrics)
         figures = ", ".join(f"{name} {value:.4f}" for name, value in state.metrics.items())
         log.info("%s, epoch %d of %d: %s", phase.name, epoch, phase.epochs, figures)
         if state.stopped_early:
@@ -167,7 +182,8 @@ class Loop:
         if self._channel.reports:
             path = self._order.work_dir / f"checkpoint-{state.step}.safetensors"
             weights = read_weights([*objective.weights, *self._learner.fixed])
-            Checkpoint(state, weights, read_weights(step.optimizer.state), self._best).save(path)
+            slots = read_weights(step.optimizer.state)
+            Checkpoint(state, weights, slots, self._best, self._history.arrays()).save(path)
             self._channel.emit(
                 Checkpointed(
                     path=path,
@@ -179,11 +195,10 @@ class Loop:
             )
         self._saved_step, self._saved_at = state.step, time.monotonic()
 
-    def _report_progress(self, phase: Phase, *, force: bool = False) -> None:
-        times, total = self._step_times, self._resolved.phases[-1].last_step
-        eta = None
-        if len(times) > 2 and phase.last_step == total:  # The head's pace says nothing of tuning's.
-            eta = (times[-1] - times[0]) / (len(times) - 1) * (total - self.state.step)
+    def _report_progress(self, phase: Phase, pace: Pace, *, force: bool = False) -> None:
+        total = self._resolved.phases[-1].last_step
+        # The head's pace says nothing of tuning's.
+        eta = pace.seconds_for(total - self.state.step) if phase.last_step == total else None
         progress = Progress(
             phase=phase.name, step=self.state.step, total_steps=total, eta_seconds=eta
         )

@@ -1,8 +1,8 @@
 """Where training stands, and the checkpoint file that holds it.
 
-A checkpoint is one safetensors file: `weights/…`, `optimizer/…` and `best/…` arrays, with
-`State` as JSON in its header. It holds no frozen weights and nothing about devices, so it resumes
-on any number of them.
+A checkpoint is one safetensors file: `weights/…`, `optimizer/…`, `best/…` and `history/…`
+arrays, with `State` as JSON in its header. It holds no frozen weights and nothing about devices,
+so it resumes on any number of them.
 """
 
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ Rank = tuple[float, float]
 
 START_LOSS_SCALE = 2.0**15
 STEPS_BEFORE_DOUBLING = 2000
+
+_GROUPS = ("weights", "optimizer", "best", "history")
 
 
 class LossScale(BaseModel):
@@ -58,19 +60,19 @@ class Checkpoint:
     weights: Arrays
     optimizer: Arrays
     best: Arrays
+    history: Arrays
 
     def save(self, path: Path) -> None:
-        groups = {"weights": self.weights, "optimizer": self.optimizer, "best": self.best}
         arrays = {
             f"{group}/{name}": value
-            for group, values in groups.items()
-            for name, value in values.items()
+            for group in _GROUPS
+            for name, value in getattr(self, group).items()
         }
         save_file(arrays, path, metadata={"state": self.state.model_dump_json()})
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        groups: dict[str, Arrays] = {"weights": {}, "optimizer": {}, "best": {}}
+        groups: dict[str, Arrays] = {group: {} for group in _GROUPS}
         with safe_open(path, framework="numpy") as file:
             state = State.model_validate_json(file.metadata()["state"])
             for key in file.keys():  # noqa: SIM118  Not a mapping.

@@ -11,6 +11,7 @@ from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.guards.hosts import HostPolicy
 from hubtune.settings import Settings
 from hubtune.store.artifacts import ArtifactStore, sha256_of
+from hubtune.store.database import Database
 
 from .archives import is_archive, unpack
 from .cache import Slot, open_slot
@@ -52,9 +53,11 @@ class Fetcher:
         progress: Progress,
         *,
         confined: bool,
+        database: Database | None = None,
     ) -> None:
         self.settings = settings
         self.artifacts = artifacts
+        self.database = database
         self.progress = progress
         self.confined = confined
         self.roots = Roots(settings, confined=confined)

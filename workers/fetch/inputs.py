@@ -5,16 +5,20 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
-from hubtune.orders import DataLimits, Inputs
+from hubtune.orders import DataLimits, Inputs, Origin
+from hubtune.reports import DataReport
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
 from hubtune.store.artifacts import ArtifactStore
+from hubtune.store.database import Database
 
+from .download import without_secrets
 from .fetcher import Fetcher, Wanted
 from .model_files import find_model
 from .preprocessors import preprocessor_for
 from .progress import Progress, explaining_disk_errors, run_reporting
 from .roots import Roots
+from .sources import jobs
 from .sources.kaggle import canonical_handle
 from .sources.registry import fetch
 
@@ -26,6 +30,7 @@ def fetch_inputs(
     report: Callable[[str], None],
     *,
     confined: bool = True,
+    database: Database | None = None,
 ) -> Inputs:
     """Fetch and unpack all that `spec` names. The results are shared: do not write to them.
 
@@ -35,7 +40,8 @@ def fetch_inputs(
     """
 
     def work(progress: Progress) -> Inputs:
-        with closing(Fetcher(settings, artifacts, progress, confined=confined)) as fetcher:
+        fetcher = Fetcher(settings, artifacts, progress, confined=confined, database=database)
+        with closing(fetcher):
             return _fetch_all(spec, fetcher)
 
     return run_reporting("Fetching the model and the data", work, report)
@@ -49,6 +55,11 @@ def data_limits(settings: Settings, confined: bool = True) -> DataLimits:
         readable_roots=roots.folders if confined else None,
         hidden_roots=roots.hidden if confined else [],
     )
+
+
+def origin_of(spec: JobSpec, data: DataReport) -> Origin:
+    model, dataset = without_secrets(spec.model), without_secrets(spec.dataset)
+    return Origin(name=spec.name, model=model, dataset=dataset, data=data)
 
 
 def _fetch_all(spec: JobSpec, fetcher: Fetcher) -> Inputs:
@@ -74,6 +85,9 @@ def _fetch_field(field: str, wanted: Wanted, fetcher: Fetcher) -> Path:
 
 
 def _find_preprocessor(model: Wanted, fetcher: Fetcher) -> Path | None:
+    if jobs.claims(model):
+        with _blaming("model", model), explaining_disk_errors():
+            return jobs.preprocessor(model, fetcher)
     handle = preprocessor_for(canonical_handle(model) or model.shown)
     if handle is None:
         return None

@@ -30,14 +30,14 @@ def publish_snapshot(
     """Store `folder` unless it is there already, keep it in this host's cache, give its digest."""
 
     def work(progress: Progress) -> str:
-        digest = _digest(folder, progress)
+        digest = folder_digest(folder, progress)
         key = _key(digest)
         with open_slot(settings.cache_dir, key, progress) as slot:
             content = slot.find(digest)
             if content is None:
                 copy = slot.scratch / "snapshot"
-                _copy(folder, copy, progress, link=folder.is_relative_to(settings.cache_dir))
-                if _digest(copy, progress) != digest:
+                copy_folder(folder, copy, progress, link=folder.is_relative_to(settings.cache_dir))
+                if folder_digest(copy, progress) != digest:
                     raise Unavailable(
                         ErrorCode.CHECKSUM_MISMATCH,
                         f"{folder} changed while it was being stored.",
@@ -70,7 +70,7 @@ def restore_snapshot(
             artifacts.get(key, archive)
             with suppress(tarfile.TarError, FileNotFoundError):  # The digest tells.
                 _unpack(archive, folder, progress)
-            if _digest(folder, progress) == digest:
+            if folder_digest(folder, progress) == digest:
                 return slot.keep(digest, folder)
             (slot.scratch / "note").touch()
             artifacts.put(_damage_note(key), slot.scratch / "note")
@@ -94,7 +94,7 @@ def _damage_note(key: str) -> str:
     return f"{key}.damaged"
 
 
-def _digest(folder: Path, progress: Progress) -> str:
+def folder_digest(folder: Path, progress: Progress) -> str:
     digest = hashlib.sha256()
     for path in walk(folder):
         progress.check()
@@ -103,7 +103,7 @@ def _digest(folder: Path, progress: Progress) -> str:
     return digest.hexdigest()
 
 
-def _copy(folder: Path, copy: Path, progress: Progress, *, link: bool) -> None:
+def copy_folder(folder: Path, copy: Path, progress: Progress, *, link: bool) -> None:
     """Only the cache's own files may be linked: anyone else's could be rewritten later."""
     copy.mkdir()
     for path in walk(folder):

@@ -6,7 +6,7 @@ from typing import Protocol
 from hubtune.errors import ErrorCode, Refusal
 
 from ..fetcher import Fetcher, Wanted
-from . import buckets, huggingface, kaggle, local, presets, tfhub, uploads, web
+from . import buckets, huggingface, jobs, kaggle, local, presets, tfhub, uploads, web
 
 
 class Source(Protocol):
@@ -19,6 +19,7 @@ class Source(Protocol):
 
 SOURCES: tuple[Source, ...] = (
     uploads,
+    jobs,
     buckets,
     huggingface,
     kaggle,
@@ -37,5 +38,5 @@ def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
         ErrorCode.INVALID_URI,
         f"{wanted.scheme}:// is not a known source.",
         hint="Use a path, or a URI with file://, https://, hf://, s3://, gs:// or upload://; "
-        "for a model, also kaggle:// or a KerasHub preset's name.",
+        "for a model, also kaggle://, job:// or a KerasHub preset's name.",
     )

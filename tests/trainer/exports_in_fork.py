@@ -1,0 +1,56 @@
+"""Exports used as the manual says, inside a process that has TensorFlow."""
+
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from hubtune.trainer.exports import keras_file, tflite
+from hubtune.trainer.process import main
+from hubtune.trainer.tasks.classifier_export import ClassifierExport
+
+
+def keras_on_files(path, files):
+    model = keras.saving.load_model(path)
+    return [
+        model(keras.utils.img_to_array(keras.utils.load_img(each))[None])[0].numpy()
+        for each in files
+    ]
+
+
+def keras_on_texts(path, texts):
+    return keras.saving.load_model(path).predict(tf.constant(texts), verbose=0)
+
+
+def tflite_on_files(path, files, size):
+    score = tf.lite.Interpreter(path).get_signature_runner()
+    pictures = (keras.utils.img_to_array(keras.utils.load_img(each)) for each in files)
+    resized = (tf.image.resize(each, [size, size], antialias=True).numpy() for each in pictures)
+    return [score(images=np.round(each)[None] / 255)["scores"][0] for each in resized]
+
+
+def tensorboard_points(folder):
+    return {
+        f"{path.parent.name}/{tag}": [
+            (event.step, event.summary.value[0].simple_value)
+            for event in events
+            if event.summary.value[0].tag == tag
+        ]
+        for path in Path(folder).glob("*/events.out.tfevents.*")
+        for events in [[*tf.compat.v1.train.summary_iterator(str(path))][1:]]
+        for tag in {event.summary.value[0].tag for event in events}
+    }
+
+
+def trainer_whose_converter_aborts():
+    tflite.CONVERTER = [sys.executable, "-c", "import os; os.abort()"]
+    main()
+
+
+def trainer_whose_exports_drift():
+    run, probabilities = keras_file.run, ClassifierExport.probabilities
+    keras_file.run = lambda *arguments: run(*arguments) + 2e-4
+    ClassifierExport.probabilities = lambda self, features: probabilities(self, -features)
+    main()

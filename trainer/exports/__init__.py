@@ -1,0 +1,1 @@
+"""What a finished job publishes besides its SavedModel."""

@@ -1,0 +1,89 @@
+"""The formats that `exports` may ask for. Each is checked against the SavedModel, or left out."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from hubtune.spec import ExportName
+
+from ..exported import ExportedModel
+from ..failures import summary_of
+from ..models.encoder import Encoder
+from . import keras_file, tflite
+from .portable import Portable
+
+log = logging.getLogger(__name__)
+
+
+class Format(Protocol):
+    @property
+    def FILE(self) -> str: ...  # noqa: N802
+
+    @property
+    def TOLERANCE(self) -> float:  # noqa: N802
+        """How far its probabilities may be from the SavedModel's."""
+
+    def unfit_because(self, encoder: Encoder) -> str | None: ...
+
+    def write(self, model: Portable, path: Path) -> None: ...
+
+    def run(self, path: Path, model: Portable, inputs: list[Any]) -> NDArray[np.float32]:
+        """Load the file afresh, and score raw texts or image files as a user would."""
+
+
+FORMATS: dict[ExportName, Format] = {"keras": keras_file, "tflite": tflite}
+
+
+def unfit_warnings(asked: Iterable[ExportName], encoder: Encoder) -> Iterator[str]:
+    """What is known before training."""
+    for name, each in _chosen(asked):
+        if why := each.unfit_because(encoder):
+            yield _left_out(name, why)
+
+
+def convert(
+    asked: Iterable[ExportName],
+    model: Portable,
+    saved: ExportedModel,
+    folder: Path,
+    report: Callable[[str], None],
+) -> tuple[list[Path], list[str]]:
+    """The files that passed their check, and a warning for each that did not."""
+    files, warnings = [], []
+    for name, each in _chosen(asked):
+        report(f"Exporting {each.FILE}")
+        path = folder / each.FILE
+        if why := each.unfit_because(model.encoder) or _write_and_check(each, model, saved, path):
+            warnings.append(_left_out(name, why))
+        else:
+            files.append(path)
+    return files, warnings
+
+
+def _write_and_check(each: Format, model: Portable, saved: ExportedModel, path: Path) -> str | None:
+    samples = model.samples()
+    try:
+        with tf.device("CPU:0"):
+            each.write(model, path)
+            gap = np.abs(each.run(path, model, samples) - saved(samples)["scores"]).max()
+    except Exception as error:
+        log.warning("%s could not be made.", each.FILE, exc_info=True)
+        return f"it failed ({summary_of(error)})"
+    log.info("%s is within %.1e of the SavedModel.", each.FILE, gap)
+    if gap <= each.TOLERANCE:  # This way round, NaN fails too.
+        return None
+    return f"its probabilities are {gap:.1e} from the SavedModel's, more than {each.TOLERANCE:g}"
+
+
+def _chosen(asked: Iterable[ExportName]) -> list[tuple[ExportName, Format]]:
+    wanted = set(asked)
+    return [(name, each) for name, each in FORMATS.items() if name in wanted]
+
+
+def _left_out(name: str, why: str) -> str:
+    return f"The {name} export is left out: {why}."

@@ -1,0 +1,59 @@
+"""`model.tflite`: one float image in [0, 1] to probabilities, in built-in operations only."""
+
+import os
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from ..images import read_image
+from ..models.encoder import Encoder, ImageEncoder
+from ..weights import variables_of
+from .portable import Portable
+
+FILE = "model.tflite"
+TOLERANCE = 1e-3
+
+# A process of its own, because the converter aborts on some graphs.
+CONVERTER = [sys.executable, "-P", "-m", "tensorflow.lite.python.tflite_convert"]
+CONVERTER_TIMEOUT_SECONDS = 900
+
+
+def unfit_because(encoder: Encoder) -> str | None:
+    return None if encoder.kind == "image" else "it is for image models only"
+
+
+def write(model: Portable, path: Path) -> None:
+    encoder = model.encoder
+    assert isinstance(encoder, ImageEncoder)
+    root = tf.__internal__.tracking.AutoTrackable()
+    root.kept = [*encoder.kept, *variables_of(encoder.weights)]
+    serve = tf.function(
+        lambda images: {"scores": model.probabilities(encoder(images))}, autograph=False
+    ).get_concrete_function(tf.TensorSpec([1, *encoder.size, 3], name="images"))
+    root.captured = list(serve.variables)
+    with TemporaryDirectory(dir=path.parent) as folder:
+        tf.saved_model.save(root, folder, signatures=serve)
+        done = subprocess.run(
+            [*CONVERTER, f"--saved_model_dir={folder}", f"--output_file={path}"],
+            stdin=subprocess.DEVNULL,
+            env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+            timeout=CONVERTER_TIMEOUT_SECONDS,
+        )
+    if done.returncode:
+        raise ChildProcessError("the converter refused the graph; the job's log says why")
+
+
+def run(path: Path, model: Portable, inputs: list[Any]) -> NDArray[np.float32]:
+    assert isinstance(model.encoder, ImageEncoder)
+    with warnings.catch_warnings(action="ignore"):  # It points to LiteRT, a separate package.
+        score = tf.lite.Interpreter(str(path)).get_signature_runner()
+    pictures = np.stack([read_image(tf.constant(each), model.encoder.size) for each in inputs])
+    images = pictures.astype(np.float32) / 255
+    return np.concatenate([score(images=each[None])["scores"] for each in images])

@@ -1,0 +1,138 @@
+"""A classifier with its best weights: built again in float32, on the CPU, outside the strategy."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from hubtune.orders import JOB_WEIGHTS, TrainOrder
+from hubtune.reports import Evaluation, Mistake, Result
+
+from ..data.examples import Split, read_classes
+from ..exported import About, ExportedModel, save_model
+from ..models.registry import load_encoder
+from ..models.tuned import TrainedFor, TunedWeights
+from ..training.batches import Rows, inference_batches
+from ..weights import Arrays, variables_of, write_weights
+from .classifier import inference_rows, model_request
+from .head import Head
+from .inputs import Inputs
+from .scores import Scores
+from .task import Report
+
+MISTAKES_SHOWN = 48
+SAMPLES_CHECKED = 8
+
+
+class ClassifierExport:
+    def __init__(self, order: TrainOrder, inputs: type[Inputs], weights: Arrays) -> None:
+        self._order = order
+        self._weights = weights
+        self._validation = Split(order.examples_dir / "validation")
+        self._about = About(
+            task=order.resolved.task,
+            classes=read_classes(order.examples_dir),
+            pairs=self._validation.has("input_pair"),
+        )
+        with tf.device("CPU:0"):
+            self.encoder = load_encoder(model_request(order))
+            self._head = Head(order.resolved.feature_size, len(self._about.classes), order.resolved)
+        self._inputs = inputs(self.encoder)
+        self._tunable = [*self._head.trainable, *self.encoder.weights]
+        write_weights([*self._tunable, *self._head.fixed], weights)
+
+    def probabilities(self, features: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softmax(self._head(features))
+
+    def save(self, folder: Path) -> None:
+        def serve(raw: tf.Tensor) -> dict[str, tf.Tensor]:
+            scores = self.probabilities(self._inputs.encode_raw(raw))
+            label = tf.gather(self._about.classes, tf.argmax(scores, axis=1))
+            return {"label": label, "scores": scores}
+
+        root = tf.__internal__.tracking.AutoTrackable()
+        root.kept = list(self.encoder.kept)
+        root.trainable_variables = variables_of(self._tunable)
+        root.variables = variables_of([*self._tunable, *self._head.fixed])
+        root.regularization_losses = []
+        self._inputs.make_reusable(root, self._head)
+        save_model(root, serve, self._about, folder)
+
+    def as_keras(self) -> keras.Model:
+        inputs, features = self._inputs.keras_features(self._about)
+        return keras.Model(inputs, self._head.keras_probabilities(features), name="classifier")
+
+    def samples(self) -> list[Any]:
+        count = len(self._validation)
+        rows = np.unique(np.linspace(0, count - 1, SAMPLES_CHECKED, dtype=np.int64))
+        return [*self._raw(self._validation, rows), *self._inputs.hard_samples(self._about)]
+
+    def score(
+        self, saved: ExportedModel, best_step: int, report: Report
+    ) -> tuple[Result, list[Path]]:
+        validation = self._scores(saved, self._validation, report)
+        test = self._order.examples_dir / "test"
+        result = Result(
+            metrics=validation.metrics(),
+            test_metrics=self._scores(saved, Split(test), report).metrics()
+            if test.is_dir()
+            else None,
+            per_class=validation.per_class(self._about.classes),
+            best_step=best_step,
+        )
+        return result, [self._labels(), self._evaluation(validation), self._job_weights()]
+
+    def _raw(self, split: Split, rows: Rows) -> list[Any]:
+        raw = split.read("input", rows)
+        if self._about.pairs:
+            return list(zip(raw, split.read("input_pair", rows), strict=True))
+        return raw
+
+    def _scores(self, saved: ExportedModel, split: Split, report: Report) -> Scores:
+        scores, done = Scores(split.labels), 0
+        every_row = np.arange(len(split))
+        for rows in inference_batches(every_row, inference_rows(self._order), split.sizes("input")):
+            scores.add(rows, saved(self._raw(split, rows))["scores"])
+            done += len(rows)
+            report(f"Scored the export on {done:,} of {len(split):,} {split.name} examples")
+        return scores
+
+    def _labels(self) -> Path:
+        path = self._order.work_dir / "labels.txt"
+        lines = (f"{' '.join(name.splitlines())}\n" for name in self._about.classes)
+        path.write_text("".join(lines), "utf-8")
+        return path
+
+    def _evaluation(self, scores: Scores) -> Path:
+        split, classes = self._validation, self._about.classes
+        rows = scores.most_confident_mistakes(MISTAKES_SHOWN)
+        shown = zip(rows, split.read("origin", rows), self._raw(split, rows), strict=True)
+        mistakes = [
+            Mistake(
+                item=origin.decode(errors="replace"),
+                label=classes[split.labels[row]],
+                predicted=classes[scores.predicted[row]],
+                confidence=scores.confidence[row],
+                **self._inputs.preview(raw),
+            )
+            for row, origin, raw in shown
+        ]
+        evaluation = Evaluation(classes=classes, confusion=scores.confusion(), mistakes=mistakes)
+        path = self._order.work_dir / "evaluation.json"
+        path.write_text(evaluation.model_dump_json(), "utf-8")
+        return path
+
+    def _job_weights(self) -> Path:
+        """All that differs from the pretrained model, through any line of earlier jobs."""
+        resolved = self._order.resolved
+        earlier = TunedWeights.beside(self._order.model_dir, "backbone")
+        about = TrainedFor(
+            classes=self._about.classes,
+            image_size=resolved.image_size,
+            max_length=resolved.max_length,
+        )
+        path = self._order.work_dir / JOB_WEIGHTS
+        TunedWeights(about, (earlier.arrays if earlier else {}) | self._weights).save(path)
+        return path
