@@ -7,9 +7,6 @@ accumulation and a ragged last batch, on a seeded sample of each data set.
 """
 
 import argparse
-import csv
-import random
-import shutil
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -22,6 +19,7 @@ from tests.support.forks import ForkServer
 from tests.support.trainers import Trainers
 
 from .pretrained import MINILM, RESNET, fetch_model
+from .samples import sample_images, sample_rows
 
 SETTINGS = {
     "epochs": 2,
@@ -35,21 +33,6 @@ TOPOLOGIES = {
     "3 devices": {"devices": 3, "changes": {"accumulation_steps": 2}},
     "2 hosts": {"members": 2, "changes": {"accumulation_steps": 2}},
 }
-
-
-def sample_images(source, folder, per_class):
-    for each in sorted(path for path in source.iterdir() if path.is_dir()):
-        (folder / each.name).mkdir(parents=True)
-        for path in random.Random(0).sample(sorted(each.iterdir()), per_class):
-            shutil.copy(path, folder / each.name)
-    return folder
-
-
-def sample_rows(source, path, count):
-    with source.open(newline="") as file, path.open("w", newline="") as out:
-        header, *rows = csv.reader(file)
-        csv.writer(out).writerows([header, *random.Random(0).sample(rows, count)])
-    return path
 
 
 def last_probabilities(order, checkpoint):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from typing import Literal
 
 import tensorflow as tf
@@ -15,6 +16,7 @@ from .training.cluster import PEER_ERRORS
 from .training.devices import replica_count
 
 _DRIVER_ERRORS = (tf.errors.InternalError, tf.errors.UnknownError)
+_STYLES = re.compile(r"\x1b\[\d*m")  # Keras puts its errors in bold.
 _SEE_LOG = "The job's log has the traceback."
 
 
@@ -22,7 +24,7 @@ def summary_of(error: BaseException) -> str:
     """The cause alone: TensorFlow wraps it in pages of graph nodes and frames."""
     lines = [
         line.strip()
-        for line in str(getattr(error, "message", error)).splitlines()
+        for line in _STYLES.sub("", str(getattr(error, "message", error))).splitlines()
         if line.strip() and not line.strip().startswith(("[[", "File ", "^"))
     ]
     from_graph = isinstance(error, tf.errors.OpError) or lines[:1] == ["in user code:"]

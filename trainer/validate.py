@@ -23,5 +23,5 @@ def validate(order: ValidateOrder, channel: Channel) -> None:
     model = probe_model(request, for_tuning=asked.fine_tune is not False)
     task = task_for(order.spec.task, model.encoder.kind)
     resolved, data = task.validate(order, model, report)
-    data.warnings += unfit_warnings(order.spec.exports, model.encoder)
+    data.warnings += unfit_warnings(order.spec.exports, resolved)
     channel.emit(Validated(resolved=resolved, data=data))

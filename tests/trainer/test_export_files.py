@@ -81,25 +81,32 @@ def test_keras_and_tflite_agree_with_predict_on_image_files(image_job, forks, pr
         assert b"hubtune" not in archive.read("config.json")
 
 
-@pytest.mark.parametrize("pairs", [False, pytest.param(True, marks=pytest.mark.full)])
-def test_keras_agrees_with_predict_on_texts(
-    trainers, tiny_models, tiny_data, forks, predict, tmp_path, pairs
-):
-    table, spec, texts = tiny_data.texts, {"exports": ["keras", "tflite"]}, TEXTS
-    if pairs:
-        with table.open() as file, (table := tmp_path / "pairs.csv").open("w") as out:
-            _, *rows = csv.reader(file)
-            csv.writer(out).writerows([("a", "b", "label"), *((t, t[:9], c) for t, c in rows)])
-        spec["columns"] = {"text": "a", "text_pair": "b"}
-        texts = [[*each] for each in zip(TEXTS, reversed(TEXTS), strict=True)]
-    checked = trainers.validate(tiny_models.text_preset, table, spec=spec, fine_tune=False)
+def test_keras_agrees_with_predict_on_texts(trainers, tiny_models, tiny_data, forks, predict):
+    spec = {"exports": ["keras", "tflite"]}
+    checked = trainers.validate(
+        tiny_models.text_preset, tiny_data.texts, spec=spec, fine_tune=False
+    )
     job = trainers.train(checked)
 
     warning = "The tflite export is left out: it is for image models only."
     assert job.result.warnings == [warning]
     assert warning in checked.last(Validated).data.warnings
-    from_keras = forks.call(f"{FORK}:keras_on_texts", files_of(job)["model.keras"], texts)
-    assert np.abs(predict(job, texts) - from_keras).max() < 1e-4
+    from_keras = forks.call(f"{FORK}:keras_on_texts", files_of(job)["model.keras"], TEXTS)
+    assert np.abs(predict(job, TEXTS) - from_keras).max() < 1e-4
+
+
+@pytest.mark.full
+def test_validating_warns_that_text_pairs_get_no_keras_file(
+    trainers, tiny_models, tiny_data, tmp_path
+):
+    with tiny_data.texts.open() as file, (table := tmp_path / "pairs.csv").open("w") as out:
+        _, *rows = csv.reader(file)
+        csv.writer(out).writerows([("a", "b", "label"), *((t, t[:9], c) for t, c in rows)])
+    spec = {"exports": ["keras"], "columns": {"text": "a", "text_pair": "b"}}
+
+    checked = trainers.validate(tiny_models.text_preset, table, spec=spec)
+
+    assert any("pairs of texts" in each for each in checked.last(Validated).data.warnings)
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,12 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from hubtune.orders import TrainOrder
+from hubtune.reports import Resolved
 from hubtune.spec import ExportName
 
 from ..exported import ExportedModel
 from ..failures import summary_of
-from ..models.encoder import Encoder
 from . import keras_file, tflite
 from .portable import Portable
 
@@ -28,7 +29,7 @@ class Format(Protocol):
     def TOLERANCE(self) -> float:  # noqa: N802
         """How far its probabilities may be from the SavedModel's."""
 
-    def unfit_because(self, encoder: Encoder) -> str | None: ...
+    def unfit_because(self, resolved: Resolved) -> str | None: ...
 
     def write(self, model: Portable, path: Path) -> None: ...
 
@@ -39,26 +40,22 @@ class Format(Protocol):
 FORMATS: dict[ExportName, Format] = {"keras": keras_file, "tflite": tflite}
 
 
-def unfit_warnings(asked: Iterable[ExportName], encoder: Encoder) -> Iterator[str]:
+def unfit_warnings(asked: Iterable[ExportName], resolved: Resolved) -> Iterator[str]:
     """What is known before training."""
     for name, each in _chosen(asked):
-        if why := each.unfit_because(encoder):
+        if why := each.unfit_because(resolved):
             yield _left_out(name, why)
 
 
 def convert(
-    asked: Iterable[ExportName],
-    model: Portable,
-    saved: ExportedModel,
-    folder: Path,
-    report: Callable[[str], None],
+    order: TrainOrder, model: Portable, saved: ExportedModel, report: Callable[[str], None]
 ) -> tuple[list[Path], list[str]]:
     """The files that passed their check, and a warning for each that did not."""
     files, warnings = [], []
-    for name, each in _chosen(asked):
+    for name, each in _chosen(order.exports):
         report(f"Exporting {each.FILE}")
-        path = folder / each.FILE
-        if why := each.unfit_because(model.encoder) or _write_and_check(each, model, saved, path):
+        path = order.work_dir / each.FILE
+        if why := each.unfit_because(order.resolved) or _write_and_check(each, model, saved, path):
             warnings.append(_left_out(name, why))
         else:
             files.append(path)

@@ -8,18 +8,21 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from hubtune.reports import Resolved
+
 from ..images import decode_image
-from ..models.encoder import Encoder
 from .portable import Portable
 
 FILE = "model.keras"
 TOLERANCE = 1e-4
 
 
-def unfit_because(encoder: Encoder) -> str | None:
-    if encoder.format == "keras_hub":
-        return None
-    return "a .keras file cannot hold a SavedModel or a TF1 module, only a KerasHub or hf:// model"
+def unfit_because(resolved: Resolved) -> str | None:
+    if resolved.model_format != "keras_hub":
+        return "a .keras file can hold a KerasHub or hf:// model, but no SavedModel or TF1 module"
+    if resolved.columns.get("text_pair") is not None:  # The file turns their tuple into a list.
+        return "Keras cannot reload a model that takes pairs of texts"
+    return None
 
 
 def write(model: Portable, path: Path) -> None:

@@ -12,8 +12,10 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from hubtune.reports import Resolved
+
 from ..images import read_image
-from ..models.encoder import Encoder, ImageEncoder
+from ..models.encoder import ImageEncoder
 from ..weights import variables_of
 from .portable import Portable
 
@@ -25,8 +27,8 @@ CONVERTER = [sys.executable, "-P", "-m", "tensorflow.lite.python.tflite_convert"
 CONVERTER_TIMEOUT_SECONDS = 900
 
 
-def unfit_because(encoder: Encoder) -> str | None:
-    return None if encoder.kind == "image" else "it is for image models only"
+def unfit_because(resolved: Resolved) -> str | None:
+    return None if resolved.image_size else "it is for image models only"
 
 
 def write(model: Portable, path: Path) -> None:

@@ -49,8 +49,8 @@ class Encoder(ABC):
     def regularization_losses(self) -> list[tf.Tensor]:
         return []
 
-    def keras_features(self, *inputs: keras.KerasTensor) -> keras.KerasTensor:
-        """Pixels from 0 to 255, or a text and its pair, to vectors, in layers that can be saved."""
+    def keras_features(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        """Pixels from 0 to 255, or texts, to vectors, in layers that can be saved."""
         raise NotImplementedError(f"A {self.format} model is not made of Keras layers.")
 
 

@@ -123,9 +123,9 @@ class _PresetImage(_Preset, ImageEncoder):
         outputs = self._backbone(pixels, training=False)
         return pool(outputs[:, 0] if self._has_class_token else outputs)
 
-    def keras_features(self, *inputs: keras.KerasTensor) -> keras.KerasTensor:
+    def keras_features(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         rescale = keras.layers.Rescaling((self._scale / 255).tolist(), self._offset.tolist())
-        pixels = tf.nest.pack_sequence_as(self._backbone.input, [rescale(inputs[0])])
+        pixels = tf.nest.pack_sequence_as(self._backbone.input, [rescale(inputs)])
         outputs = self._backbone(pixels)
         if self._has_class_token:
             return outputs[:, 0]
@@ -187,9 +187,9 @@ class _PresetText(_Preset, TextEncoder):
         pooled = tokens[:, 0] if self._first_token else tf.reduce_sum(tokens * mask, axis=1)
         return tf.math.l2_normalize(pooled, axis=-1)
 
-    def keras_features(self, *inputs: keras.KerasTensor) -> keras.KerasTensor:
+    def keras_features(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         _keep_vocabulary_in_config(self._preprocessor.tokenizer)
-        packed = self._preprocessor(x=inputs[0] if len(inputs) == 1 else inputs)
+        packed = self._preprocessor(x=inputs)
         tokens = self._sequence(packed)
         mean = keras.layers.GlobalAveragePooling1D()
         pooled = tokens[:, 0] if self._first_token else mean(tokens, mask=packed[self.mask_name])

@@ -61,7 +61,7 @@ class ClassifierExport:
         save_model(root, serve, self._about, folder)
 
     def as_keras(self) -> keras.Model:
-        inputs, features = self._inputs.keras_features(self._about)
+        inputs, features = self._inputs.keras_features()
         return keras.Model(inputs, self._head.keras_probabilities(features), name="classifier")
 
     def samples(self) -> list[Any]:

@@ -127,7 +127,7 @@ class ImageInputs(Inputs):
         for training in (False, True):
             root.__call__.get_concrete_function(tf.TensorSpec([None, None, None, 3]), training)
 
-    def keras_features(self, about: About) -> tuple[keras.KerasTensor, keras.KerasTensor]:
+    def keras_features(self) -> tuple[keras.KerasTensor, keras.KerasTensor]:
         """As Keras loads images: from 0 to 255, at any size."""
         images = keras.Input((None, None, 3), name="images")
         # Not the Resizing layer: its default of `training=True` leaks into the layers after it.

@@ -45,7 +45,7 @@ class Inputs(ABC):
         """Give the export a `__call__`, where Hub models of this kind have a convention for it."""
 
     @abstractmethod
-    def keras_features(self, about: About) -> tuple[keras.KerasTensor, keras.KerasTensor]:
+    def keras_features(self) -> tuple[keras.KerasTensor, keras.KerasTensor]:
         """The input of a Keras export, and its feature vectors."""
 
     def hard_samples(self, about: About) -> list[Any]:

@@ -113,10 +113,9 @@ class TextInputs(Inputs):
             tokens = {name: each[:, :width] for name, each in tokens.items()}
         return self.encoder(tokens)
 
-    def keras_features(self, about: About) -> tuple[keras.KerasTensor, keras.KerasTensor]:
-        texts = keras.Input((2,) if about.pairs else (), dtype="string", name="texts")
-        segments = [texts[:, 0], texts[:, 1]] if about.pairs else [texts]
-        return texts, self.encoder.keras_features(*segments)
+    def keras_features(self) -> tuple[keras.KerasTensor, keras.KerasTensor]:
+        texts = keras.Input((), dtype="string", name="texts")
+        return texts, self.encoder.keras_features(texts)
 
     def hard_samples(self, about: About) -> list[Any]:
         return [(text, text) if about.pairs else text for text in map(str.encode, HARD_TEXTS)]
