@@ -15,7 +15,7 @@ from hubtune.store.database import Database
 from .auth import admin_token
 from .headers import SecurityHeaders
 from .problems import handle_errors
-from .routes import artifacts, dashboard, datasets, events, fleet, jobs, predict, records
+from .routes import artifacts, dashboard, datasets, events, fleet, jobs, predict, records, webhooks
 from .scheduler import Scheduler
 from .services import Services
 
@@ -52,6 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
         version=version("hubtune"),
         description=DESCRIPTION,
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own page loads Swagger UI from another host.
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
@@ -60,8 +61,10 @@ def create_app(settings: Settings) -> FastAPI:
     )
     for routes in (jobs, events, records, artifacts, predict, datasets, fleet, dashboard):
         app.include_router(routes.router)
+    app.include_router(webhooks.router)
     app.include_router(fleet.public)
     app.include_router(dashboard.public)
+    app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
     app.mount("/static", StaticFiles(directory=dashboard.STATIC))
     app.add_middleware(SecurityHeaders)
     handle_errors(app)

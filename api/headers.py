@@ -3,10 +3,12 @@
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-CONTENT_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+DOCS_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
+# The browser then refuses any string as markup. Swagger UI makes its Markdown that way.
+CONTENT_POLICY = f"{DOCS_POLICY}; require-trusted-types-for 'script'; trusted-types 'none'"
 
 
 class SecurityHeaders:
@@ -20,8 +22,7 @@ class SecurityHeaders:
                 headers["X-Content-Type-Options"] = "nosniff"
                 headers["Referrer-Policy"] = "no-referrer"
                 headers.setdefault("Cache-Control", "private, no-cache")
-                if scope["path"] != "/docs":  # FastAPI's page loads Swagger UI from another host.
-                    headers["Content-Security-Policy"] = CONTENT_POLICY
+                headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
             await send(message)
 
         await self._app(scope, receive, send_with_headers)

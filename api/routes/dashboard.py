@@ -11,6 +11,7 @@ from hubtune.views import SignInLink
 
 from ..auth import CurrentCaller, cookie_name
 from ..gate import guarded_router
+from ..headers import DOCS_POLICY
 from ..services import Services, Use
 
 STATIC = Path(__file__).parent.parent / "static"
@@ -24,6 +25,19 @@ public = APIRouter(include_in_schema=False)
 @public.get("/")
 def show_dashboard() -> FileResponse:
     return FileResponse(STATIC / "index.html")
+
+
+@public.get("/docs")
+def show_api_docs() -> FileResponse:
+    return FileResponse(STATIC / "docs.html", headers={"Content-Security-Policy": DOCS_POLICY})
+
+
+@public.get("/sign-in/status")
+def show_caller(request: Request, services: Use) -> dict[str, dict[str, str] | None]:
+    """Whose cookie this is. Never a 401, which a browser would log as an error."""
+    with services.database.read() as session:
+        caller = keys.caller_with_sign_in(session, request.cookies.get(cookie_name(request), ""))
+    return {"caller": {"name": caller.name, "role": caller.role} if caller else None}
 
 
 @router.post("/links", status_code=201)

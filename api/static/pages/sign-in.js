@@ -1,29 +1,27 @@
 // Exchanges a key for the cookie. The key itself is kept nowhere.
-import { request } from "../api.js";
-import { element } from "../dom.js";
+import { request } from "../lib/api.js";
+import { el } from "../lib/dom.js";
+import { frame } from "../parts/field.js";
 
-export function showSignIn(main, signal, onSignedIn) {
-  const key = element("input", { id: "key", type: "password", required: "", autocomplete: "current-password" });
-  const problem = element("p", { class: "failed", role: "alert" },
-    location.hash === "#/expired" && "That sign-in link has expired.",
-  );
-  const form = element("form", { class: "card narrow" },
-    element("h1", {}, "Sign in"),
-    element("p", { class: "muted" }, "On the server, ", element("code", {}, "hubtune token"), " prints the admin key."),
-    element("label", { for: "key" }, "Key"),
-    key,
-    problem,
-    element("button", { class: "button" }, "Sign in"),
-  );
-  form.addEventListener("submit", async (event) => {
+const UNKNOWN_KEY = { message: "This key is unknown, or has been revoked." };
+
+export function signInPage({ signal, onSignedIn }) {
+  const input = el("input", { type: "password", required: true, autofocus: true, autocomplete: "current-password" });
+  const field = frame("key", input, "On the server, `hubtune token` prints the admin key.");
+  if (location.hash === "#/expired") field.showError({ message: "That sign-in link has expired." });
+
+  async function onsubmit(event) {
     event.preventDefault();
+    const key = input.value.trim();
+    if (!/^[ -~]+$/.test(key)) return field.showError(UNKNOWN_KEY); // No header could carry it.
     try {
-      await request("POST", "sign-in", { signal, key: key.value.trim() });
+      await request("POST", "sign-in", { signal, headers: { Authorization: `Bearer ${key}` } });
+      if (location.hash === "#/expired") history.replaceState(null, "", "#/");
       onSignedIn();
     } catch (error) {
-      problem.textContent = error.message;
+      field.showError(error.status === 401 ? UNKNOWN_KEY : error);
     }
-  });
-  main.replaceChildren(form);
-  key.focus();
+  }
+
+  return [el("form.card.stack.sign-in", { onsubmit }, el("h1", "Sign in"), field.node, el("button.primary", "Sign in"))];
 }

@@ -1,0 +1,40 @@
+// What a chart shows behind its lines: where each phase starts, and the best step.
+
+export const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+
+export function drawMarks(plot, { phases = [], bestStep }) {
+  const { ctx: pen, bbox: box } = plot;
+  const right = box.left + box.width;
+  const across = (step) => plot.valToPos(step, "x", true);
+  const gap = 5 * devicePixelRatio;
+  pen.save();
+  pen.font = `${11 * devicePixelRatio}px ${themed("font")}`;
+  pen.textBaseline = "bottom";
+  pen.textAlign = "left";
+
+  phases.forEach(({ name, first_step, last_step }, index) => {
+    const from = Math.max(box.left, across(first_step - 1));
+    const to = Math.min(right, across(last_step));
+    if (to <= from) return;
+    if ((phases.length - index) % 2 === 0) {
+      pen.fillStyle = themed("band");
+      pen.fillRect(from, box.top, to - from, box.height);
+    }
+    pen.fillStyle = themed("muted");
+    if (pen.measureText(name).width + gap < to - from) pen.fillText(name, from, box.top - gap);
+  });
+
+  const best = bestStep == null ? NaN : across(bestStep);
+  if (best >= box.left && best <= right + 1) {
+    pen.strokeStyle = pen.fillStyle = themed("good");
+    pen.lineWidth = devicePixelRatio;
+    pen.setLineDash([gap, gap]);
+    pen.beginPath();
+    pen.moveTo(best, box.top);
+    pen.lineTo(best, box.top + box.height);
+    pen.stroke();
+    pen.textAlign = best > box.left + 10 * gap ? "right" : "left";
+    pen.fillText("best", best + (pen.textAlign === "right" ? -gap : gap), box.top + box.height - gap);
+  }
+  pen.restore();
+}

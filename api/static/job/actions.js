@@ -1,0 +1,45 @@
+// The buttons beside a job's name. `act` runs a change, and shows its error.
+import { request } from "../lib/api.js";
+import { el } from "../lib/dom.js";
+import { artifactLink, hasEnded } from "../lib/jobs.js";
+import { frame } from "../parts/field.js";
+import { button, confirmed } from "../parts/widgets.js";
+
+export function actions(job, act) {
+  const action = (text, change, attributes) =>
+    button(text, () => act(() => change(job)), { id: change.name, ...attributes });
+  const canResume = job.state === "paused" || job.state === "failed";
+  const again = job.spec.validate_only ? "Train with these settings" : "Run again with changes";
+  return [
+    hasEnded(job) ? action("Delete", remove, { class: "quiet" }) : action("Cancel", cancel),
+    !hasEnded(job) && !canResume && action("Pause", pause, { title: "It writes a checkpoint first" }),
+    canResume && action("Resume", resume, { class: job.state === "paused" && "primary" }),
+    el("a.button", { id: "again", href: `#/new?from=${job.id}` }, again),
+    job.result && el("a.button.primary", { href: artifactLink(job, "saved_model.tar.gz"), download: true }, "Download model"),
+  ];
+}
+
+const pause = (job) => request("POST", `jobs/${job.id}/pause`);
+
+async function resume(job) {
+  const input = el("input.short", { type: "number", min: 0, required: true, value: job.spec.gpus });
+  const field = frame("gpus", input, "It goes on from its newest checkpoint, on any number of devices.");
+  if (await confirmed("Resume this job?", field.node, "Resume job", "primary")) {
+    await request("POST", `jobs/${job.id}/resume`, { body: { gpus: input.valueAsNumber } });
+  }
+}
+
+async function cancel(job) {
+  const consequence = el("p", "A cancelled job cannot be resumed. To go on later, pause it instead.");
+  if (await confirmed("Cancel this job?", consequence, "Cancel job")) {
+    await request("POST", `jobs/${job.id}/cancel`);
+  }
+}
+
+async function remove(job) {
+  const consequence = el("p", "Its model, checkpoints, curves and logs go with it. This cannot be undone.");
+  if (await confirmed("Delete this job?", consequence, "Delete job")) {
+    await request("DELETE", `jobs/${job.id}`);
+    location.hash = "#/";
+  }
+}

@@ -1,0 +1,63 @@
+// A job's data report, and its settings, attempts and checkpoints.
+import { get } from "../lib/api.js";
+import { el, redraw } from "../lib/dom.js";
+import { bytes, count, dotted, duration, figure, label, metric, moment, secondsBetween } from "../lib/format.js";
+import { hasEnded, settingsOf } from "../lib/jobs.js";
+import { dataReport } from "../parts/data-report.js";
+import { card, emptyState, facts, prose, table } from "../parts/widgets.js";
+
+export function dataTab() {
+  const node = el("div");
+  let isDrawn = false;
+
+  function update(job) {
+    if (isDrawn) return;
+    isDrawn = Boolean(job.data);
+    const why = hasEnded(job) ? "The job ended before all its data was read." : "It appears once the data has been read.";
+    node.replaceChildren(job.data ? dataReport(job.data) : emptyState("No data report", el("p", why)));
+  }
+
+  return { node, update };
+}
+
+export function detailsTab(id, signal) {
+  const node = el("div.stack");
+
+  async function update(job) {
+    const { data: checkpoints } = await get(`jobs/${id}/checkpoints`, {}, signal);
+    const phases = job.resolved?.phases ?? [];
+    const settings = [["id", job.id], ...settingsOf(job)].map(([name, value]) => [el("code", name), value]);
+    redraw(node,
+      card("Attempts", job.attempts.length ? attemptTable(job.attempts) : el("p.muted", "The job has had no devices.")),
+      card("Checkpoints", checkpoints.length ? checkpointTable(checkpoints) : el("p.muted", "None has been written.")),
+      phases.length > 0 && card("Phases", phaseTable(phases)),
+      card(job.resolved ? "Settings as used" : "Settings as asked for", facts(settings)),
+    );
+  }
+
+  return { node, update };
+}
+
+const attemptTable = (attempts) =>
+  table(["Attempt", "Devices", "Started", "Lasted#", "End"], attempts.map((attempt, index) => [
+    index + 1,
+    attempt.devices.join(", "),
+    moment(attempt.started_at),
+    attempt.started_at && duration(secondsBetween(attempt.started_at, attempt.ended_at)),
+    [label(attempt.end_reason ?? "running"), attempt.error && el("small", prose(attempt.error.message))],
+  ]));
+
+const checkpointTable = (checkpoints) =>
+  table(["Step", "Phase", "Validation", "Size#", "Written"], checkpoints.map((checkpoint) => [
+    [count(checkpoint.step), checkpoint.best && el("span.tag", "best")],
+    checkpoint.phase,
+    dotted(...Object.entries(checkpoint.metrics).map(([name, value]) => `${label(name)} ${metric(name, value)}`)),
+    bytes(checkpoint.size),
+    moment(checkpoint.created_at),
+  ]));
+
+const phaseTable = (phases) =>
+  table(["Phase", "Steps", "Epochs#", "Batch size#", "Learning rate#"], phases.map((phase) =>
+    phase.last_step
+      ? [phase.name, `${count(phase.first_step)} to ${count(phase.last_step)}`, count(phase.epochs), count(phase.batch_size), figure(phase.learning_rate)]
+      : [phase.name, "None: it embeds each example once", "", "", ""]));

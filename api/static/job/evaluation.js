@@ -1,0 +1,64 @@
+// How the exported model did on the validation data: by class, and example by example.
+import { get } from "../lib/api.js";
+import { el, redraw } from "../lib/dom.js";
+import { count, percent } from "../lib/format.js";
+import { artifactLink, hasEnded } from "../lib/jobs.js";
+import { bar, card, emptyState, longTable } from "../parts/widgets.js";
+import { confusionMatrix } from "./confusion.js";
+
+export function evaluationTab(id, signal) {
+  const node = el("div.stack");
+  let isDrawn = false;
+
+  async function update(job) {
+    if (isDrawn) return;
+    if (!job.result) return redraw(node, noModel(job, "The confusion matrix and the mistakes appear"));
+    const { data: artifacts } = await get(`jobs/${id}/artifacts`, {}, signal);
+    const isKept = artifacts.some(({ name }) => name === "evaluation.json");
+    const evaluation = isKept && (await get(artifactLink(job, "evaluation.json"), {}, signal));
+    const classes = Object.entries(job.result.per_class);
+    const overview = [
+      evaluation && card("Confusion matrix", confusionMatrix(evaluation, signal)),
+      classes.length > 0 && card("By class, weakest first", classTable(classes)),
+    ].filter(Boolean);
+    redraw(node);
+    node.append(el("div.side-by-side", { class: classes.length > 6 && "wide" }, overview));
+    if (evaluation) node.append(card("Most confident mistakes", mistakeList(evaluation.mistakes)));
+    if (!overview.length) redraw(node, emptyState("No evaluation", el("p", "This job kept only its overall scores.")));
+    isDrawn = true;
+  }
+
+  return { node, update };
+}
+
+export const noModel = (job, whatAppears) =>
+  hasEnded(job)
+    ? emptyState("No model", el("p", "This job ended without one."))
+    : emptyState("No model yet", el("p", `${whatAppears} here when the job has succeeded.`));
+
+function classTable(classes) {
+  const rank = ([, { f1 }]) => f1 ?? 2; // A class with no validation example has no score.
+  return longTable(
+    ["Class", "Examples#", "Precision#", "Recall#", "F1#", ""],
+    classes.sort((a, b) => rank(a) - rank(b)),
+    ([name, { support, precision, recall, f1 }]) =>
+      [name, count(support), percent(precision), percent(recall), percent(f1), f1 != null && bar(f1, "F1")],
+  );
+}
+
+function mistakeList(mistakes) {
+  if (!mistakes.length) return el("p.muted", "None: the model got every validation example right.");
+  return [
+    el("p.muted", "When a model is sure and wrong, it is often the label that needs another look."),
+    el("ul.mistakes", { class: !mistakes[0].thumbnail && "of-texts" }, mistakes.map(mistake)),
+  ];
+}
+
+const mistake = ({ item, label, predicted, confidence, texts, thumbnail }) =>
+  el("li",
+    thumbnail && el("img", { src: `data:image/jpeg;base64,${thumbnail}`, alt: item }),
+    texts.map((text) => el("blockquote", { dir: "auto" }, text)),
+    el("div", el("span.muted", "Said "), el("strong", el("bdi", predicted)), el("span.muted", ` ${percent(confidence)}`)),
+    el("div", el("span.muted", "Labelled "), el("bdi", label)),
+    el("small.clamped", { title: item }, item),
+  );

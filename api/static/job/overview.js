@@ -1,0 +1,69 @@
+// A job's headline figures and its live curves.
+import { curves } from "../charts/curves.js";
+import { metricFeed } from "../charts/feed.js";
+import { el, redraw } from "../lib/dom.js";
+import { count, duration, label, metric, plural, secondsBetween } from "../lib/format.js";
+import { bestOf, hasEnded } from "../lib/jobs.js";
+import { emptyState, stat, warning } from "../parts/widgets.js";
+
+const COLOUR_OF_SPLIT = { train: 0, validation: 1, system: 2 };
+
+export function overviewTab(id, signal) {
+  const feed = metricFeed(id, signal, draw);
+  const charts = curves(signal, feed.zoom);
+  const [figures, empty, warnings] = [el("div.stats"), el("div"), el("div.stack")];
+  let job;
+
+  function draw() {
+    const lines = feed.series().map(lineOf);
+    const phases = job.resolved?.phases.filter((phase) => phase.last_step > 0);
+    charts.update(lines, { phases, bestStep: bestOf(job)?.step });
+    redraw(empty, !lines.length && noCurves(job));
+  }
+
+  async function update(newJob, refresh) {
+    job = newJob;
+    redraw(figures, headline(job));
+    redraw(warnings, job.data?.warnings.map(warning));
+    await feed.follow(job, refresh);
+    draw();
+  }
+
+  return { node: el("div.stack", figures, empty, charts.node, warnings), update };
+}
+
+/** `utilization/HOST/gpu:0` is one line of the chart `utilization`. */
+function lineOf(series, _, all) {
+  const [chart, ...device] = series.name.split("/");
+  const colour = device.length
+    ? all.filter(({ name }) => name.startsWith(`${chart}/`)).indexOf(series) % 8
+    : (COLOUR_OF_SPLIT[series.split] ?? 3);
+  return { ...series, chart, colour, label: device.join("/") || series.split };
+}
+
+function headline(job) {
+  const { result, data, attempts, started_at, finished_at, gpu_seconds } = job;
+  const best = bestOf(job);
+  const score = ([name, value]) => {
+    const tested = result.test_metrics?.[name];
+    return stat(label(name), metric(name, value), tested == null ? "validation" : `validation; test ${metric(name, tested)}`);
+  };
+  const lossLast = ([a], [b]) => (a === "loss") - (b === "loss");
+  const devices = attempts.at(-1)?.devices;
+  const kind = devices?.[0].includes("/gpu:") ? "GPU" : "CPU device";
+  return [
+    result
+      ? Object.entries(result.metrics).sort(lossLast).map(score)
+      : best && stat(`Best ${best.name.replaceAll("_", " ")}`, metric(best.name, best.value), `at step ${count(best.step)}`),
+    data && stat("Training examples", count(data.train), data.classes.length > 0 && `in ${plural(data.classes.length, "class", "classes")}`),
+    started_at && stat(finished_at ? "Took" : "Since its start", duration(secondsBetween(started_at, finished_at)),
+      gpu_seconds > 0 && `${duration(gpu_seconds)} of device time`),
+    devices && stat("Devices", count(devices.length), `${kind}${devices.length > 1 ? "s" : ""}`),
+  ];
+}
+
+function noCurves(job) {
+  if (job.spec.validate_only) return emptyState("This job only checks its data", el("p", "Its report is under Data."));
+  if (hasEnded(job)) return emptyState("No curves", el("p", "The job ended before its first training step."));
+  return emptyState("No curves yet", el("p", "They appear here by themselves, from the first training step."));
+}

@@ -1,0 +1,42 @@
+// Code that loads a job's model. It holds no text of the user's, so it is safe to paste.
+import { takesImages } from "../lib/jobs.js";
+
+/** Pairs of a title and its code, for the artifacts that the job has. */
+export function snippets(job, artifactNames) {
+  const server = new URL(".", location.href).href.replace(/\/$/, "");
+  const isImage = takesImages(job);
+  const isPair = job.resolved?.columns.text_pair != null;
+  const texts = isPair ? `[["The first text", "The second text"]]` : `["Your text"]`;
+  const fetchArtifact = (name) => `# hubtune download ${job.id} model --artifact ${name}`;
+
+  const sdk = `import hubtune
+
+job = hubtune.Client("${server}").jobs.get("${job.id}")
+print(job.predict(${isImage ? `["photo.jpg"]` : texts}))`;
+
+  const savedModel = `# hubtune download ${job.id} model
+import tensorflow as tf${isImage ? "" : "\nimport tensorflow_text  # Registers the tokenizer's operations."}
+
+model = tf.saved_model.load("model")
+inputs = ${isImage ? `tf.stack([tf.io.read_file("photo.jpg")])` : `tf.constant(${texts})`}
+print(model.signatures["serving_default"](inputs=inputs))`;
+
+  const keras = `${fetchArtifact("model.keras")}
+import keras
+import keras_hub  # Registers the model's layers.${isImage ? "" : "\nimport tensorflow as tf"}
+
+model = keras.saving.load_model("model/model.keras")
+inputs = ${isImage ? `keras.utils.img_to_array(keras.utils.load_img("photo.jpg"))[None]` : `tf.constant(${texts})`}
+print(model.predict(inputs))  # In the order of labels.txt.`;
+
+  const shell = isImage
+    ? `hubtune predict ${job.id} ./photos --out results.csv`
+    : `hubtune predict ${job.id} texts.csv --out results.csv`;
+
+  return [
+    ["SDK", sdk],
+    ["TensorFlow", savedModel],
+    artifactNames.includes("model.keras") && ["Keras", keras],
+    ["Terminal", shell],
+  ].filter(Boolean);
+}

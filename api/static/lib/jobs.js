@@ -1,0 +1,65 @@
+// What several pages say about a job.
+import { count, dotted, duration, label } from "./format.js";
+
+export const ACTIVE_STATES = ["validating", "queued", "running", "paused"];
+
+export const hasEnded = (job) => !ACTIVE_STATES.includes(job.state);
+export const isWorking = (job) => job.state === "validating" || job.state === "running";
+export const jobLink = (id) => `#/jobs/${id}`;
+export const artifactLink = (job, name) => `jobs/${job.id}/artifacts/${encodeURIComponent(name)}`;
+export const takesImages = (job) => ["image_classification", "object_detection"].includes(job.resolved?.task);
+
+const PHASES = { features: "Embedding examples", head: "Fitting the head", tune: "Tuning" };
+
+export function shortName(uri) {
+  const parts = uri.replace(/[?#].*/, "").split("/").filter(Boolean);
+  // A TF Hub handle ends in its kind and version.
+  const telling = parts.findLast((part) => !/^(\d+|feature[_-]vector|classification)$/.test(part));
+  return (telling ?? uri).replace(/\.tar$/, "");
+}
+
+export const nameOf = ({ spec }) =>
+  spec.name ?? `${shortName(spec.model)} on ${shortName(spec.dataset)}`;
+
+/** An upload's digest tells a reader nothing. */
+export const readableUri = (uri) => uri.replace(/^upload:\/\/\w+\/(.*)/, "$1 (uploaded)");
+
+/** The export's score once there is one, and until then the best of training so far. */
+export function bestOf({ result, resolved, best }) {
+  if (!result) return best;
+  const name = resolved?.best_metric ?? Object.keys(result.metrics).at(-1);
+  return { name, value: result.metrics[name], step: result.best_step };
+}
+
+export function activity(job) {
+  const { state, progress, waiting } = job;
+  if (waiting) return dotted(waiting.place && `Place ${count(waiting.place)}`, waiting.reason);
+  if (!progress) return isWorking(job) ? "Starting" : "";
+  const { phase, step, total_steps: total, detail } = progress;
+  const steps = total > 0 && `step ${count(step)} of ${count(total)}`;
+  if (!isWorking(job)) return steps && state !== "succeeded" ? `Stopped at ${steps}` : "";
+  return dotted(PHASES[phase] ?? label(phase), detail ?? steps);
+}
+
+export function timeLeft({ state, progress }) {
+  return state === "running" && progress?.eta_seconds ? `${duration(progress.eta_seconds)} left` : "";
+}
+
+/** Every setting as used, or as asked for while the job has not been validated. */
+export function settingsOf({ spec, resolved }) {
+  const { hyperparameters, name, tags, validate_only, ...asked } = spec;
+  const { phases, topology, ...used } = resolved ?? {};
+  const all = { ...asked, ...hyperparameters, ...used };
+  all.strategy = topology?.strategy ?? all.strategy;
+  return new Map(Object.entries(all).map(([key, value]) => [key, settingText(value)]));
+}
+
+function settingText(value) {
+  if (value == null) return "";
+  if (Array.isArray(value)) return value.map(settingText).join(", ");
+  if (typeof value !== "object") return String(value);
+  return Object.entries(value)
+    .filter(([, each]) => each != null)
+    .map(([key, each]) => `${key}: ${settingText(each)}`)
+    .join("; ");
+}

@@ -1,0 +1,102 @@
+// One job. A tab is made when it is first opened, and gives `node` and `update(job, refresh)`.
+import { actions } from "../job/actions.js";
+import { dataTab, detailsTab } from "../job/details.js";
+import { evaluationTab } from "../job/evaluation.js";
+import { logsTab } from "../job/logs.js";
+import { overviewTab } from "../job/overview.js";
+import { useTab } from "../job/use.js";
+import { get } from "../lib/api.js";
+import { el, redraw, setTitle } from "../lib/dom.js";
+import { dotted, moment } from "../lib/format.js";
+import { activity, hasEnded, jobLink, nameOf, readableUri, timeLeft } from "../lib/jobs.js";
+import { keepFresh } from "../lib/polling.js";
+import { badge, emptyState, jobProgress, problem, warning } from "../parts/widgets.js";
+
+const TABS = new Map([
+  ["overview", { title: "Overview", make: overviewTab }],
+  ["evaluation", { title: "Evaluation", make: evaluationTab }],
+  ["use", { title: "Use the model", make: useTab }],
+  ["data", { title: "Data", make: dataTab }],
+  ["logs", { title: "Logs", make: logsTab }],
+  ["details", { title: "Details", make: detailsTab }],
+]);
+
+export function jobPage({ signal, id, tab }) {
+  const [header, notice, panels] = [el("div.job-header"), el("div.stack"), el("div")];
+  const tabBar = el("nav.tabs", { "aria-label": "Parts of the job", hidden: true });
+  const made = new Map();
+  let current, job;
+
+  const refresh = keepFresh(signal, async () => {
+    try {
+      job = await get(`jobs/${id}`, {}, signal);
+      drawHeader();
+      await made.get(current).update(job, refresh);
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      tabBar.hidden = panels.hidden = true;
+      redraw(header, notFound(id));
+      return 3600;
+    }
+    return hasEnded(job) ? 15 : 1;
+  });
+
+  function drawHeader() {
+    const { spec } = job;
+    setTitle(nameOf(job));
+    tabBar.hidden = panels.hidden = false;
+    redraw(header,
+      el("div.heading", el("h1", nameOf(job)), badge(job.state), el("div.actions", actions(job, act))),
+      el("p.muted",
+        dotted(readableUri(spec.model), readableUri(spec.dataset), job.owner, moment(job.created_at)),
+        spec.tags.map((tag) => el("span.tag", tag)),
+      ),
+      activity(job) && el("div.card.busy",
+        el("p", el("span", activity(job)), el("strong", timeLeft(job))),
+        jobProgress(job),
+      ),
+      job.error && problem(job.error),
+      job.result?.warnings.map(warning),
+    );
+  }
+
+  async function act(change) {
+    redraw(notice);
+    try {
+      await change();
+    } catch (error) {
+      redraw(notice, problem(error));
+    }
+    refresh();
+  }
+
+  function open(name) {
+    current = name;
+    if (!made.has(name)) {
+      made.set(name, TABS.get(name).make(id, signal));
+      panels.append(made.get(name).node);
+    }
+    for (const [each, { node }] of made) node.hidden = each !== name;
+    redraw(tabBar, [...TABS].map(([each, { title }]) =>
+      el("a", { href: `${jobLink(id)}/${each}`, "aria-current": each === name && "page", onclick: switchTo(each) }, title)));
+  }
+
+  // Without a change of page, so that each tab stays as the user left it.
+  const switchTo = (name) => (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    history.replaceState(null, "", event.currentTarget.href);
+    open(name);
+    refresh();
+  };
+
+  open(TABS.has(tab) ? tab : "overview");
+  panels.hidden = true;
+  return [header, notice, tabBar, panels];
+}
+
+const notFound = (id) =>
+  emptyState("No such job",
+    el("p", "There is no job ", el("code", id), ". It may have been deleted."),
+    el("a.button", { href: "#/" }, "Go to the jobs"),
+  );

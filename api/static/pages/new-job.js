@@ -1,0 +1,148 @@
+// Three fields and two buttons. `?from=ID` starts from an earlier job's spec.
+import { get, request } from "../lib/api.js";
+import { el, redraw } from "../lib/dom.js";
+import { dotted, label, plural } from "../lib/format.js";
+import { activity, jobLink, nameOf } from "../lib/jobs.js";
+import { keepFresh } from "../lib/polling.js";
+import { checkData } from "../new-job/check.js";
+import { datasetField } from "../new-job/dataset-field.js";
+import { frame, textInput } from "../parts/field.js";
+import { readSpec, showAtField, writeSpec } from "../new-job/form.js";
+import { modelField } from "../new-job/model-field.js";
+import { moreSettings } from "../new-job/more-settings.js";
+import { dataReport } from "../parts/data-report.js";
+import { bar, button, pageHeading, problem, prose } from "../parts/widgets.js";
+
+const MISSING = {
+  dataset: "Drop your data here, or say where it is.",
+  model: "Pick a model, or paste its handle.",
+};
+
+export function newJobPage({ signal, query }) {
+  const model = modelField();
+  const dataset = datasetField(signal, model.suggestFor);
+  const gpus = gpusField(signal);
+  const fields = [dataset, model, gpus];
+  const intro = el("p.muted", "Name the data and a model. Every other setting has a good automatic value.");
+  const more = el("div.card.folds", { hidden: true });
+  const outcome = el("div.stack", { "aria-live": "polite" });
+  const form = el("form.stack", { novalidate: true },
+    el("div.card.stack", fields.map((field) => field.node)),
+    more,
+    outcome,
+    el("div.actions.submit", button("Check data", () => run(check)), el("button.primary", "Start training")),
+  );
+  let action = new AbortController();
+  let requestKey = newKey();
+  let awaitsUpload = false;
+
+  const loading = new AbortController();
+  keepFresh(AbortSignal.any([signal, loading.signal]), async () => {
+    const [api, earlier] = await Promise.all([get("openapi.json", {}, signal), earlierJob()]);
+    loading.abort();
+    const settings = moreSettings(api.components.schemas);
+    fields.push(...settings.fields);
+    more.append(...settings.nodes);
+    more.hidden = false;
+    if (!earlier) return;
+    redraw(intro, "With the settings of ", el("a", { href: jobLink(earlier.id) }, nameOf(earlier)), ".");
+    writeSpec(fields, earlier.spec);
+    if (earlier.error) showAtField(fields, earlier.error);
+  });
+
+  async function earlierJob() {
+    try {
+      return query.has("from") && (await get(`jobs/${encodeURIComponent(query.get("from"))}`, {}, signal));
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      return redraw(outcome, problem(error));
+    }
+  }
+
+  const showBusy = (text) => redraw(outcome, el("div.card.busy", el("p", text), bar(null, text)));
+
+  async function run(work) {
+    action.abort();
+    action = new AbortController();
+    const stop = AbortSignal.any([signal, action.signal]);
+    try {
+      if (dataset.isUploading()) {
+        showBusy("Waiting for the upload to finish");
+        awaitsUpload = true;
+        await dataset.uploaded();
+        awaitsUpload = false;
+        stop.throwIfAborted();
+        if (!dataset.read()) return outcome.replaceChildren(); // Its field says why.
+      }
+      for (const field of fields) field.showError(null);
+      const spec = readSpec(fields);
+      const param = Object.keys(MISSING).find((name) => !spec[name]);
+      if (param) return fail({ param, message: MISSING[param] });
+      await work(spec, stop);
+    } catch (error) {
+      if (!stop.aborted) fail(error);
+    }
+  }
+
+  function fail(error) {
+    outcome.replaceChildren();
+    if (!showAtField(fields, error)) outcome.append(problem(error));
+  }
+
+  async function check(spec, stop) {
+    showBusy("Checking the model and the data");
+    const job = await checkData(spec, (running) => showBusy(activity(running)), stop);
+    if (job.state !== "succeeded") return fail(job.error ?? { message: "The check was cancelled." });
+    outcome.replaceChildren(
+      el("p.callout.success", el("strong", "Ready to train. "), planOf(job.resolved)),
+      dataReport(job.data),
+    );
+    outcome.scrollIntoView({ block: "nearest" });
+  }
+
+  async function start(body, stop) {
+    showBusy("Submitting");
+    const headers = { "Idempotency-Key": requestKey }; // A second click makes no second job.
+    const job = await request("POST", "jobs", { body, headers, signal: stop });
+    location.hash = jobLink(job.id);
+  }
+
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    run(start);
+  };
+  form.oninput = (event) => {
+    fields.find((field) => field.node.contains(event.target))?.showError(null);
+    requestKey = newKey();
+    if (awaitsUpload) return; // The spec has not been read yet.
+    action.abort(); // A report is about the spec that was checked.
+    outcome.replaceChildren();
+  };
+  return [el("div.narrow", pageHeading("New job"), intro, form)];
+}
+
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+const planOf = ({ task, fine_tune, epochs, batch_size }) =>
+  dotted(label(task), fine_tune ? "tuning the whole model" : "training the head alone",
+    `up to ${plural(epochs, "epoch")}`, `batches of ${batch_size}`);
+
+function gpusField(signal) {
+  const input = textInput({ value: "1", inputmode: "numeric", class: "short" });
+  const field = frame("gpus", input);
+  keepFresh(signal, async () => {
+    const { data: workers } = await get("workers", {}, signal);
+    redraw(field.note, prose(supply(workers.filter((worker) => worker.state === "online"))));
+    return 5;
+  });
+  return { ...field, read: () => input.value.trim() || undefined, write: (gpus) => (input.value = gpus) };
+}
+
+function supply(workers) {
+  if (!workers.length) return "No worker is online, so a job will wait. `hubtune worker` starts one.";
+  const devices = workers.flatMap((worker) => worker.devices);
+  const kind = devices.some((device) => device.kind === "gpu") ? "GPU" : "CPU device";
+  const free = devices.filter((device) => device.state === "free").length;
+  return `${free} of ${plural(devices.length, kind)} free. The count changes the speed, not the training. `
+    + "0 runs on a worker's CPU.";
+}
