@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     )
     from hubtune.sdk.client import Client
     from hubtune.sdk.job import Job
+    from hubtune.sdk.predictions import Prediction
 
 __all__ = [
     "Client",
@@ -25,12 +26,17 @@ __all__ = [
     "Job",
     "JobFailed",
     "NotFound",
+    "Prediction",
     "Refusal",
     "Unauthorized",
     "Unavailable",
 ]
 
-_MODULES = {"Client": "hubtune.sdk.client", "Job": "hubtune.sdk.job"}
+_MODULES = {
+    "Client": "hubtune.sdk.client",
+    "Job": "hubtune.sdk.job",
+    "Prediction": "hubtune.sdk.predictions",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -38,3 +44,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'hubtune' has no attribute {name!r}")
     return getattr(import_module(_MODULES.get(name, "hubtune.errors")), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

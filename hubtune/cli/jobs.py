@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import hubtune
+from hubtune.cli import completion
+from hubtune.cli.exits import Exit
 from hubtune.cli.options import AsJson, JobId, open_job
 
 if TYPE_CHECKING:
@@ -15,8 +17,11 @@ app = typer.Typer()
 
 @app.command()
 def jobs(
-    state: Annotated[str | None, typer.Option(help="Only jobs in this state.")] = None,
-    tag: Annotated[str | None, typer.Option(help="Only jobs with this tag.")] = None,
+    states: Annotated[
+        list[str] | None,
+        typer.Option("--state", autocompletion=completion.states, help="In any of these states."),
+    ] = None,
+    tags: Annotated[list[str] | None, typer.Option("--tag", help="With all of these tags.")] = None,
     owner: Annotated[str | None, typer.Option(help="Only this owner's jobs.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most jobs to list.")] = 50,
     as_json: AsJson = False,
@@ -25,23 +30,22 @@ def jobs(
     from hubtune.cli import output
 
     with hubtune.Client() as client:
-        found = list(client.jobs.list(state=state, tag=tag, owner=owner, limit=limit))
-    if as_json:
-        output.print_json(found)
-    elif not found:
-        output.note("No jobs found. Start one with `hubtune submit MODEL DATASET`.")
-    else:
-        rows = [
-            (
-                job.id,
-                job.state,
-                f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
-                job.spec.get("name") or job.spec["model"],
-                output.headline(job),
-            )
-            for job in found
-        ]
-        output.print_table([("ID", "STATE", "CREATED", "NAME", "STATUS"), *rows])
+        found = [*client.jobs.list(state=states, tag=tags, owner=owner, limit=limit + 1)]
+    output.print_list(
+        found[:limit],
+        ("ID", "STATE", "CREATED", "NAME", "STATUS"),
+        lambda job: (
+            job.id,
+            job.state,
+            f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
+            job.spec.get("name") or job.spec["model"],
+            output.headline(job),
+        ),
+        as_json=as_json,
+        if_none="No jobs found. Start one with `hubtune submit MODEL DATASET`.",
+    )
+    if len(found) > limit:
+        output.note("There are more: raise --limit to see them.")
 
 
 @app.command()
@@ -54,38 +58,42 @@ def show(job_id: JobId, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def watch(job_id: JobId, as_json: AsJson = False) -> None:
-    """Follow a job to its end. Exits with 1 unless it succeeds."""
+def watch(
+    job_id: JobId,
+    timeout: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="Then exit with 124.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Follow a job to its end.
+
+    The exit code is 0 only if it succeeds. Ctrl-C leaves it running.
+    """
     with open_job(job_id) as job:
-        follow(job, as_json=as_json)
+        follow(job, timeout, as_json=as_json)
 
 
-def follow(job: "Job", *, as_json: bool) -> None:
+def follow(job: "Job", timeout: float | None = None, *, as_json: bool) -> None:
     from hubtune.cli import output
 
     try:
-        job.wait()
-    except KeyboardInterrupt:
-        output.note(f"The job carries on. To stop it: hubtune cancel {job.id}")
-        raise typer.Exit(130) from None
-    except hubtune.JobFailed:
+        with output.leaving_it_running(job):
+            job.wait(timeout)
+    except (hubtune.JobFailed, TimeoutError) as error:
         if as_json:
             output.print_json(job)
-        raise
+        if isinstance(error, hubtune.JobFailed):
+            raise
+        output.note(f"{error} It carries on.")
+        raise typer.Exit(Exit.TIMED_OUT) from None
     output.print_job(job, as_json=as_json)
-
-
-@app.command()
-def logs(
-    job_id: JobId,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Until the job ends.")] = False,
-) -> None:
-    """Print a job's log."""
-    from hubtune.cli import output
-
-    with open_job(job_id) as job:
-        for line in job.logs(follow=follow):
-            output.say(f"{line.created_at.astimezone():%H:%M:%S} {line.message}")
+    if as_json:
+        return
+    if job.spec.get("validate_only"):
+        output.note(f"\nTrain it with: hubtune rerun {job.id} --watch")
+    else:
+        output.note(f"\nTry it with:  hubtune predict {job.id} INPUT")
+        output.note(f"Get it with:  hubtune download {job.id} ./model")
 
 
 @app.command()
@@ -111,6 +119,19 @@ def resume(
     """Carry on with a paused or failed job."""
     with open_job(job_id) as job:
         _report_action(job.resume(gpus), job.state, as_json)
+
+
+@app.command()
+def delete(job_id: JobId, as_json: AsJson = False) -> None:
+    """Remove a job that has ended, with its model."""
+    from hubtune.cli import output
+
+    with open_job(job_id) as job:
+        job.delete()
+    if as_json:
+        output.print_json({"id": job.id, "deleted": True})
+    else:
+        output.say(f"{job.id}: deleted")
 
 
 def _report_action(job: "Job", goal: str, as_json: bool) -> None:

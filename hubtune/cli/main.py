@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from hubtune.cli import jobs, models, servers, submit, workers
+from hubtune.cli import jobs, models, records, servers, submit, workers
 
 app = typer.Typer(
     help="Fine-tune Hub models on your own GPUs. Try `hubtune demo`.",
@@ -13,9 +13,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (servers, submit, jobs, models):
+for commands in (submit, jobs, models, records, servers):
     app.add_typer(commands.app)
 app.add_typer(workers.app, name="workers")
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        from importlib.metadata import version as version_of
+
+        print(f"hubtune {version_of('hubtune')}")
+        raise typer.Exit
 
 
 def main() -> None:
@@ -24,6 +33,6 @@ def main() -> None:
     except Exception as error:
         from hubtune.cli.output import explain
 
-        if not explain(error):
+        if not (status := explain(error, as_json="--json" in sys.argv)):
             raise
-        sys.exit(1)
+        sys.exit(status)

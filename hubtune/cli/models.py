@@ -5,42 +5,125 @@ from typing import Annotated
 
 import typer
 
+from hubtune.cli import completion
+from hubtune.cli.exits import Exit
 from hubtune.cli.options import AsJson, JobId, open_job
 
 app = typer.Typer()
 
 
 @app.command()
-def download(
+def predict(
     job_id: JobId,
-    folder: Annotated[Path | None, typer.Argument(help="Default: ./JOB")] = None,
-    out: Annotated[Path | None, typer.Option("--out", "-o", help="The same as FOLDER.")] = None,
-    artifact: Annotated[
-        str | None, typer.Option(help="Fetch this one file, such as saved_model.tar.gz.")
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="INPUT...",
+            help="Files, folders, texts or one table. - takes each line of standard input.",
+        ),
     ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", dir_okay=False, help="Write a .csv, .json or .jsonl file."),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--column",
+            help="A table's input: a name, or a position from 0 if it has no header. "
+            "Repeat it for more. Default: those that the job trained on.",
+        ),
+    ] = None,
+    texts: Annotated[
+        list[str] | None, typer.Option("--text", help="A text, even if it looks like a file.")
+    ] = None,
+    lines: Annotated[bool, typer.Option("--lines", help="Each line of a file is an item.")] = False,
+    encoding: Annotated[str, typer.Option(help="Of tables and text files.")] = "utf-8",
+    scores: Annotated[
+        bool, typer.Option("--scores", help="Give the CSV a column for each class.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Download a job's SavedModel, and print where it is."""
-    from hubtune.cli import output
+    """Score files, folders, a table or texts.
 
+    An item that cannot be read gets its reason in its row, and makes the exit code 3.
+    """
+    from hubtune.cli import output
+    from hubtune.cli.items import Gatherer
+    from hubtune.cli.results import Scoring
+
+    if not (inputs or texts):
+        raise typer.BadParameter("Give files, a folder, a table or texts.", param_hint="INPUT")
+    if out:
+        _check_out(out, inputs or [])
+    elif scores and not as_json:
+        raise typer.BadParameter("It needs --out.", param_hint="--scores")
     with open_job(job_id) as job:
-        output.say(job.download(out or folder or job.id, artifact=artifact))
+        job.require_model()
+        gatherer = Gatherer(job, columns or [], encoding, by_line=lines)
+        scoring = Scoring(job, gatherer.gather(inputs or [], texts or []))
+        if out:
+            scoring.write(out, scores=scores)
+        else:
+            scoring.print(as_json=as_json)
+    if out and as_json:
+        output.print_json({"out": str(out), "items": scoring.total, "failed": scoring.failed})
+    elif out:
+        output.say(f"Scored {scoring.total - scoring.failed:,} of {scoring.total:,} into {out}")
+    if scoring.failed:
+        where = " The `error` column says why." if out else ""
+        output.note(f"{scoring.failed:,} of {scoring.total:,} could not be scored.{where}")
+        raise typer.Exit(Exit.PARTLY_DONE)
+
+
+def _check_out(out: Path, inputs: list[str]) -> None:
+    from os.path import exists
+
+    from hubtune.cli.tables import OTHER_SUFFIXES
+
+    if out.suffix.lower() in (*OTHER_SUFFIXES, ".tsv", ".gz") or out.name == "-":
+        raise typer.BadParameter("Name a .csv, .json or .jsonl file.", param_hint="--out")
+    if out.exists() and any(map(out.samefile, filter(exists, inputs))):
+        raise typer.BadParameter("It would overwrite the input.", param_hint="--out")
 
 
 @app.command()
-def predict(
+def download(
     job_id: JobId,
-    inputs: Annotated[list[str], typer.Argument(help="Texts, or image files.")],
+    folder: Annotated[Path | None, typer.Argument(file_okay=False, help="Default: ./JOB")] = None,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="The same as FOLDER.")] = None,
+    artifacts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--artifact",
+            autocompletion=completion.artifact_names,
+            help="Fetch this file instead, such as model.tflite. Repeat it for more.",
+        ),
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Fetch the other artifacts too.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Try a job's model on texts or images."""
-    from hubtune.cli import output
+    """Download a job's SavedModel, or its other files.
 
+    Each is checked against its SHA-256. A download that broke off carries on from there.
+    """
+    from hubtune.cli import output
+    from hubtune.sdk.downloads import SAVED_MODEL
+
+    paths = []
     with open_job(job_id) as job:
-        predictions = job.predict(inputs)
+        names: list[str | None] = [*artifacts] if artifacts else [None]
+        if everything:
+            names = [None, *(each.name for each in job.artifacts() if each.name != SAVED_MODEL)]
+        try:
+            for name in names:
+                paths.append(str(job.download(out or folder or job.id, artifact=name)))
+                if not as_json:
+                    output.say(paths[-1])
+        except KeyboardInterrupt:
+            output.note("Run the same command again to carry on from here.")
+            raise
     if as_json:
-        output.print_json(predictions)
-    else:
-        output.print_table(
-            (given, each["label"], f"{each['scores'][each['label']]:.4f}")
-            for given, each in zip(inputs, predictions, strict=True)
-        )
+        output.print_json({"paths": paths})

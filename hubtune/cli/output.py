@@ -2,33 +2,53 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 from rich.cells import cell_len
 
-from hubtune.errors import HubtuneError
+from hubtune.cli.exits import Exit
+from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, JobFailed, Unavailable
 from hubtune.reports import DataReport
-from hubtune.sdk.display import activity, printable
+from hubtune.sdk.display import activity, one_line, printable
 from hubtune.views import JobView
+
+Item = TypeVar("Item")
 
 
 def say(text: object) -> None:
     print(printable(text), flush=True)
 
 
+def say_at(moment: datetime, text: str) -> None:
+    # Further lines are indented, so that none can pass for an entry of its own.
+    say(f"{moment.astimezone():%H:%M:%S} {text}".replace("\n", "\n" + " " * 9))
+
+
 def note(text: object) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def print_json(value: object) -> None:
-    print(json.dumps(to_jsonable_python(value), indent=2))
+def print_json(value: object, indent: int | None = 2) -> None:
+    """As ASCII, which spells out every control character that a terminal acts on."""
+    print(json.dumps(value, indent=indent, default=to_jsonable_python), flush=True)
+
+
+def print_each_json(values: Iterable[object], *, as_lines: bool) -> None:
+    if as_lines:
+        for value in values:
+            print_json(value, indent=None)
+    else:
+        print_json([*values])
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
     """One line a row, never cut short, so that an id can be copied and the output piped."""
-    table = [[" ".join(printable(cell).split()) for cell in row] for row in rows]
+    table = [[*map(one_line, row)] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     for row in table:
         cells = (
@@ -37,21 +57,53 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
         print("  ".join(cells).rstrip(), flush=True)
 
 
-def explain(error: Exception) -> bool:
-    """Print an error that the user can put right. False if it is not one."""
-    if isinstance(error, HubtuneError):
-        note(f"Error ({error.code}): {error.message}")
-        if error.hint:
-            note(error.hint)
-    elif isinstance(error, ValidationError) and error.title == "Settings":
-        for problem in error.errors():
-            variable = "_".join(["hubtune", *map(str, problem["loc"][:1])]).upper()
-            note(f"Error (invalid_setting): {variable}: {problem['msg']}.")
-    elif isinstance(error, OSError):
-        note(f"Error: {error}")
+def print_list(
+    items: Sequence[Item],
+    header: Sequence[str],
+    row_of: Callable[[Item], Sequence[object]],
+    *,
+    as_json: bool,
+    if_none: str,
+) -> None:
+    if as_json:
+        print_json(items)
+    elif items:
+        print_table([header, *map(row_of, items)])
     else:
-        return False
-    return True
+        note(if_none)
+
+
+@contextmanager
+def leaving_it_running(job: JobView) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if not job.state.ended:
+            note(f"\nThe job keeps running on the server. Follow it with: hubtune watch {job.id}")
+            note(f"To stop it: hubtune cancel {job.id}")
+        raise
+
+
+def explain(error: Exception, *, as_json: bool) -> Exit | None:
+    """Print an error that the user can put right, and give its exit code. None if it is not one."""
+    if isinstance(error, HubtuneError):
+        info = error.info
+    elif isinstance(error, ValidationError) and error.title == "Settings":
+        problems = (
+            f"{'_'.join(['hubtune', *map(str, each['loc'][:1])]).upper()}: {each['msg']}."
+            for each in error.errors()
+        )
+        info = ErrorInfo(code=ErrorCode.INVALID_SETTING, message=" ".join(problems))
+    elif isinstance(error, OSError):
+        info = ErrorInfo(code=ErrorCode.STORAGE_FAILED, message=f"On this machine: {error}.")
+    else:
+        return None
+    note(f"Error ({info.code}): {info.message}")
+    if info.hint:
+        note(info.hint)
+    if as_json and not isinstance(error, JobFailed):  # The job has been printed, with its `error`.
+        print_json({"error": dict(info)})
+    return Exit.UNAVAILABLE if isinstance(error, Unavailable) else Exit.FAILED
 
 
 def headline(job: JobView) -> str:
@@ -94,8 +146,9 @@ def _facts(job: JobView) -> Iterator[tuple[str, object]]:
     if job.data:
         yield from _data_facts(job.data, in_full=bool(job.spec.get("validate_only")))
     if job.result:
-        yield "Validation", _figures(job.result.metrics)
-        yield "Test", _figures(job.result.test_metrics or {})
+        yield "Validation", figures(job.result.metrics)
+        yield "Test", figures(job.result.test_metrics or {})
+        yield from (("Warning", warning) for warning in job.result.warnings)
     if job.error:
         yield "Error", f"{job.error.message} ({job.error.code})"
         yield "Hint", job.error.hint
@@ -129,5 +182,5 @@ def _class_counts(data: DataReport) -> Iterator[list[str]]:
         yield [shown, *(f"{count:,}" if count else "not scored" for count in counts)]
 
 
-def _figures(metrics: dict[str, float]) -> str:
+def figures(metrics: dict[str, float]) -> str:
     return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())

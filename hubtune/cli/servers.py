@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import hubtune
+from hubtune.cli.options import AsJson
 from hubtune.cli.processes import become
 
 app = typer.Typer()
@@ -75,7 +76,9 @@ def worker(
 
 @app.command()
 def train(
-    spec: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A job, as JSON.")],
+    spec: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="A job, in YAML or JSON.")
+    ],
     out: Annotated[Path, typer.Option(file_okay=False, help="Where the model goes.")],
 ) -> None:
     """Run one job on this machine, with no server."""
@@ -90,6 +93,7 @@ def token(
     link: Annotated[
         bool, typer.Option("--link", help="Print a link that signs in to the dashboard.")
     ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print the admin key of this machine's server."""
     from hubtune.cli import output
@@ -99,17 +103,21 @@ def token(
     settings = Settings()
     if link:
         with hubtune.Client() as client:
-            output.say(client.sign_in_link().url)
+            name, value = "url", client.sign_in_link().url
     elif settings.token:
-        output.say(settings.token.get_secret_value())
+        name, value = "token", settings.token.get_secret_value()
     elif settings.token_file.exists():
-        output.say(settings.token_file.read_text().strip())
+        name, value = "token", settings.token_file.read_text().strip()
     else:
         raise hubtune.NotFound(
             ErrorCode.NOT_FOUND,
             f"There is no key in {settings.home} yet.",
             hint="The server makes one when it first starts: run `hubtune serve`.",
         )
+    if as_json:
+        output.print_json({name: value})
+    else:
+        output.say(value)
 
 
 @database.command()

@@ -1,94 +1,126 @@
-"""The command that starts a job."""
+"""The commands that start a job."""
 
-import json
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import hubtune
+from hubtune.cli import completion
 from hubtune.cli.jobs import follow
-from hubtune.cli.options import AsJson
+from hubtune.cli.options import AsJson, JobId, open_job
+
+if TYPE_CHECKING:
+    from hubtune.sdk.job import Job
 
 app = typer.Typer()
 
-_TEXT_FIELDS = ("name", "encoding", "model", "dataset", "preprocessor")
+SPEC_SUFFIXES = (".yaml", ".yml", ".json")
+
+Gpus = Annotated[int | None, typer.Option(help="Default 1. 0 runs on a CPU.")]
+Name = Annotated[str | None, typer.Option(help="A name to find the job by.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", help="Repeat it for more.")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        autocompletion=completion.keys,
+        help="Any field or hyperparameter: epochs=3, columns.label=intent. Repeat it for more.",
+    ),
+]
+Watch = Annotated[bool, typer.Option("--watch", "--wait", "-w", help="Follow the job to its end.")]
+IdempotencyKey = Annotated[
+    str | None, typer.Option(metavar="KEY", help="The same key and spec give the first job again.")
+]
 
 
 @app.command()
 def submit(
-    model: Annotated[str, typer.Argument(help="A Hub handle, or a local path to upload.")],
-    dataset: Annotated[str, typer.Argument(help="A URI, or a local path to upload.")],
-    gpus: Annotated[int | None, typer.Option(help="Default 1. 0 runs on a CPU.")] = None,
-    name: Annotated[str | None, typer.Option(help="A name to find the job by.")] = None,
-    tags: Annotated[list[str] | None, typer.Option("--tag", help="Repeat it for more.")] = None,
-    assignments: Annotated[
-        list[str] | None,
+    model: Annotated[
+        str | None, typer.Argument(help="A Hub handle, job://JOB, or a local path to upload.")
+    ] = None,
+    dataset: Annotated[str | None, typer.Argument(help="A URI, or a local path to upload.")] = None,
+    file: Annotated[
+        str | None,
         typer.Option(
-            "--set",
-            metavar="KEY=VALUE",
-            help="Any field or hyperparameter: epochs=3, columns.label=intent. Repeat it for more.",
+            "--file",
+            "--spec",
+            "-f",
+            metavar="FILE",
+            help="A spec in YAML or JSON, or - for standard input. The other options override it.",
         ),
     ] = None,
+    gpus: Gpus = None,
+    name: Name = None,
+    tags: Tags = None,
+    assignments: Assignments = None,
     check: Annotated[
         bool, typer.Option("--check", help="Only check the model and data, and print the report.")
     ] = False,
-    watch: Annotated[
-        bool, typer.Option("--watch", "--wait", "-w", help="Follow the job to its end.")
-    ] = False,
+    watch: Watch = False,
+    idempotency_key: IdempotencyKey = None,
     as_json: AsJson = False,
 ) -> None:
-    """Start a job, and print its id."""
-    from hubtune.cli import output
+    """Start a job, and print its id.
 
-    spec: dict[str, Any] = {"model": model, "dataset": dataset, "gpus": gpus}
-    spec |= {"name": name, "tags": tags, "validate_only": check or None}
+    Give MODEL and DATASET, or a spec file alone: hubtune submit job.yaml
+    """
+    from hubtune.cli.specs import read_spec
+
+    if model and not (dataset or file) and (model == "-" or model.lower().endswith(SPEC_SUFFIXES)):
+        model, file = None, model
+    options = {"model": model, "dataset": dataset, "gpus": gpus, "name": name, "tags": tags}
+    options["validate_only"] = check or None
+    spec = _overridden(read_spec(file) if file else {}, options, assignments)
+    if missing := [field for field in ("model", "dataset") if spec.get(field) is None]:
+        raise typer.BadParameter(
+            f"{file} has no `{missing[0]}`." if file else "Give MODEL and DATASET, or a spec file."
+        )
+    with hubtune.Client() as client:
+        job = client.jobs.create(**{"idempotency_key": idempotency_key, **spec})
+        _announce(job, watch=watch or check, as_json=as_json)
+
+
+@app.command()
+def rerun(
+    job_id: JobId,
+    gpus: Annotated[int | None, typer.Option(help="Default: as before.")] = None,
+    name: Name = None,
+    tags: Tags = None,
+    assignments: Assignments = None,
+    watch: Watch = False,
+    idempotency_key: IdempotencyKey = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a job like an earlier one, with changes.
+
+    Of a job that was only checked, it starts the training.
+    """
+    options = {"gpus": gpus, "name": name, "tags": tags, "idempotency_key": idempotency_key}
+    changes = _overridden({"validate_only": False}, options, assignments)
+    with open_job(job_id) as job:
+        _announce(job.rerun(**changes), watch=watch, as_json=as_json)
+
+
+def _overridden(
+    spec: dict[str, Any], options: dict[str, Any], assignments: list[str] | None
+) -> dict[str, Any]:
+    from hubtune.cli.specs import assign
+
+    spec |= {name: value for name, value in options.items() if value is not None}
     for assignment in assignments or []:
         assign(spec, assignment)
-    with hubtune.Client() as client:
-        job = client.jobs.create(**spec)
-        if check or watch:
-            output.note(f"Submitted {job.id}")
-            follow(job, as_json=as_json)
-        elif as_json:
-            output.print_json(job)
-        else:
-            output.say(job.id)
-            output.note(f"Follow it with: hubtune watch {job.id}")
+    return spec
 
 
-def assign(spec: dict[str, Any], assignment: str) -> None:
-    """Apply `KEY=VALUE`. Dots nest, a hyperparameter needs no prefix, and VALUE is JSON or text."""
-    from difflib import get_close_matches
+def _announce(job: "Job", *, watch: bool, as_json: bool) -> None:
+    from hubtune.cli import output
 
-    from hubtune.spec import Hyperparameters, JobSpec
-
-    key, equals, text = (part.strip() for part in assignment.partition("="))
-    if not (key and equals):
-        raise typer.BadParameter(f"{assignment!r} is not KEY=VALUE.", param_hint="--set")
-    path = key.split(".")
-    path[0] = path[0].replace("-", "_")
-    # A misspelt name goes where its nearest one lives, for the server to suggest that one.
-    names = [*JobSpec.model_fields, *Hyperparameters.model_fields]
-    nearest = get_close_matches(path[0], names, n=1)
-    if nearest and nearest[0] in Hyperparameters.model_fields:
-        path.insert(0, "hyperparameters")
-    if len(path) > 3:  # Further dots belong to a class name.
-        path[2:] = [".".join(path[2:])]
-    target = spec
-    for part in path[:-1]:
-        if not isinstance(target.get(part), dict):
-            target[part] = {}
-        target = target[part]
-    target[path[-1]] = text if key in _TEXT_FIELDS else _value(text)
-
-
-def _value(text: str) -> Any:
-    def keep_as_text(constant: str) -> str:  # NaN and Infinity, which JSON does not have.
-        return constant
-
-    if text in ("True", "False"):
-        return text == "True"
-    try:
-        return json.loads(f"0{text}" if text.startswith(".") else text, parse_constant=keep_as_text)
-    except ValueError:
-        return text
+    if watch:
+        output.note(f"Submitted {job.id}")
+        follow(job, as_json=as_json)
+    elif as_json:
+        output.print_json(job)
+    else:
+        output.say(job.id)
+        output.note(f"Follow it with: hubtune watch {job.id}")

@@ -5,16 +5,22 @@ from typing import Annotated
 import typer
 
 import hubtune
+from hubtune.cli import completion
 from hubtune.cli.options import AsJson
 
 app = typer.Typer()
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The worker's name.")]
+Name = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME", help="The worker's name.", autocompletion=completion.worker_names
+    ),
+]
 
 
 @app.callback(invoke_without_command=True)
 def workers(context: typer.Context, as_json: AsJson = False) -> None:
-    """List workers and their devices, or drain or enable one."""
+    """List workers and devices, or drain or enable one."""
     if context.invoked_subcommand:
         return
     from hubtune.cli import output

@@ -20,7 +20,7 @@ def read_chunks(path: Path) -> Iterator[bytes]:
 
 class FolderArchive:
     def __init__(self, folder: Path) -> None:
-        self._members = [(path, _member(path, folder)) for path in _walk(folder, ())]
+        self._members = [(path, _member(path, folder)) for path in walk(folder)]
         self.size = 2 * tarfile.BLOCKSIZE + sum(
             len(_header(member)) + member.size + _padding(member) for _, member in self._members
         )
@@ -52,7 +52,7 @@ class FolderArchive:
                 yield bytes(_padding(member))
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Links are followed. Hidden entries, such as `.git` and `.env`, stay on this machine."""
     above = (*above, folder.resolve())
     for path in sorted(folder.iterdir()):
@@ -61,7 +61,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         if path.is_dir():
             if path.resolve() not in above:
                 yield path
-                yield from _walk(path, above)
+                yield from walk(path, above)
         elif path.is_file() or not path.exists():
             yield path
 

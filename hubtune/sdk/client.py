@@ -1,20 +1,21 @@
 """The SDK's entry point."""
 
-import os
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, Self
+from typing import Self, Unpack
 from urllib.parse import quote
 
 from hubtune.errors import ErrorCode, NotFound
-from hubtune.sdk.connection import Connection, retrying
+from hubtune.sdk.connection import MAX_RETRIES, TIMEOUT_SECONDS, Connection, parse
 from hubtune.sdk.discovery import find_server
+from hubtune.sdk.fields import JobFields, Source
+from hubtune.sdk.ids import ids_starting, read_job
 from hubtune.sdk.job import Job
-from hubtune.sdk.uploads import local_paths, upload
+from hubtune.sdk.submission import submit
+from hubtune.sdk.uploads import upload
 from hubtune.views import SignInLink, Upload, Worker
 
-Source = str | os.PathLike[str]
+PAGE_JOBS = 100
 
 
 class Jobs:
@@ -22,44 +23,41 @@ class Jobs:
         self._connection = connection
 
     def create(
-        self, model: Source, dataset: Source, *, idempotency_key: str | None = None, **fields: Any
+        self,
+        model: Source | Job,
+        dataset: Source,
+        *,
+        idempotency_key: str | None = None,
+        **fields: Unpack[JobFields],
     ) -> Job:
-        """Submit a job. `fields` are those of the job spec, such as `gpus`.
+        """Submit a job. A `model` that is a job, or `job://ID`, starts from that job's weights.
 
         A plain local path is uploaded first; `file://` names a path on the server's disk.
         """
         given = {"model": model, "dataset": dataset, **fields}
-        spec = {
-            name: os.fspath(value) if isinstance(value, os.PathLike) else value
-            for name, value in given.items()
-            if value is not None
-        }
-        if paths := local_paths(given):
-            # A misspelt field should not cost an upload.
-            retrying(lambda: self._connection.send("POST", "/jobs/check", json=spec))
-            for name, path in paths.items():
-                spec[name] = upload(self._connection, path).uri
-        headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
-        body = retrying(lambda: self._connection.send("POST", "/jobs", json=spec, headers=headers))
-        return Job.attached(self._connection, body)
+        body = submit(self._connection, given, base={}, idempotency_key=idempotency_key)
+        return parse(Job, body).attach(self._connection)
 
     def get(self, job_id: str) -> Job:
-        if not job_id.strip("."):  # The URL would name another route.
-            raise NotFound(ErrorCode.NOT_FOUND, f"There is no job {job_id!r}.")
-        body = self._connection.get(f"/jobs/{quote(job_id, safe='')}")
-        return Job.attached(self._connection, body)
+        """The job with this id, or the only one whose id starts so."""
+        return parse(Job, read_job(self._connection, job_id)).attach(self._connection)
+
+    def ids(self, prefix: str = "", limit: int = PAGE_JOBS) -> Iterator[str]:
+        """The ids that start with `prefix`, newest first."""
+        return ids_starting(self._connection, prefix, limit)
 
     def list(
         self,
         *,
-        state: str | None = None,
-        tag: str | None = None,
+        state: str | Sequence[str] | None = None,
+        tag: str | Sequence[str] | None = None,
         owner: str | None = None,
         limit: int | None = None,
     ) -> Iterator[Job]:
-        """Jobs, newest first: all that match, or the first `limit`."""
-        bodies = self._connection.items("/jobs", state=state, tag=tag, owner=owner)
-        return (Job.attached(self._connection, body) for body in islice(bodies, limit))
+        """Jobs in any of the states and with all of the tags, newest first, up to `limit`."""
+        page = min(limit or PAGE_JOBS, PAGE_JOBS)
+        jobs = self._connection.items(Job, "/jobs", state=state, tag=tag, owner=owner, limit=page)
+        return (job.attach(self._connection) for job in islice(jobs, limit))
 
 
 class Datasets:
@@ -76,7 +74,7 @@ class Workers:
         self._connection = connection
 
     def list(self) -> list[Worker]:
-        return [Worker.model_validate(body) for body in self._connection.items("/workers")]
+        return [*self._connection.items(Worker, "/workers")]
 
     def drain(self, name: str) -> Worker:
         """Let a worker finish the jobs that it has, and give it no more."""
@@ -90,22 +88,35 @@ class Workers:
         if not name.strip(".") or "/" in name:  # The URL would name another route.
             raise NotFound(ErrorCode.NOT_FOUND, f"There is no worker {name!r}.")
         path = f"/workers/{quote(name, safe='')}/{action}"
-        return Worker.model_validate(retrying(lambda: self._connection.send("POST", path)))
+        return parse(Worker, self._connection.request("POST", path))
 
 
 class Client:
-    """`url` and `token` default to HUBTUNE_URL and HUBTUNE_TOKEN, then to the local server's."""
+    """`url` and `token` default to HUBTUNE_URL and HUBTUNE_TOKEN, then to the local server's.
 
-    def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        self._connection = Connection(*find_server(url, token))
+    A request waits `timeout` seconds for the server, and is tried `max_retries` more times.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = TIMEOUT_SECONDS,
+        max_retries: int = MAX_RETRIES,
+    ) -> None:
+        self._connection = Connection(*find_server(url, token), timeout, max_retries)
         self.url = self._connection.url
         self.jobs = Jobs(self._connection)
         self.datasets = Datasets(self._connection)
         self.workers = Workers(self._connection)
 
+    def __repr__(self) -> str:
+        return f"<Client of {self.url}>"
+
     def sign_in_link(self) -> SignInLink:
         """A link that signs a browser in to the dashboard, with this client's rights."""
-        return SignInLink.model_validate(self._connection.send("POST", "/sign-in/links"))
+        return parse(SignInLink, self._connection.request("POST", "/sign-in/links"))
 
     def close(self) -> None:
         self._connection.close()

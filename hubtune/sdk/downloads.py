@@ -1,59 +1,83 @@
-"""Fetching a job's artifacts. Nothing reaches its place before its SHA-256 is checked."""
+"""Fetching a job's artifacts. Nothing reaches its place before its SHA-256 is checked.
+
+The bytes so far wait in a hidden file beside that place, from which any later try carries on.
+"""
 
 import hashlib
 import tarfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
-from hubtune.errors import ErrorCode, HubtuneError
-from hubtune.sdk.connection import Connection, retrying
-from hubtune.sdk.display import transfer_bar
+from hubtune.errors import ErrorCode, HubtuneError, Unavailable
+from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection
+from hubtune.sdk.progress import Counter, transfer_bar
 from hubtune.views import Artifact
 
 SAVED_MODEL = "saved_model.tar.gz"
 
 
 def download_file(connection: Connection, job_id: str, artifact: Artifact, folder: Path) -> Path:
-    with _checked_copy(connection, job_id, artifact, folder) as copy:
-        return copy.replace(folder / Path(artifact.name).name)
+    path = folder / Path(artifact.name).name
+    if _matches(path, artifact):
+        return path
+    return _checked_copy(connection, job_id, artifact, folder).replace(path)
 
 
 def download_saved_model(
     connection: Connection, job_id: str, artifact: Artifact, folder: Path
 ) -> Path:
-    with _checked_copy(connection, job_id, artifact, folder) as copy, tarfile.open(copy) as archive:
+    copy = _checked_copy(connection, job_id, artifact, folder)
+    with tarfile.open(copy) as archive:
         archive.extractall(folder, filter="data")
+    copy.unlink()
     return folder
 
 
-@contextmanager
-def _checked_copy(
-    connection: Connection, job_id: str, artifact: Artifact, folder: Path
-) -> Iterator[Path]:
+def _checked_copy(connection: Connection, job_id: str, artifact: Artifact, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".download-") as scratch:
-        copy = Path(scratch) / "artifact"
-        if retrying(lambda: _fetch(connection, job_id, artifact, copy)) != artifact.sha256:
-            raise HubtuneError(
-                ErrorCode.CHECKSUM_MISMATCH,
-                f"{artifact.name} does not match its SHA-256, so it was not kept.",
-                hint="Download it again. If that fails too, the server's copy is damaged.",
-            )
-        yield copy
+    # The digest in its name keeps one job's bytes from being continued with another's.
+    part = folder / Path(f".{artifact.name}.{artifact.sha256[:16]}.part").name
+    url = f"/jobs/{job_id}/artifacts/{quote(artifact.name, safe='')}"
+    for _ in range(2 if part.exists() else 1):  # What an earlier run left may itself be damaged.
+        part.touch()
+        with transfer_bar(f"Downloading {artifact.name}", artifact.size) as bar:
+            while part.stat().st_size < artifact.size:
+                fetch = partial(_fetch_more, connection, url, part, bar)
+                patience = LONG_OUTAGE_SECONDS if part.stat().st_size else 0
+                if not connection.retrying(fetch, patience=patience):
+                    break
+        if _matches(part, artifact):
+            return part
+        part.unlink()
+    raise HubtuneError(
+        ErrorCode.CHECKSUM_MISMATCH,
+        f"{artifact.name} does not match its SHA-256, so it was not kept.",
+        hint="Download it again. If that fails too, the server's copy is damaged.",
+    )
 
 
-def _fetch(connection: Connection, job_id: str, artifact: Artifact, destination: Path) -> str:
-    digest = hashlib.sha256()
-    with (
-        connection.stream("GET", f"/jobs/{job_id}/artifacts/{quote(artifact.name)}") as response,
-        destination.open("wb") as file,
-        transfer_bar(f"Downloading {artifact.name}", artifact.size) as advance,
-    ):
-        for chunk in response.iter_bytes():
-            file.write(chunk)
-            digest.update(chunk)
-            advance(len(chunk))
-    return digest.hexdigest()
+def _fetch_more(connection: Connection, url: str, part: Path, bar: Counter) -> bool:
+    """Whether the reply broke off further on than the last, so that another is worth asking for."""
+    had = part.stat().st_size
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={had}-"} if had else {})
+    try:
+        with (
+            connection.stream("GET", url, headers=headers) as response,
+            part.open("ab" if response.status_code == 206 else "wb") as file,
+        ):
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+                bar.move_to(file.tell())
+    except Unavailable:
+        if part.stat().st_size <= had:
+            raise
+        return True
+    return False
+
+
+def _matches(path: Path, artifact: Artifact) -> bool:
+    if not path.is_file() or path.stat().st_size != artifact.size:
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == artifact.sha256

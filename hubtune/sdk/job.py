@@ -1,23 +1,29 @@
 """A job, and everything that can be done with it."""
 
+import math
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import httpx2
 from pydantic import PrivateAttr
 
-from hubtune.errors import Conflict, ErrorCode, JobFailed, NotFound, Unavailable
-from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection, retrying
-from hubtune.sdk.display import JobBar
+from hubtune.errors import Conflict, ErrorCode, JobFailed, NotFound, Refusal, Unavailable
+from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection, parse
+from hubtune.sdk.display import activity
 from hubtune.sdk.downloads import SAVED_MODEL, download_file, download_saved_model
-from hubtune.sdk.instances import Instance, batches
+from hubtune.sdk.fields import JobFields, Source
+from hubtune.sdk.predictions import BATCH_INSTANCES, Instance, Prediction, Scorer
+from hubtune.sdk.progress import Bar, counting_bar, open_bar
+from hubtune.sdk.submission import submit
 from hubtune.views import Artifact, Checkpoint, JobEvent, JobState, JobView, LogLine, MetricSeries
 
 POLL_SECONDS = 0.5
+STREAM_SILENCE_SECONDS = 60
+"""The server pings every 15 s, so a stream that is silent for this long is dead."""
 
 
 class Job(JobView):
@@ -25,33 +31,36 @@ class Job(JobView):
 
     _connection: Connection = PrivateAttr()
 
-    @classmethod
-    def attached(cls, connection: Connection, body: Any) -> Self:
-        job = cls.model_validate(body)
-        job._connection = connection
-        return job
+    def attach(self, connection: Connection) -> Self:
+        self._connection = connection
+        return self
 
     def __repr__(self) -> str:
         return f"<Job {self.id} {self.state}>"
 
     def refresh(self) -> Self:
-        return self._update(self._connection.get(self._path()))
+        return self._update(self._connection.request("GET", self._path()))
 
     def wait(self, timeout: float | None = None, *, progress: bool = True) -> Self:
         """Wait until the job succeeds, through pauses and restarts of the server.
 
         Raises `JobFailed` if it fails or is cancelled, and `TimeoutError` after `timeout` seconds.
         """
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        with JobBar(shown=progress) as bar:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        with open_bar(shown=progress) as bar:
             while True:
-                retrying(self.refresh, min(LONG_OUTAGE_SECONDS, deadline - time.monotonic()))
-                bar.show(self)
+                try:
+                    self._refresh_patiently(bar, deadline)
+                except Unavailable as error:
+                    if time.monotonic() < deadline:
+                        raise
+                    raise TimeoutError(f"Waited {timeout:g} s. {error.message}") from error
+                self._show(bar)
                 if self.state.ended:
                     break
-                if time.monotonic() >= deadline:
-                    raise TimeoutError(f"Job {self.id} is still {self.state} after {timeout} s.")
-                time.sleep(POLL_SECONDS)
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError(f"Job {self.id} is still {self.state} after {timeout:g} s.")
+                time.sleep(min(POLL_SECONDS, left))
         if self.state == JobState.SUCCEEDED:
             return self
         if self.error:
@@ -59,40 +68,53 @@ class Job(JobView):
         raise JobFailed(ErrorCode.CANCELLED, f"Job {self.id} was cancelled.")
 
     def cancel(self) -> Self:
-        return self._update(self._connection.send("POST", self._path("/cancel")))
+        return self._update(self._connection.request("POST", self._path("/cancel")))
 
     def pause(self) -> Self:
         """Checkpoint and free the devices. A running job is `paused` once that is done."""
-        return self._update(self._connection.send("POST", self._path("/pause")))
+        return self._update(self._connection.request("POST", self._path("/pause")))
 
     def resume(self, gpus: int | None = None) -> Self:
-        return self._update(
-            self._connection.send("POST", self._path("/resume"), json={"gpus": gpus})
-        )
+        """Carry on with a paused or failed job, from its newest checkpoint."""
+        path = self._path("/resume")
+        body = self._connection.request("POST", path, json={"gpus": gpus}, repeated=Conflict)
+        return self._update(body) if body else self.refresh()
 
     def delete(self) -> None:
-        self._connection.send("DELETE", self._path())
+        """Remove a job that has ended, with its checkpoints and artifacts."""
+        self._connection.request("DELETE", self._path(), repeated=NotFound)
+
+    def rerun(
+        self,
+        model: "Source | Job | None" = None,
+        dataset: Source | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **changes: Unpack[JobFields],
+    ) -> Self:
+        """A new job with this one's spec and these changes. None brings back a field's default."""
+        sources = {"model": model, "dataset": dataset}
+        given = {name: value for name, value in sources.items() if value is not None} | changes
+        body = submit(self._connection, given, base=self.spec, idempotency_key=idempotency_key)
+        return parse(type(self), body).attach(self._connection)
 
     def metrics(self, max_points: int | None = None) -> list[MetricSeries]:
-        bodies = self._connection.items(self._path("/metrics"), max_points=max_points)
-        return [MetricSeries.model_validate(body) for body in bodies]
+        path = self._path("/metrics")
+        return [*self._connection.items(MetricSeries, path, max_points=max_points)]
 
     def checkpoints(self) -> list[Checkpoint]:
-        bodies = self._connection.items(self._path("/checkpoints"))
-        return [Checkpoint.model_validate(body) for body in bodies]
+        return [*self._connection.items(Checkpoint, self._path("/checkpoints"))]
 
     def artifacts(self) -> list[Artifact]:
-        bodies = self._connection.items(self._path("/artifacts"))
-        return [Artifact.model_validate(body) for body in bodies]
+        return [*self._connection.items(Artifact, self._path("/artifacts"))]
 
-    def logs(self, *, follow: bool = False) -> Iterator[LogLine]:
-        """The lines so far or, with `follow`, until the job ends."""
-        after = 0
+    def logs(self, *, after: int = 0, follow: bool = False) -> Iterator[LogLine]:
+        """The lines so far or, with `follow`, until the job ends, with no gap or repeat."""
+        path, patience = self._path("/logs"), LONG_OUTAGE_SECONDS * follow
         while True:
             # The state is read first, so that no line falls between it and the last page.
-            last_round = not follow or retrying(self.refresh, LONG_OUTAGE_SECONDS).state.ended
-            for body in self._connection.items(self._path("/logs"), after=after, limit=1000):
-                line = LogLine.model_validate(body)
+            last_round = not follow or self._refresh_patiently().state.ended
+            for line in self._connection.items(LogLine, path, patience=patience, after=after):
                 after = line.id
                 yield line
             if last_round:
@@ -101,38 +123,62 @@ class Job(JobView):
 
     def events(self, *, after: int = 0, follow: bool = False) -> Iterator[JobEvent]:
         """The events so far or, with `follow`, until the job ends, with no gap or repeat."""
-        while follow and not retrying(self.refresh, LONG_OUTAGE_SECONDS).state.ended:
+        path, patience = self._path("/events"), LONG_OUTAGE_SECONDS * follow
+        while follow and not self._refresh_patiently().state.ended:
             with (
                 suppress(Unavailable),
                 self._connection.stream(
-                    "GET", self._path("/events/stream"), headers={"Last-Event-ID": str(after)}
+                    "GET",
+                    f"{path}/stream",
+                    headers={"Last-Event-ID": str(after)},
+                    timeout=STREAM_SILENCE_SECONDS,
                 ) as response,
             ):
                 for message in httpx2.EventSource(response, max_event_size=None):
                     if message.data:
-                        event = JobEvent.model_validate_json(message.data)
+                        event = parse(JobEvent, message.json())
                         after = event.id
                         yield event
             time.sleep(POLL_SECONDS)
-        for body in self._connection.items(self._path("/events"), after=after, limit=1000):
-            yield JobEvent.model_validate(body)
+        yield from self._connection.items(JobEvent, path, patience=patience, after=after)
 
-    def predict(self, instances: Iterable[Instance] | str | Path | bytes) -> list[dict[str, Any]]:
-        """One prediction for each text or, for an image model, each file path or `bytes`."""
-        self._require_model()
-        if isinstance(instances, str | Path | bytes):
+    def predict(
+        self, instances: Iterable[Instance] | Source | bytes, *, progress: bool = True
+    ) -> list[Prediction]:
+        """One prediction for each text or, for an image model, each file path or `bytes`.
+
+        Raises `Refusal` at the first that cannot be used; `predict_each` goes on past it.
+        """
+        if isinstance(instances, str | os.PathLike | bytes):
             instances = [instances]
-        predictions: list[dict[str, Any]] = []
-        for batch in batches(instances, images=self.takes_images):
-            reply = self._connection.send(
-                "POST", self._path("/predict"), json={"instances": batch}, timeout=600
-            )
-            predictions += reply["predictions"]
+        total = len(instances) if isinstance(instances, Sized) else None
+        predictions = []
+        is_long = total is None or total > BATCH_INSTANCES
+        with counting_bar("Predicting", total, shown=progress and is_long) as bar:
+            for index, outcome in enumerate(self.predict_each(instances)):
+                if isinstance(outcome, Refusal):
+                    message = f"Instance {index} cannot be used. {outcome.message}"
+                    raise Refusal(outcome.code, message, param=f"instances.{index}")
+                predictions.append(outcome)
+                bar.advance(1)
         return predictions
 
-    def download(self, folder: str | os.PathLike[str], *, artifact: str | None = None) -> Path:
-        """Leave a loadable SavedModel in `folder`, or else the one file named `artifact`."""
-        self._require_model()
+    def predict_each(
+        self, instances: Iterable[Instance | Refusal]
+    ) -> Iterator[Prediction | Refusal]:
+        """For each instance in order, its prediction or why it has none. It reads as it goes."""
+        self.require_model()
+        if isinstance(instances, str | bytes):
+            instances = [instances]
+        scorer = Scorer(self._connection, self._path("/predict"), images=self.takes_images)
+        return scorer.outcomes(instances)
+
+    def download(self, folder: Source, *, artifact: str | None = None) -> Path:
+        """Leave a loadable SavedModel in `folder`, or else the one file named `artifact`.
+
+        A download that breaks off carries on from there, also in a later call.
+        """
+        self.require_model()
         artifacts = {each.name: each for each in self.artifacts()}
         name = artifact or SAVED_MODEL
         if name not in artifacts:
@@ -148,18 +194,47 @@ class Job(JobView):
     def takes_images(self) -> bool:
         return self.resolved is not None and not self.resolved.task.startswith("text")
 
-    def _require_model(self) -> None:
-        if self.state != JobState.SUCCEEDED and self.refresh().state != JobState.SUCCEEDED:
-            raise Conflict(
-                ErrorCode.INVALID_STATE,
-                f"Job {self.id} has no model: its state is {self.state}.",
-                hint="Only a job that has succeeded has one.",
-            )
+    def require_model(self) -> None:
+        """Raise `Conflict` unless the job has trained a model."""
+        if self.spec.get("validate_only"):
+            why, hint = "it only checked its data", "Submit it without `validate_only`."
+        elif self.state != JobState.SUCCEEDED and self.refresh().state != JobState.SUCCEEDED:
+            why = f"its state is {self.state}"
+            hint = "Only a job that has succeeded has one." if self.state.ended else "Wait for it."
+        else:
+            return
+        raise Conflict(ErrorCode.INVALID_STATE, f"Job {self.id} has no model: {why}.", hint=hint)
 
     def _path(self, tail: str = "") -> str:
         return f"/jobs/{self.id}{tail}"
 
+    def _refresh_patiently(self, bar: Bar | None = None, deadline: float = math.inf) -> Self:
+        def read() -> Any:
+            seconds = min(max(deadline - time.monotonic(), 5), STREAM_SILENCE_SECONDS)
+            return self._connection.send("GET", self._path(), timeout=seconds)
+
+        def notify(error: Unavailable) -> None:
+            if bar:
+                bar.show(f"Waiting for the server. {error.message}", stage="away")
+
+        return self._update(
+            self._connection.retrying(
+                read, patience=LONG_OUTAGE_SECONDS, deadline=deadline, notify=notify
+            )
+        )
+
+    def _show(self, bar: Bar) -> None:
+        text = ": ".join(filter(None, (self.state, activity(self))))
+        at = self.progress
+        stage = (self.state, at and at.phase)
+        if self.state == JobState.SUCCEEDED:  # Also one that stopped early.
+            bar.show(text, 1, 1, stage)
+        elif at and at.step:
+            bar.show(text, at.step, at.total_steps, stage)
+        else:
+            bar.show(text, stage=stage)
+
     def _update(self, body: Any) -> Self:
-        for name, value in JobView.model_validate(body):
+        for name, value in parse(JobView, body):
             setattr(self, name, value)
         return self

@@ -5,7 +5,7 @@ import pytest
 
 from hubtune.cli import extras
 from hubtune.cli.main import main
-from hubtune.cli.submit import assign
+from hubtune.cli.specs import assign
 from tests.api.service import SPEC, TOKEN
 
 

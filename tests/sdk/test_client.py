@@ -1,4 +1,3 @@
-import base64
 import io
 import os
 import socket
@@ -13,7 +12,6 @@ import hubtune
 from hubtune.errors import ErrorInfo
 from hubtune.sdk.archive import FolderArchive
 from hubtune.sdk.discovery import find_server
-from hubtune.sdk.instances import batches
 from tests.api.service import SPEC
 
 FILES = {"rose/1.jpg": b"one", "tulipe é/" + "n" * 120 + ".jpg": b"x" * 512, "empty.txt": b""}
@@ -115,13 +113,6 @@ def test_a_download_is_unpacked_unless_it_is_damaged(service, tmp_path):
     with pytest.raises(hubtune.HubtuneError, match="SHA-256"):
         job.download(tmp_path / "damaged")
     assert not [*(tmp_path / "damaged").iterdir()]
-
-
-def test_a_string_is_a_file_only_to_an_image_model(tmp_path):
-    path = str(write(tmp_path, FILES) / "rose/1.jpg")
-    assert [*batches([path], images=False)] == [[path]]
-    assert [*batches([path], images=True)] == [[{"b64": base64.b64encode(b"one").decode()}]]
-    assert [len(batch) for batch in batches(["text"] * 130, images=False)] == [64, 64, 2]
 
 
 def test_the_local_key_is_found_and_stays_on_this_machine(tmp_path, monkeypatch):

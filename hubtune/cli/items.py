@@ -1,0 +1,180 @@
+"""What `hubtune predict` is given, as items for a job's model."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from hubtune.cli import output, tables
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.sdk.archive import walk
+from hubtune.sdk.job import Job
+from hubtune.sdk.predictions import MAX_FILE_BYTES, Instance
+
+_IMAGE_FILE = re.compile(r"(\.(jp(e?g|e)|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif))?")
+_FILE_NAME = re.compile(r"[./~][\w./~-]*/\S*|[^\s@:]+\.(txt|jpe?g|png)|[\w./~-]+/", re.IGNORECASE)
+_USUAL_COLUMNS = {False: ("text",), True: ("image", "path", "file", "filename", "file_name")}
+
+
+class Item(NamedTuple):
+    cells: list[str]
+    """What shows which item a result is for."""
+    instance: Instance | Refusal
+
+
+@dataclass
+class Items:
+    names: list[str]
+    each: Callable[[], Iterator[Item]]
+    shown: Sequence[int] = (0,)
+    """The cells that a terminal has room for."""
+
+
+@dataclass
+class Gatherer:
+    job: Job
+    columns: Sequence[str]
+    encoding: str
+    by_line: bool
+
+    def gather(self, arguments: Sequence[str], texts: Sequence[str]) -> Items:
+        if texts and self.job.takes_images:
+            raise _refusal("This model takes images, not --text.")
+        if not self.by_line and (found := [*filter(_is_table, arguments)]):
+            if len(arguments) + len(texts) > 1:
+                raise _refusal(f"{found[0]} is a table.", "Give one table, and nothing beside it.")
+            return self._table(Path(found[0]))
+        if self.columns:
+            raise _refusal(
+                "--column needs a table.", f"Its name ends in {', '.join(tables.SUFFIXES[:6])}."
+            )
+        sources = [source for argument in arguments for source in self._sources(argument)]
+        sources += texts
+        if self._keys("text_pair"):
+            return _pairs(sources)
+        return Items(["input"], lambda: map(self._item, sources))
+
+    def _sources(self, argument: str) -> Sequence[Path | str]:
+        """Files as paths, and texts as strings."""
+        path = Path(argument)
+        if argument == "-":
+            return self._lines([*tables.text_lines(Path("/dev/stdin"), self.encoding)])
+        if os.path.isdir(argument):  # noqa: PTH112 Path raises for a long text.
+            return self._files_in(path)
+        if os.path.lexists(argument):
+            return (
+                self._lines([*tables.text_lines(path, self.encoding)]) if self.by_line else [path]
+            )
+        if self.job.takes_images:
+            return [path]
+        if self.by_line or _FILE_NAME.fullmatch(argument):
+            raise _missing(argument)
+        return [argument]
+
+    def _lines(self, lines: list[str]) -> Sequence[Path | str]:
+        filled = [line.rstrip("\n") for line in lines if line.strip()]
+        return [*map(Path, filled)] if self.job.takes_images else filled
+
+    def _files_in(self, folder: Path) -> list[Path]:
+        files = [path for path in walk(folder) if not path.is_dir()]
+        if self.job.takes_images:
+            kind, fit = "images", [f for f in files if _IMAGE_FILE.fullmatch(f.suffix.lower())]
+        else:
+            kind, fit = ".txt files", [f for f in files if f.suffix.lower() == ".txt"]
+        if not fit:
+            hint = "To score a table, name its file. If this is itself the text, use --text."
+            raise _refusal(f"The folder {folder} holds no {kind}.", hint)
+        if others := sorted(set(files) - set(fit)):
+            more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
+            output.note(f"Only {kind} are read, so not {others[0]}{more}.")
+        return fit
+
+    def _item(self, source: Path | str) -> Item:
+        if isinstance(source, str) or self.job.takes_images:
+            return Item([str(source)], source)
+        try:
+            if source.stat().st_size > MAX_FILE_BYTES:
+                return Item([str(source)], _refusal("It is too large to be one text."))
+            return Item([str(source)], _joined(["".join(tables.text_lines(source, self.encoding))]))
+        except Refusal as unreadable:
+            return Item([str(source)], unreadable)
+        except OSError as error:
+            return Item([str(source)], _refusal(f"Cannot read {source}: {error.strerror}."))
+
+    def _keys(self, *roles: str) -> list[tables.Key]:
+        columns = self.job.resolved.columns if self.job.resolved else {}
+        found = [columns[role] for role in roles if role in columns]
+        return [key for keys in found for key in (keys if isinstance(keys, list) else [keys])]
+
+    def _table(self, path: Path) -> Items:
+        if not path.is_file():
+            raise _missing(str(path))
+        images, paired = self.job.takes_images, bool(self._keys("text_pair"))
+        choices: list[list[tables.Key]] = [[int(c) if c.isdecimal() else c for c in self.columns]]
+        if not self.columns:
+            own = self._keys("image") if images else self._keys("text", "source", "text_pair")
+            usual: list[list[tables.Key]] = (
+                [["text", "text_pair"]] if paired else [[name] for name in _USUAL_COLUMNS[images]]
+            )
+            # A position fits any table, so the usual names get their chance first.
+            by_position = any(isinstance(key, int) for key in own)
+            choices = [*filter(None, [*usual, own] if by_position else [own, *usual])]
+        elif (paired and len(self.columns) < 2) or (images and len(self.columns) > 1):
+            raise _refusal(f"This model takes {'two columns' if paired else 'one column'}.")
+        table = tables.open_table(path, choices, self.encoding)
+
+        def instance_of(row: tables.Row) -> Instance | Refusal:
+            cells = [row.cells[position] for position in table.wanted]
+            if row.fault:
+                return _refusal(row.fault)
+            if images:
+                return _image_path(cells[0].strip(), path.parent)
+            return [_joined(cells[:-1]), _joined(cells[-1:])] if paired else _joined(cells)
+
+        def each() -> Iterator[Item]:
+            return (Item(row.cells, instance_of(row)) for row in table.rows())
+
+        return Items(table.names, each, table.wanted)
+
+
+def _is_table(argument: str) -> bool:
+    """A sentence may end in a file's name, so one with spaces counts only if it is there."""
+    named = tables.suffix_of(Path(argument)) in tables.SUFFIXES
+    return named and (" " not in argument or os.path.lexists(argument))
+
+
+def _joined(cells: Sequence[str]) -> str:
+    """As training joins them."""
+    return " ".join(filter(None, map(str.strip, cells)))
+
+
+def _pairs(sources: Sequence[Path | str]) -> Items:
+    texts = [source for source in sources if isinstance(source, str)]
+    if len(texts) != len(sources) or len(texts) % 2:
+        raise _refusal("This model takes pairs of texts.", "Give a table, or two texts for each.")
+    pairs = [texts[start : start + 2] for start in range(0, len(texts), 2)]
+    return Items(["input", "input_pair"], lambda: (Item(pair, pair) for pair in pairs), (0, 1))
+
+
+def _image_path(cell: str, folder: Path) -> Path | Refusal:
+    if not cell:
+        return _refusal("It names no image.")
+    if "://" in cell:
+        return _refusal("It is a URL, and those are not fetched.")
+    name = cell.replace("\\", "/")
+    places = (folder / name, Path(name), folder / cell)
+    return next(filter(os.path.lexists, places), places[0])
+
+
+def _missing(name: str) -> Refusal:
+    return Refusal(
+        ErrorCode.DATASET_NOT_FOUND,
+        f"There is no file {name}.",
+        hint="If that is itself the text to score, give it with --text.",
+    )
+
+
+def _refusal(message: str, hint: str | None = None) -> Refusal:
+    return Refusal(ErrorCode.INVALID_INSTANCE, message, hint=hint)

@@ -1,0 +1,22 @@
+"""Every CSV that hubtune writes. Users' text stays text in a spreadsheet and under `cat`."""
+
+import csv
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from hubtune.sdk.display import printable
+
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\n]")
+_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+
+
+def as_cell(value: object) -> str:
+    text = "" if value is None else printable(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Rows are written as they come, so an error further on loses none."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(map(as_cell, row) for row in rows)

@@ -1,0 +1,143 @@
+"""Any number of texts or images through the predict route, in requests that the server accepts."""
+
+import base64
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
+from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection
+
+Instance = str | os.PathLike[str] | bytes | Sequence[str] | dict[str, str]
+
+BATCH_INSTANCES = 64
+BATCH_BYTES = 8 * 2**20
+MAX_FILE_BYTES = 256 * 2**20
+ANSWER_SECONDS = 600
+
+_TOO_MUCH = (ErrorCode.LIMIT_EXCEEDED, ErrorCode.TIMED_OUT)
+_PLACE_IN_BATCH = re.compile(r"^Instance \d+ (cannot be used: )?")
+
+
+class Prediction(dict[str, Any]):
+    """The route's answer for one instance, with a classifier's keys as attributes too."""
+
+    @property
+    def label(self) -> str:
+        return str(self["label"])
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each class's probability."""
+        return dict(self["scores"])
+
+    @property
+    def confidence(self) -> float:
+        """The probability of `label`."""
+        return float(self["scores"][self["label"]])
+
+
+class Scorer:
+    """A request that fails for what it holds is halved, until the instance at fault stands alone.
+
+    That also finds the server's limits, and those of any proxy, which later requests keep to.
+    """
+
+    def __init__(self, connection: Connection, path: str, *, images: bool) -> None:
+        self._connection = connection
+        self._path = path
+        self._images = images
+        self._batch_instances = BATCH_INSTANCES
+        self._patience = 0.0
+
+    def outcomes(self, instances: Iterable[Instance | Refusal]) -> Iterator[Prediction | Refusal]:
+        """One for each instance, in order. An instance that is a `Refusal` keeps its place."""
+        for batch in self._batches(instances):
+            answers = iter(self._halving([one for one in batch if not isinstance(one, Refusal)]))
+            yield from (one if isinstance(one, Refusal) else next(answers) for one in batch)
+
+    def _batches(self, instances: Iterable[Instance | Refusal]) -> Iterator[list[Any]]:
+        batch: list[Any] = []
+        batch_bytes = 0
+        for instance in instances:
+            encoded = _encoded(instance, self._images)
+            size = len(encoded.get("b64", "") if isinstance(encoded, dict) else str(encoded))
+            if batch and (len(batch) >= self._batch_instances or batch_bytes + size > BATCH_BYTES):
+                yield batch
+                batch, batch_bytes = [], 0
+            batch.append(encoded)
+            batch_bytes += size
+        yield batch
+
+    def _halving(self, batch: list[Any]) -> list[Prediction | Refusal]:
+        if not batch:
+            return []
+        answer = self._connection.retrying(lambda: self._ask(batch), patience=self._patience)
+        self._patience = LONG_OUTAGE_SECONDS  # The work done so far is worth waiting for.
+        if isinstance(answer, list):
+            return [Prediction(each) for each in answer]
+        if len(batch) == 1:
+            return [_refusal(_PLACE_IN_BATCH.sub(_subject, answer.message), answer.code)]
+        half = len(batch) // 2
+        outcomes = self._halving(batch[:half]) + self._halving(batch[half:])
+        if answer.code in _TOO_MUCH and not any(isinstance(each, Refusal) for each in outcomes):
+            self._batch_instances = min(self._batch_instances, half)
+        return outcomes
+
+    def _ask(self, batch: list[Any]) -> list[Any] | HubtuneError:
+        """An error is returned if the batch may have caused it, and raised if not."""
+        try:
+            reply = self._connection.send(
+                "POST", self._path, json={"instances": batch}, timeout=ANSWER_SECONDS
+            )
+        except HubtuneError as error:
+            if isinstance(error, Unavailable):
+                crashed = error.code == ErrorCode.TRAINER_FAILED and self._patience
+                at_fault = crashed or (error.code == ErrorCode.TIMED_OUT and len(batch) > 1)
+            else:
+                at_fault = error.code in (ErrorCode.INVALID_INSTANCE, ErrorCode.LIMIT_EXCEEDED)
+            if not at_fault:
+                raise
+            return error
+        return list(reply["predictions"])
+
+
+def _subject(found: re.Match[str]) -> str:
+    return "" if found[1] else "it "
+
+
+def _refusal(reason: str, code: str = ErrorCode.INVALID_INSTANCE) -> Refusal:
+    return Refusal(code, reason[:1].upper() + reason[1:], param="instances")
+
+
+def _encoded(instance: Instance | Refusal, images: bool) -> Any:
+    if isinstance(instance, os.PathLike) or (images and isinstance(instance, str)):
+        instance = read_file(Path(os.path.expanduser(instance)))  # noqa: PTH111 "~x" is no user.
+    match instance:
+        case bytes():
+            return {"b64": base64.b64encode(instance).decode()}
+        case Refusal() | dict():
+            return instance
+        case str() | [str(), str()]:
+            try:
+                "".join(instance).encode()
+            except UnicodeEncodeError:
+                return _refusal("it is not Unicode text.")
+            return instance if isinstance(instance, str) else list(instance)
+    wanted = "the path or the bytes of an image file" if images else "a text"
+    return _refusal(f"it is a {type(instance).__name__}, not {wanted}.")
+
+
+def read_file(path: Path) -> bytes | Refusal:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            return _refusal(f"it is over {MAX_FILE_BYTES // 2**20} MiB.", ErrorCode.LIMIT_EXCEEDED)
+        if not path.is_file():
+            return _refusal(f"cannot read {path}: it is not a file.")
+        return path.read_bytes()
+    except OSError as error:
+        return _refusal(f"cannot read {path}: {error.strerror}.")
+    except ValueError:
+        return _refusal("its path holds a character that no path can.")
