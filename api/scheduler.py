@@ -10,6 +10,8 @@ from hubtune.settings import Settings
 from hubtune.store.database import Database
 from hubtune.store.scheduling import run_pass
 
+from .webhook_sender import WebhookSender
+
 log = logging.getLogger(__name__)
 
 _LEAST_PAUSE_SECONDS = 0.02
@@ -20,6 +22,7 @@ class Scheduler:
         self._database = database
         self._settings = settings
         self._sender = Sender(settings)
+        self._webhooks = WebhookSender(database, settings)
         self._answering_since = self._reached_at = time.monotonic()
         self._woken = threading.Event()
         self._stopping = threading.Event()
@@ -27,21 +30,24 @@ class Scheduler:
 
     def start(self) -> None:
         self._sender.start()
+        self._webhooks.start()
         self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
         self._woken.set()
         self._thread.join(timeout=5)
+        self._webhooks.stop()
         self._sender.stop()
 
     def wake(self) -> None:
         """Run a pass soon. Call it after committing a change; it never blocks."""
         self._woken.set()
+        self._webhooks.wake()
 
-    def announce_prediction(self) -> None:
-        """Tell the workers that a committed prediction awaits them. It never blocks."""
-        self._sender.announce_prediction()
+    def announce_prediction(self, worker: str) -> None:
+        """Tell a worker that a committed prediction awaits it. It never blocks."""
+        self._sender.announce_prediction(worker)
 
     def _run(self) -> None:
         while not self._stopping.is_set():

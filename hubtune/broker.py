@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 RUN_MEMBER = "hubtune.run_member"
 PREDICT = "hubtune.predict"
-PREDICTION_QUEUE = "hubtune.predictions"
 
 
 def host_queue(worker: str) -> str:
@@ -115,8 +114,8 @@ class Sender:
     def announce_member(self, worker: str, member_id: str) -> None:
         self._pending.put((RUN_MEMBER, host_queue(worker), [member_id]))
 
-    def announce_prediction(self) -> None:
-        self._pending.put((PREDICT, PREDICTION_QUEUE, []))
+    def announce_prediction(self, worker: str) -> None:
+        self._pending.put((PREDICT, host_queue(worker), []))
 
     def _run(self) -> None:
         with self._app.connection_for_write() as connection:

@@ -55,6 +55,11 @@ class Settings(BaseSettings):
     download_tries: int = 5
     download_backoff_seconds: float = 1
 
+    # Webhooks
+    webhook_timeout_seconds: float = 20
+    webhook_backoff_seconds: float = 5
+    webhook_give_up_seconds: float = 3 * 24 * 3600
+
     trainer_command: list[str] = [sys.executable, "-P", "-m", "hubtune.trainer"]
     checkpoint_every_seconds: float = 300
     predict_timeout_seconds: float = 120

@@ -54,6 +54,14 @@ class Waiting(BaseModel):
     reason: str
 
 
+class Best(BaseModel):
+    """The best validation value so far of `resolved.best_metric`, and the step that reached it."""
+
+    name: str
+    value: float
+    step: int
+
+
 class JobView(BaseModel):
     id: str
     state: JobState
@@ -69,8 +77,12 @@ class JobView(BaseModel):
     waiting: Waiting | None = None
     attempts: list[Attempt] = []
     data: DataReport | None = None
+    best: Best | None = None
     result: Result | None = None
     error: ErrorInfo | None = None
+    last_event_id: int = 0
+    """Follow the event stream `after` it to get all that has happened since this view."""
+    log_count: int = 0
 
 
 class JobEvent(BaseModel):
@@ -119,6 +131,32 @@ class Artifact(BaseModel):
     name: str
     size: int
     sha256: str
+
+
+class DeliveryState(StrEnum):
+    PENDING = auto()
+    DELIVERED = auto()
+    FAILED = auto()
+
+
+class WebhookDelivery(BaseModel):
+    id: int
+    """That of the `state` event which it tells of."""
+    type: str
+    state: DeliveryState
+    tries: int
+    status: int | None = None
+    """The HTTP status of the last answer."""
+    error: str | None = None
+    """Why the last try failed."""
+    created_at: datetime
+    last_tried_at: datetime | None = None
+    next_try_at: datetime | None = None
+    """The earliest. It also waits for the job's pending deliveries before it."""
+
+
+class WebhookSecret(BaseModel):
+    secret: str
 
 
 class Upload(BaseModel):

@@ -2,11 +2,11 @@
 
 from alembic import context
 
-from hubtune.store.tables import Base
+from hubtune.store.tables import Job
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=Base.metadata,
+    target_metadata=Job.metadata,  # Every table's.
     render_as_batch=True,
 )
 with context.begin_transaction():

@@ -78,6 +78,12 @@ class Predictor:
         except (OSError, tarfile.TarError) as error:
             info = ErrorInfo(code=ErrorCode.STORAGE_FAILED, message=f"The worker failed: {error}")
             answer = Predicted(id=asked.id, error=info)
+        except Exception:  # Unanswered, the caller would wait until the prediction expires.
+            log.exception("A prediction failed")
+            info = ErrorInfo(
+                code=ErrorCode.INTERNAL_ERROR, message="The worker failed.", hint="Read its log."
+            )
+            answer = Predicted(id=asked.id, error=info)
         write = partial(
             predictions.answer,
             prediction_id=asked.id,

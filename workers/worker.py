@@ -138,7 +138,7 @@ class Worker:
         app.task(predict, name=broker.PREDICT)
         app.WorkController(
             hostname=f"hubtune@{self._name}",
-            queues=[broker.host_queue(self._name), broker.PREDICTION_QUEUE],
+            queues=[broker.host_queue(self._name)],
             pool_cls="threads",
             concurrency=4,
             without_mingle=True,
@@ -163,7 +163,7 @@ class Worker:
                 running,
                 stopping=self.stopping,
             )
-            asked = predictions.any_unclaimed(session)
+            asked = predictions.any_for(session, self._name)
         with suppress(OSError):
             self._heartbeat_file.touch()
         for member_id, signals in running.items():

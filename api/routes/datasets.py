@@ -6,6 +6,7 @@ from pathlib import Path, PureWindowsPath
 from tempfile import NamedTemporaryFile
 from typing import Annotated
 
+from fastapi import Path as PathPart
 from fastapi import Query, Request
 from fastapi.concurrency import run_in_threadpool
 
@@ -70,6 +71,16 @@ async def upload_dataset(
             f"The server could not write the upload: {error.strerror}.",
             hint="Check that HUBTUNE_HOME has free space.",
         ) from error
+
+
+@router.get("/datasets/{sha256}/{filename}")
+def get_dataset(
+    sha256: Annotated[str, PathPart(pattern="^[0-9a-f]{64}$")], filename: str, services: Use
+) -> Upload:
+    """200 if this file has been uploaded under this name, so that it need not be sent again."""
+    name = _stored_name(filename)
+    size = services.artifacts.size(f"uploads/{sha256}/{name}")
+    return Upload(uri=f"upload://{sha256}/{name}", size=size, sha256=sha256)
 
 
 def _stored_name(given: str | None) -> str:

@@ -10,14 +10,17 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.orm import Session
 
 from hubtune.errors import Unavailable
+from hubtune.guards.hosts import HostPolicy
 from hubtune.spec import JobSpec, Whole
 from hubtune.store import jobs, queries
+from hubtune.store.listing import JobFilter
 from hubtune.store.tables import Job
 from hubtune.views import JobState, JobView, Page
 
 from ..auth import CurrentCaller
 from ..gate import guarded_router
 from ..services import Services, Use
+from ..webhook_request import check_url
 from .parameters import AfterId, Limit
 
 log = logging.getLogger(__name__)
@@ -72,6 +75,7 @@ def create_job(
     ] = None,
 ) -> JobView:
     """The job checks its model and data first, and only then waits for devices."""
+    _check_webhook(spec, services)
     job = _change(
         services,
         lambda session: jobs.create(
@@ -83,8 +87,11 @@ def create_job(
 
 
 @router.post("/check", status_code=204)
-def check_spec(spec: Spec) -> None:
-    """Check a spec's fields and values, and nothing else. `validate_only` checks the data."""
+def check_spec(spec: Spec, services: Use) -> None:
+    """Refuse what `POST /jobs` would, and make no job. `validate_only` checks the data."""
+    _check_webhook(spec, services)
+    with services.database.read() as session:
+        jobs.check_source_job(session, spec)
 
 
 @router.get("")
@@ -93,14 +100,19 @@ def list_jobs(
     state: Annotated[list[JobState] | None, Query(description="Any of these.")] = None,
     tag: Annotated[list[str] | None, Query(max_length=50, description="All of these.")] = None,
     owner: str | None = None,
+    validate_only: Annotated[bool | None, Query(description="Only checks, or none.")] = None,
+    id_prefix: Annotated[str | None, Query(max_length=200)] = None,
+    search: Annotated[
+        str | None,
+        Query(max_length=200, description="Part of the name, model or data set; or an id's start."),
+    ] = None,
     limit: Limit = 100,
     after: AfterId = None,
 ) -> Page[JobView]:
     """Newest first."""
+    wanted = JobFilter(state or (), tag or (), owner, validate_only, id_prefix, search)
     with services.database.read() as session:
-        return queries.jobs(
-            session, limit=limit, after=after, states=state or (), tags=tag or (), owner=owner
-        )
+        return queries.jobs(session, wanted, limit=limit, after=after)
 
 
 @router.get("/{job_id}")
@@ -136,6 +148,11 @@ def resume_job(job_id: str, services: Use, resumption: Resumption | None = None)
     """Carry on with a paused or failed job, from its newest checkpoint."""
     gpus = resumption.gpus if resumption else None
     return _change(services, lambda session: jobs.resume(session, job_id, gpus))
+
+
+def _check_webhook(spec: JobSpec, services: Services) -> None:
+    if spec.webhook_url:
+        check_url(spec.webhook_url, HostPolicy(services.settings.allow_hosts))
 
 
 def _change(services: Services, action: Callable[[Session], Job]) -> JobView:

@@ -1,15 +1,16 @@
 """Trying a trained model. A worker answers; the API only waits."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from fastapi import Body
+from fastapi import BackgroundTasks, Body
 from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
 from pydantic import BaseModel, ConfigDict, Field
 
-from hubtune.errors import ErrorCode, Refusal, Unavailable
+from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
 from hubtune.store import predictions
 from hubtune.views import Predictions
 
@@ -17,7 +18,7 @@ from ..gate import guarded_router
 from ..services import Services, Use
 
 FIRST_POLL_SECONDS = 0.01
-SLOWEST_POLL_SECONDS = 0.1
+SLOWEST_POLL_SECONDS = 0.04
 
 router = guarded_router("Models", "/jobs/{job_id}")
 
@@ -40,33 +41,38 @@ class PredictBody(BaseModel):
 
 @router.post("/predict")
 async def predict(
-    job_id: str, body: Annotated[PredictBody, Body(openapi_examples=_EXAMPLES)], services: Use
+    job_id: str,
+    body: Annotated[PredictBody, Body(openapi_examples=_EXAMPLES)],
+    services: Use,
+    afterwards: BackgroundTasks,
 ) -> Predictions:
     """The first call loads the model, so it takes longer than those after it."""
     prediction_id = await run_in_threadpool(_ask, services, job_id, body.instances)
+    asked_at = time.monotonic()
+    answers = None
     try:
-        pause = FIRST_POLL_SECONDS
-        while (answers := await run_in_threadpool(_poll, services, prediction_id)) is None:
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.2, SLOWEST_POLL_SECONDS)
-        return Predictions(predictions=answers)
-    finally:
+        while answers is None:
+            waited = time.monotonic() - asked_at
+            await asyncio.sleep(min(max(waited / 10, FIRST_POLL_SECONDS), SLOWEST_POLL_SECONDS))
+            answers = await run_in_threadpool(_poll, services, prediction_id)
+    except HubtuneError:
         await run_in_threadpool(_discard, services, prediction_id)
+        raise
+    afterwards.add_task(_discard, services, prediction_id)
+    return Predictions(predictions=answers)
 
 
 def _ask(services: Services, job_id: str, instances: list[Any]) -> str:
     _check(instances, services.settings.max_predict_instances)
     with services.database.write() as session:
-        prediction_id = predictions.ask(
-            session, job_id, instances, timeout_seconds=services.settings.predict_timeout_seconds
-        )
-    services.scheduler.announce_prediction()
-    return prediction_id
+        asked = predictions.ask(session, job_id, instances, services.settings)
+    services.scheduler.announce_prediction(asked.preferred_worker)
+    return asked.id
 
 
 def _poll(services: Services, prediction_id: str) -> list[Any] | None:
     with services.database.read() as session:
-        return predictions.poll(session, prediction_id)
+        return predictions.poll(session, prediction_id, services.settings)
 
 
 def _discard(services: Services, prediction_id: str) -> None:

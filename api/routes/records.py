@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from hubtune.store import queries
+from hubtune.store import metrics, queries
 from hubtune.views import Checkpoint, LogLine, MetricSeries, Page
 
 from ..gate import guarded_router
@@ -13,6 +13,8 @@ from .parameters import LARGEST_ID, AfterId, AfterNumber, ExistingJob, Limit
 
 router = guarded_router("Progress", "/jobs/{job_id}")
 
+Step = Annotated[int, Query(ge=0, le=metrics.LAST_STEP, description="Inclusive.")]
+
 
 @router.get("/metrics")
 def list_metrics(
@@ -20,12 +22,14 @@ def list_metrics(
     services: Use,
     max_points: Annotated[
         int | None,
-        Query(ge=2, le=LARGEST_ID, description="Thin each series evenly, keeping its ends."),
+        Query(ge=2, le=LARGEST_ID, description="Thin each series, keeping its ends and spikes."),
     ] = None,
+    first_step: Step = 0,
+    last_step: Step = metrics.LAST_STEP,
 ) -> Page[MetricSeries]:
     """One series for each split and name, all in one page."""
     with services.database.read() as session:
-        return Page(data=queries.metrics(session, job, max_points))
+        return Page(data=metrics.read(session, job, max_points, first_step, last_step))
 
 
 @router.get("/logs")

@@ -1,6 +1,8 @@
 """An HTTP client that connects only to the addresses that a `HostPolicy` allows."""
 
+import ipaddress
 import socket
+from contextlib import suppress
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
@@ -19,6 +21,16 @@ def guarded_client(policy: HostPolicy, timeout_seconds: float) -> httpx2.Client:
     )
 
 
+def refuse_early(url: httpx2.URL, policy: HostPolicy) -> None:
+    """Raise the Refusal that a request would, if it is clear without asking a name server."""
+    host, port = _host_and_port(url)
+    if host.rstrip(".").rpartition(".")[2] == "localhost":
+        policy.allowed_among(host, port, ["127.0.0.1", "::1"])
+        return
+    with suppress(ValueError):  # A name, which is checked at each request.
+        policy.allowed_among(host, port, [str(ipaddress.ip_address(host))])
+
+
 def resolve(host: str, port: int) -> list[str]:
     found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
@@ -32,23 +44,20 @@ class _GuardedTransport(httpx2.BaseTransport):
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
-        host = url.raw_host.decode("ascii")
-        is_host = host and "%" not in host  # httpx2 escapes what cannot be in a name.
-        if url.scheme not in DEFAULT_PORTS or not is_host or not 0 <= (url.port or 0) < 2**16:
-            raise _invalid_url(url)
-        port = url.port or DEFAULT_PORTS[url.scheme]
+        host, port = _host_and_port(url)
         proxy = _proxy_for(url.scheme, host, port)
         try:
-            addresses = self._policy.allowed_among(host, port, resolve(host, port))
-        except UnicodeError as error:  # An empty or overlong label.
-            raise _invalid_url(url) from error
+            found = resolve(host, port)
         except OSError as error:
             if proxy is None:
                 raise httpx2.ConnectError(f"{host} does not resolve: {error}") from error
-            addresses = []  # Behind a proxy, often only the proxy can resolve outside names.
+            found = []  # Behind a proxy, often only the proxy can resolve outside names.
         pool = self._pool(host, proxy)
         if proxy:
+            for address in found:  # The proxy may pick any of them.
+                self._policy.allowed_among(host, port, [address])
             return pool.handle_request(request)
+        addresses = self._policy.allowed_among(host, port, found)
         for address in addresses[:-1]:
             try:
                 return pool.handle_request(_pinned(request, host, address))
@@ -66,6 +75,18 @@ class _GuardedTransport(httpx2.BaseTransport):
         if (host, proxy) not in self._pools:
             self._pools[host, proxy] = httpx2.HTTPTransport(verify=self._tls, proxy=proxy)
         return self._pools[host, proxy]
+
+
+def _host_and_port(url: httpx2.URL) -> tuple[str, int]:
+    host = url.raw_host.decode("ascii")
+    is_host = host and "%" not in host  # httpx2 escapes what cannot be in a name.
+    if url.scheme not in DEFAULT_PORTS or not is_host or not 0 <= (url.port or 0) < 2**16:
+        raise _invalid_url(url)
+    try:
+        host.encode("idna")
+    except UnicodeError as error:  # An empty or overlong label.
+        raise _invalid_url(url) from error
+    return host, url.port or DEFAULT_PORTS[url.scheme]
 
 
 def _pinned(request: httpx2.Request, host: str, address: str) -> httpx2.Request:

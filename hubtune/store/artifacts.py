@@ -64,6 +64,10 @@ class ArtifactStore:
         with self._reaching(key):
             return bool(self._files.exists(self._path(key)))
 
+    def size(self, key: str) -> int:
+        with self._reaching(key):
+            return int(self._files.size(self._path(key)))
+
     def delete(self, key: str) -> None:
         """Remove a file, or all the files under a prefix."""
         with self._reaching(key), suppress(FileNotFoundError):

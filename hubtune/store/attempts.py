@@ -14,11 +14,12 @@ from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound
 from hubtune.settings import Settings
+from hubtune.store import metrics
 from hubtune.store.database import now
 from hubtune.store.end_reasons import EndReason, Outcome
 from hubtune.store.placement import Seat
 from hubtune.store.states import add_event, lock_job, move
-from hubtune.store.tables import Allocation, Attempt, Checkpoint, Job, Member, Metric, Work, new_id
+from hubtune.store.tables import Allocation, Attempt, Checkpoint, Job, Member, Work, new_id
 from hubtune.views import JobState
 
 
@@ -228,6 +229,6 @@ def _rewind(session: Session, job: Job) -> str | None:
     )
     if job.started_at:
         kept = checkpoint.step if checkpoint else -1
-        session.execute(delete(Metric).where(Metric.job_id == job.id, Metric.step > kept))
+        metrics.drop_after(session, job, kept)
         add_event(session, job, "rewind", {"step": max(kept, 0)})
     return checkpoint.id if checkpoint else None

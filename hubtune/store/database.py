@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from hubtune.cli.extras import install_line
 from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.settings import Settings
-from hubtune.store.tables import Base, UtcTime
+from hubtune.store.columns import Base, UtcTime
 
 _FLEET_LOCK = int.from_bytes(b"hubtune")
 

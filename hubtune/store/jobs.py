@@ -7,12 +7,13 @@ from sqlalchemy import delete as delete_rows
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from hubtune.errors import Conflict, ErrorCode
+from hubtune.errors import Conflict, ErrorCode, Refusal
 from hubtune.spec import JobSpec
-from hubtune.store import attempts, strays
+from hubtune.store import attempts, strays, webhooks
 from hubtune.store.database import now, upsert
 from hubtune.store.end_reasons import EndReason
-from hubtune.store.states import add_event, lock_job, move
+from hubtune.store.listing import search_text
+from hubtune.store.states import announce_state, lock_job, move
 from hubtune.store.tables import Job, JobTag, Work, new_id
 from hubtune.views import JobState
 
@@ -39,6 +40,8 @@ def create(
         gpus=spec.gpus,
         strategy=spec.strategy,
         priority=spec.priority,
+        validate_only=spec.validate_only,
+        search_text=search_text(spec),
         created_at=moment,
         updated_at=moment,
     )
@@ -46,8 +49,9 @@ def create(
         insert.on_conflict_do_nothing(index_elements=["owner", "idempotency_key"]).returning(Job)
     )
     if job is not None:
+        check_source_job(session, spec)  # Not for a repeat, which must get the first answer.
         session.add_all(JobTag(job_id=job.id, tag=tag) for tag in set(spec.tags))
-        add_event(session, job, "state", {"state": job.state})
+        announce_state(session, job)
         return job
 
     earlier = session.scalars(
@@ -61,6 +65,29 @@ def create(
             hint="Use a new key for each new job.",
         )
     return earlier
+
+
+def check_source_job(session: Session, spec: JobSpec) -> None:
+    """Refuse a `job://ID` model that has no weights to start from."""
+    scheme, _, source_id = spec.model.rstrip("/").partition("://")
+    if scheme.lower() != "job":
+        return
+    source = session.get(Job, source_id)
+    if source is None:
+        raise Refusal(
+            ErrorCode.MODEL_NOT_FOUND,
+            f"There is no job {source_id!r} to start from.",
+            param="model",
+            hint="Write job:// and the whole id of a job. `hubtune jobs` lists them.",
+        )
+    if source.state is not JobState.SUCCEEDED or source.validate_only:
+        why = "only checks its data" if source.validate_only else f"is {source.state}"
+        raise Refusal(
+            ErrorCode.INVALID_MODEL,
+            f"Job {source_id} {why}, so it has no weights to start from.",
+            param="model",
+            hint="Name a job that has trained and succeeded.",
+        )
 
 
 def cancel(session: Session, job_id: str) -> Job:
@@ -113,5 +140,6 @@ def delete(session: Session, job_id: str) -> str:
             hint="Cancel it first.",
         )
     session.execute(delete_rows(Job).where(Job.id == job_id))
+    webhooks.forget(session, job_id)
     strays.note(session, files_prefix(job_id))  # In case the store is away just then.
     return files_prefix(job_id)

@@ -1,9 +1,14 @@
-"""A prediction is an expiring row: the API asks, and one worker claims and answers."""
+"""A prediction is an expiring row: the API asks, and one worker claims and answers.
 
-from datetime import timedelta
+A job's predictions all go to the same worker, which therefore has its model warm. Any other takes
+those that it leaves waiting.
+"""
+
+import hashlib
+from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import ColumnElement, and_, delete, or_, select, update
 from sqlalchemy.orm import Session, undefer
 
 from hubtune.errors import (
@@ -14,14 +19,18 @@ from hubtune.errors import (
     Refusal,
     Unavailable,
 )
+from hubtune.settings import Settings
 from hubtune.store.database import now
 from hubtune.store.tables import Artifact, Job, Prediction, Worker, new_id
 
 SAVED_MODEL = "saved_model.tar.gz"
 
+_HEAD_START = timedelta(seconds=1)
+_LEAST_SILENCE_SECONDS = 5
 
-def ask(session: Session, job_id: str, instances: list[Any], *, timeout_seconds: float) -> str:
-    """Returns the prediction's id, to announce once the transaction has been committed."""
+
+def ask(session: Session, job_id: str, instances: list[Any], settings: Settings) -> Prediction:
+    """Announce it to its `preferred_worker` once the transaction has been committed."""
     state = session.scalar(select(Job.state).where(Job.id == job_id))
     if state is None:
         raise NotFound(ErrorCode.NOT_FOUND, f"There is no job {job_id!r}.")
@@ -32,25 +41,20 @@ def ask(session: Session, job_id: str, instances: list[Any], *, timeout_seconds:
             hint="Predict with a job that has trained and succeeded.",
         )
     moment = now(session)
-    online = select(Worker.name).where(Worker.online_until > moment, ~Worker.stopping)
-    if session.scalar(online.limit(1)) is None:
-        raise Unavailable(
-            ErrorCode.UNAVAILABLE,
-            "No worker is online to answer.",
-            hint="Start one with `hubtune worker`.",
-        )
     prediction = Prediction(
         id=new_id(),
         job_id=job_id,
         instances=instances,
+        preferred_worker=_choose_worker(session, job_id, moment, settings),
+        asked_at=moment,
         # Its own time, after that of a prediction ahead of it that hangs.
-        expires_at=moment + timedelta(seconds=2 * timeout_seconds),
+        expires_at=moment + timedelta(seconds=2 * settings.predict_timeout_seconds),
     )
     session.add(prediction)
-    return prediction.id
+    return prediction
 
 
-def poll(session: Session, prediction_id: str) -> list[Any] | None:
+def poll(session: Session, prediction_id: str, settings: Settings) -> list[Any] | None:
     """The predictions, or None while they are awaited. Raises what went wrong."""
     prediction = session.get(Prediction, prediction_id)
     if prediction and prediction.error:
@@ -59,11 +63,22 @@ def poll(session: Session, prediction_id: str) -> list[Any] | None:
         raise (Refusal if bad_input else Unavailable).from_info(error)
     if prediction and prediction.predictions is not None:
         return prediction.predictions
-    if prediction is None or prediction.expires_at <= now(session):
+    moment = now(session)
+    if prediction is None or prediction.expires_at <= moment:
         raise Unavailable(
             ErrorCode.TIMED_OUT,
             "No worker answered in time.",
             hint="Send fewer instances, or raise HUBTUNE_PREDICT_TIMEOUT_SECONDS.",
+        )
+    if prediction.asked_at > moment - _HEAD_START:
+        return None
+    if prediction.worker is None:
+        _choose_worker(session, prediction.job_id, moment, settings)  # Is there still one?
+    elif session.get_one(Worker, prediction.worker).online_until <= moment:
+        raise Unavailable(
+            ErrorCode.UNAVAILABLE,
+            f"Worker {prediction.worker} went offline before it answered.",
+            hint="Try again.",
         )
     return None
 
@@ -75,7 +90,7 @@ def discard(session: Session, prediction_id: str) -> None:
 def claim_next(session: Session, worker: str) -> Prediction | None:
     prediction = session.scalar(
         select(Prediction)
-        .where(Prediction.worker.is_(None), Prediction.expires_at > now(session))
+        .where(_open_to(worker, now(session)))
         .order_by(Prediction.expires_at)
         .limit(1)
         .options(undefer(Prediction.instances))
@@ -95,9 +110,9 @@ def hand_back(session: Session, worker: str) -> None:
     )
 
 
-def any_unclaimed(session: Session) -> bool:
-    unclaimed = select(Prediction.id).where(Prediction.worker.is_(None))
-    return session.scalar(unclaimed.limit(1)) is not None
+def any_for(session: Session, worker: str) -> bool:
+    claimable = select(Prediction.id).where(_open_to(worker, now(session)))
+    return session.scalar(claimable.limit(1)) is not None
 
 
 def answer(
@@ -112,3 +127,30 @@ def answer(
 
 def sweep(session: Session) -> None:
     session.execute(delete(Prediction).where(Prediction.expires_at <= now(session)))
+
+
+def _open_to(worker: str, moment: datetime) -> ColumnElement[bool]:
+    turn = or_(Prediction.preferred_worker == worker, Prediction.asked_at <= moment - _HEAD_START)
+    return and_(Prediction.worker.is_(None), Prediction.expires_at > moment, turn)
+
+
+def _choose_worker(session: Session, job_id: str, moment: datetime, settings: Settings) -> str:
+    # A killed worker counts as online for a whole lease, which is long for a caller to wait.
+    silence = timedelta(seconds=max(_LEAST_SILENCE_SECONDS, 3 * settings.heartbeat_seconds))
+    workers = session.execute(
+        select(Worker.name, Worker.draining).where(
+            Worker.online_until > moment, Worker.last_seen_at > moment - silence, ~Worker.stopping
+        )
+    ).all()
+    if not workers:
+        raise Unavailable(
+            ErrorCode.UNAVAILABLE,
+            "No worker is online to answer.",
+            hint="Start one with `hubtune worker`.",
+        )
+    # Rendezvous hashing: a worker that comes or goes moves no other worker's jobs.
+    ranks = {
+        name: (draining, hashlib.sha256(f"{job_id}/{name}".encode()).digest())
+        for name, draining in workers
+    }
+    return min(ranks, key=ranks.__getitem__)

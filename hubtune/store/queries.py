@@ -2,24 +2,23 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import groupby
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import Select, func, or_, select, tuple_
+from sqlalchemy import Select, func, select, tuple_
 from sqlalchemy.orm import Session, selectinload
 
 from hubtune import views
 from hubtune.errors import ErrorCode, NotFound, Refusal
 from hubtune.store import tables
 from hubtune.store.database import now
-from hubtune.store.scheduling import queue_places
-from hubtune.store.tables import Job, JobTag, Metric, Work
+from hubtune.store.listing import JobFilter, newest_ids, queue_places
+from hubtune.store.tables import Job, Work
 from hubtune.views import JobState, JobView, Page
 
 View = TypeVar("View", bound=BaseModel)
 
-_COPIED_FIELDS = JobView.model_fields.keys() - {"attempts", "waiting"}
+_COPIED_FIELDS = JobView.model_fields.keys() - {"attempts", "waiting", "last_event_id"}
 
 
 def job_state(session: Session, job_id: str) -> JobState:
@@ -37,29 +36,16 @@ def job(session: Session, job_id: str) -> JobView:
 
 
 def jobs(
-    session: Session,
-    *,
-    limit: int,
-    after: str | None = None,
-    states: Sequence[JobState] = (),
-    tags: Sequence[str] = (),
-    owner: str | None = None,
+    session: Session, wanted: JobFilter, *, limit: int, after: str | None = None
 ) -> Page[JobView]:
-    """Newest first: jobs in any of `states` that have all of `tags`."""
-    query = select(Job).order_by(Job.created_at.desc(), Job.id.desc())
-    if after is not None:
-        last = session.get(Job, after)
-        if last is None:
-            raise _bad_cursor(after)
-        query = query.where(tuple_(Job.created_at, Job.id) < (last.created_at, last.id))
-    if states:
-        query = query.where(Job.state.in_(states))
-    if owner is not None:
-        query = query.where(Job.owner == owner)
-    for tag in tags:
-        query = query.where(Job.id.in_(select(JobTag.job_id).where(JobTag.tag == tag)))
-    rows = session.scalars(query.options(selectinload(Job.attempts)).limit(limit + 1)).all()
-    return Page(data=_job_views(session, rows[:limit]), has_more=len(rows) > limit)
+    """Newest first."""
+    last = None
+    if after is not None and (last := session.get(Job, after)) is None:
+        raise _bad_cursor(after)
+    ids = session.scalars(newest_ids(wanted, last).limit(limit + 1)).all()
+    page = select(Job).where(Job.id.in_(ids[:limit])).options(selectinload(Job.attempts))
+    rows = session.scalars(page.order_by(Job.created_at.desc(), Job.id.desc())).all()
+    return Page(data=_job_views(session, rows), has_more=len(ids) > limit)
 
 
 def events(session: Session, job_id: str, *, after: int, limit: int) -> Page[views.JobEvent]:
@@ -105,29 +91,12 @@ def stored_artifact(session: Session, job_id: str, name: str) -> tables.Artifact
     return row
 
 
-def metrics(session: Session, job_id: str, max_points: int | None) -> list[views.MetricSeries]:
-    """`max_points` keeps that many evenly spaced points of a series, its ends among them."""
-    series = (Metric.split, Metric.name)
-    query: Select[*tuple[Any, ...]] = select(*series, Metric.step, Metric.value).where(
-        Metric.job_id == job_id
-    )
-    if max_points is not None:
-        numbered = query.add_columns(
-            (func.row_number().over(partition_by=series, order_by=Metric.step) - 1).label("place"),
-            (func.count().over(partition_by=series) - 1).label("gaps"),
-        ).subquery()
-        point, kept_gaps = numbered.c, max_points - 1
-        # True at each place where place * kept_gaps / gaps passes a whole number.
-        passes = (point.place * kept_gaps) % func.nullif(point.gaps, 0) < kept_gaps
-        query = select(point.split, point.name, point.step, point.value).where(
-            or_(point.place == 0, passes)
-        )
-    rows = session.execute(query.order_by("split", "name", "step"))
-    found = []
-    for (split, name), points in groupby(rows, key=lambda row: row[:2]):
-        _, _, steps, values = map(list, zip(*points, strict=True))
-        found.append(views.MetricSeries(split=split, name=name, steps=steps, values=values))
-    return found
+def deliveries(
+    session: Session, job_id: str, *, after: int, limit: int
+) -> Page[views.WebhookDelivery]:
+    row = tables.Delivery
+    query = select(row).where(row.job_id == job_id, row.id > after).order_by(row.id)
+    return _page(session, query, views.WebhookDelivery, limit)
 
 
 def workers(session: Session) -> list[views.Worker]:
@@ -153,8 +122,7 @@ def job_counts(session: Session) -> dict[JobState, int]:
 
 
 def _job_views(session: Session, rows: Sequence[Job]) -> list[JobView]:
-    queued = [row.id for row in rows if row.state is JobState.QUEUED]
-    places = queue_places(session, queued) if queued else {}
+    places = queue_places(session, rows)
     return [_job_view(row, places.get(row.id)) for row in rows]
 
 
@@ -163,6 +131,7 @@ def _job_view(row: Job, place: int | None) -> JobView:
     reason = row.waiting or "Waiting for the scheduler."
     return JobView(
         **{name: getattr(row, name) for name in _COPIED_FIELDS},
+        last_event_id=row.event_count,
         waiting=views.Waiting(place=place, reason=reason) if is_waiting else None,
         attempts=[
             views.Attempt.model_validate(attempt, from_attributes=True)

@@ -7,13 +7,13 @@ from sqlalchemy import select
 from hubtune import views
 from hubtune.events import Checkpointed, MetricPoint
 from hubtune.reports import DataReport, Progress, Resolved, Result
-from hubtune.store import strays
+from hubtune.store import metrics, strays
 from hubtune.store.artifacts import StoredFile
 from hubtune.store.attempts import Held
-from hubtune.store.database import now, upsert
+from hubtune.store.database import now
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.states import add_event
-from hubtune.store.tables import Artifact, Checkpoint, LogLine, Metric, new_id
+from hubtune.store.tables import Artifact, Checkpoint, LogLine, new_id
 
 NEWEST_CHECKPOINTS_KEPT = 2
 
@@ -34,17 +34,9 @@ def set_resolved(held: Held, resolved: Resolved) -> None:
 
 def add_metrics(held: Held, points: Sequence[MetricPoint]) -> None:
     rows = list({(p.split, p.name, p.step): p.model_dump() for p in points}.values())
-    if not rows:
-        return
-    insert = upsert(held.session, Metric)
-    held.session.execute(
-        insert.on_conflict_do_update(
-            index_elements=["job_id", "split", "name", "step"],
-            set_={"value": insert.excluded.value},
-        ),
-        [{"job_id": held.job.id, **row} for row in rows],
-    )
-    add_event(held.session, held.job, "metrics", {"points": rows})
+    if rows:
+        metrics.add(held.session, held.job, rows)
+        add_event(held.session, held.job, "metrics", {"points": rows})
 
 
 def add_logs(held: Held, lines: Sequence[str]) -> None:

@@ -1,11 +1,11 @@
 """One scheduling pass: end what has lost its lease, start what fits, and make room."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import func, or_, select, update
+from sqlalchemy import or_, select, update
 from sqlalchemy.orm import Session, lazyload
 
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound
@@ -45,15 +45,6 @@ def run_pass(session: Session, settings: Settings, *, expire: bool = True) -> li
         _start_training(session, settings, moment, queue, hosts)
     predictions.sweep(session)
     return _due_messages(session, settings, moment)
-
-
-def queue_places(session: Session, job_ids: Collection[str]) -> dict[str, int]:
-    """The place, from 1, of each of these jobs that is queued."""
-    place = func.row_number().over(order_by=QUEUE_ORDER).label("place")
-    queue = select(Job.id, place).where(Job.state == JobState.QUEUED).subquery()
-    return {
-        row.id: row.place for row in session.execute(queue.select().where(queue.c.id.in_(job_ids)))
-    }
 
 
 def _expire_leases(session: Session, settings: Settings, moment: datetime) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from hubtune.errors import Conflict, ErrorCode, ErrorInfo, NotFound
+from hubtune.store import webhooks
 from hubtune.store.database import now
 from hubtune.store.tables import Event, Job
 from hubtune.views import JobState
@@ -56,11 +57,16 @@ def move(
     job.state = state
     job.waiting = None
     job.error = error.model_dump() if error else None
-    details = {"state": state, "reason": reason, "error": job.error}
-    add_event(session, job, "state", {name: value for name, value in details.items() if value})
+    announce_state(session, job, reason)
     job.finished_at = job.updated_at if state.ended else None
     if state is JobState.RUNNING and job.started_at is None:
         job.started_at = job.updated_at
+
+
+def announce_state(session: Session, job: Job, reason: str | None = None) -> None:
+    details = {"state": job.state, "reason": reason, "error": job.error}
+    add_event(session, job, "state", {name: value for name, value in details.items() if value})
+    webhooks.enqueue(session, job, reason)
 
 
 def add_event(session: Session, job: Job, type: str, data: dict[str, Any]) -> None:

@@ -1,34 +1,16 @@
 """The schema. A change here needs a revision in `migrations/versions`."""
 
 import secrets
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import StrEnum, auto
-from typing import Annotated, Any, ClassVar
+from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    DateTime,
-    Dialect,
-    Double,
-    Enum,
-    ForeignKey,
-    Index,
-    MetaData,
-    Text,
-    TypeDecorator,
-    UniqueConstraint,
-)
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from hubtune.store.columns import Base, JobKey, Json, Key, Large, OfJob
 from hubtune.store.end_reasons import EndReason
-from hubtune.views import JobState
-
-Json = dict[str, Any]
-Key = Annotated[str, mapped_column(primary_key=True)]
-Large = Annotated[int, mapped_column(BigInteger)]
-JobKey = Annotated[str, mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)]
-OfJob = Annotated[str, mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)]
+from hubtune.views import DeliveryState, JobState
 
 
 def new_id() -> str:
@@ -38,51 +20,6 @@ def new_id() -> str:
 class Work(StrEnum):
     VALIDATE = auto()
     TRAIN = auto()
-
-
-class UtcTime(TypeDecorator[datetime]):
-    """SQLite forgets time zones, and PostgreSQL answers in the session's."""
-
-    impl = DateTime(timezone=True)
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.astimezone(UTC)
-
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        if value is None:
-            return None
-        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-
-
-def _as_text(choices: type[StrEnum]) -> Enum:
-    """A new choice then needs no migration."""
-    return Enum(
-        choices, native_enum=False, length=32, values_callable=lambda _: [*map(str, choices)]
-    )
-
-
-class Base(DeclarativeBase):
-    metadata = MetaData(
-        naming_convention={
-            "pk": "pk_%(table_name)s",
-            "fk": "fk_%(table_name)s_%(column_0_N_name)s",
-            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-        }
-    )
-    type_annotation_map: ClassVar[dict[Any, Any]] = {
-        str: Text,
-        float: Double,
-        datetime: UtcTime,
-        Json: JSON(none_as_null=True),
-        list[Any]: JSON(none_as_null=True),
-        list[str]: JSON,
-        list[int]: JSON,
-        JobState: _as_text(JobState),
-        EndReason: _as_text(EndReason),
-        Work: _as_text(Work),
-    }
 
 
 class ApiKey(Base):
@@ -110,9 +47,10 @@ class Job(Base):
     __tablename__ = "jobs"
     __table_args__ = (
         UniqueConstraint("owner", "idempotency_key"),
-        Index(None, "created_at", "id"),
-        Index(None, "state", "created_at"),
-        Index(None, "owner", "created_at"),
+        Index(None, "state", "priority", "created_at", "id"),
+        Index(
+            "ix_jobs_listing", "created_at", "id", "state", "owner", "validate_only", "search_text"
+        ),
     )
 
     id: Mapped[Key]
@@ -122,10 +60,12 @@ class Job(Base):
     idempotency_key: Mapped[str | None]
     request_sha256: Mapped[str]
 
-    # Copies from `spec`, so that the scheduler parses no JSON.
+    # Copies from `spec`, so that the scheduler and the list parse no JSON.
     gpus: Mapped[int]
     strategy: Mapped[str]
     priority: Mapped[int]
+    validate_only: Mapped[bool] = mapped_column(default=False)
+    search_text: Mapped[str] = mapped_column(default="")
 
     token: Mapped[int] = mapped_column(default=0)  # The newest attempt's. No other may write.
     failures: Mapped[int] = mapped_column(default=0)  # Host faults since it last got further.
@@ -137,6 +77,7 @@ class Job(Base):
     resolved: Mapped[Json | None]
     progress: Mapped[Json | None]
     data: Mapped[Json | None]
+    best: Mapped[Json | None]
     result: Mapped[Json | None]
     error: Mapped[Json | None]
     gpu_seconds: Mapped[float] = mapped_column(default=0.0)
@@ -154,8 +95,8 @@ class Job(Base):
 class JobTag(Base):
     __tablename__ = "job_tags"
 
-    job_id: Mapped[JobKey]
-    tag: Mapped[Key] = mapped_column(index=True)
+    tag: Mapped[Key]
+    job_id: Mapped[JobKey] = mapped_column(index=True)
 
 
 class Attempt(Base):
@@ -307,6 +248,22 @@ class Metric(Base):
     value: Mapped[float]
 
 
+class MetricBlock(Base):
+    """The lowest and the highest point of a series in the `width` steps from `start`."""
+
+    __tablename__ = "metric_blocks"
+
+    job_id: Mapped[JobKey]
+    width: Mapped[int] = mapped_column(primary_key=True)
+    split: Mapped[Key]
+    name: Mapped[Key]
+    start: Mapped[int] = mapped_column(primary_key=True)
+    low_step: Mapped[int]
+    low: Mapped[float]
+    high_step: Mapped[int]
+    high: Mapped[float]
+
+
 class LogLine(Base):
     __tablename__ = "log_lines"
 
@@ -358,7 +315,40 @@ class Prediction(Base):
     id: Mapped[Key]
     job_id: Mapped[OfJob]
     instances: Mapped[list[Any]] = mapped_column(deferred=True)
+    preferred_worker: Mapped[str]
+    asked_at: Mapped[datetime]
     worker: Mapped[str | None]
     predictions: Mapped[list[Any] | None]
     error: Mapped[Json | None]
     expires_at: Mapped[datetime] = mapped_column(index=True)
+
+
+class Delivery(Base):
+    """A webhook message. It has no foreign key: it is sent even if its job is deleted first."""
+
+    __tablename__ = "deliveries"
+
+    job_id: Mapped[Key]
+    id: Mapped[int] = mapped_column(primary_key=True)  # Its event's.
+    type: Mapped[str]
+    body: Mapped[str]
+    owner: Mapped[str]
+    url: Mapped[str]
+    receiver: Mapped[str]  # The URL's host and port.
+    state: Mapped[DeliveryState] = mapped_column(default=DeliveryState.PENDING)
+    tries: Mapped[int] = mapped_column(default=0)
+    status: Mapped[int | None]
+    error: Mapped[str | None]
+    created_at: Mapped[datetime]
+    last_tried_at: Mapped[datetime | None]
+    next_try_at: Mapped[datetime | None] = mapped_column(index=True)  # Set while it is pending.
+    leased_until: Mapped[datetime | None]
+
+
+class WebhookSecret(Base):
+    __tablename__ = "webhook_secrets"
+
+    owner: Mapped[Key]
+    secret: Mapped[str]
+    previous: Mapped[str | None]
+    previous_until: Mapped[datetime | None]

@@ -39,6 +39,8 @@ def upgrade() -> None:
         sa.Column("gpus", sa.Integer(), nullable=False),
         sa.Column("strategy", sa.Text(), nullable=False),
         sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("validate_only", sa.Boolean(), nullable=False),
+        sa.Column("search_text", sa.Text(), nullable=False),
         sa.Column("token", sa.Integer(), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),
         sa.Column("furthest_step", sa.Integer(), nullable=False),
@@ -48,6 +50,7 @@ def upgrade() -> None:
         sa.Column("resolved", sa.JSON(), nullable=True),
         sa.Column("progress", sa.JSON(), nullable=True),
         sa.Column("data", sa.JSON(), nullable=True),
+        sa.Column("best", sa.JSON(), nullable=True),
         sa.Column("result", sa.JSON(), nullable=True),
         sa.Column("error", sa.JSON(), nullable=True),
         sa.Column("gpu_seconds", sa.Double(), nullable=False),
@@ -60,9 +63,44 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
         sa.UniqueConstraint("owner", "idempotency_key", name=op.f("uq_jobs_owner_idempotency_key")),
     )
-    op.create_index(op.f("ix_jobs_created_at_id"), "jobs", ["created_at", "id"])
-    op.create_index(op.f("ix_jobs_owner_created_at"), "jobs", ["owner", "created_at"])
-    op.create_index(op.f("ix_jobs_state_created_at"), "jobs", ["state", "created_at"])
+    op.create_index(
+        op.f("ix_jobs_listing"),
+        "jobs",
+        ["created_at", "id", "state", "owner", "validate_only", "search_text"],
+    )
+    op.create_index(
+        op.f("ix_jobs_state_priority_created_at_id"),
+        "jobs",
+        ["state", "priority", "created_at", "id"],
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("receiver", sa.Text(), nullable=False),
+        sa.Column("state", sa.String(32), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Integer(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("last_tried_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("next_try_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("leased_until", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("job_id", "id", name=op.f("pk_deliveries")),
+    )
+    op.create_index(op.f("ix_deliveries_next_try_at"), "deliveries", ["next_try_at"])
+    op.create_table(
+        "webhook_secrets",
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("secret", sa.Text(), nullable=False),
+        sa.Column("previous", sa.Text(), nullable=True),
+        sa.Column("previous_until", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("owner", name=op.f("pk_webhook_secrets")),
+    )
     op.create_table(
         "stray_folders",
         sa.Column("key", sa.Text(), nullable=False),
@@ -176,9 +214,9 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(
             ["job_id"], ["jobs.id"], name=op.f("fk_job_tags_job_id"), ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("job_id", "tag", name=op.f("pk_job_tags")),
+        sa.PrimaryKeyConstraint("tag", "job_id", name=op.f("pk_job_tags")),
     )
-    op.create_index(op.f("ix_job_tags_tag"), "job_tags", ["tag"])
+    op.create_index(op.f("ix_job_tags_job_id"), "job_tags", ["job_id"])
     op.create_table(
         "log_lines",
         sa.Column("job_id", sa.Text(), nullable=False),
@@ -204,10 +242,30 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("job_id", "split", "name", "step", name=op.f("pk_metrics")),
     )
     op.create_table(
+        "metric_blocks",
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("width", sa.Integer(), nullable=False),
+        sa.Column("split", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("start", sa.Integer(), nullable=False),
+        sa.Column("low_step", sa.Integer(), nullable=False),
+        sa.Column("low", sa.Double(), nullable=False),
+        sa.Column("high_step", sa.Integer(), nullable=False),
+        sa.Column("high", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["job_id"], ["jobs.id"], name=op.f("fk_metric_blocks_job_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint(
+            "job_id", "width", "split", "name", "start", name=op.f("pk_metric_blocks")
+        ),
+    )
+    op.create_table(
         "predictions",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("job_id", sa.Text(), nullable=False),
         sa.Column("instances", sa.JSON(), nullable=False),
+        sa.Column("preferred_worker", sa.Text(), nullable=False),
+        sa.Column("asked_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("worker", sa.Text(), nullable=True),
         sa.Column("predictions", sa.JSON(), nullable=True),
         sa.Column("error", sa.JSON(), nullable=True),

@@ -14,7 +14,7 @@ import uvicorn
 import hubtune
 from hubtune.api.app import create_app
 from hubtune.settings import Settings
-from hubtune.store import schema, tables
+from hubtune.store import metrics, schema, tables
 from hubtune.store.database import Database, now
 from hubtune.store.states import add_event, lock_job, move
 from hubtune.views import JobState
@@ -88,7 +88,7 @@ class Service:
                 {"split": split, "name": name, "step": step, "value": value}
                 for step, value in values_by_step.items()
             ]
-            session.add_all(tables.Metric(job_id=job_id, **point) for point in points)
+            metrics.add(session, job, points)
             add_event(session, job, "metrics", {"points": points})
 
     def log(self, job_id, *messages):

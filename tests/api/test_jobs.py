@@ -48,6 +48,19 @@ def test_an_idempotency_key_makes_one_job(service):
     assert (other.status_code, other.json()["error"]["code"]) == (409, "idempotency_conflict")
 
 
+def test_a_job_starts_only_from_one_that_has_trained(service):
+    trained, checked, unfinished = (service.submit(validate_only=n == 1) for n in range(3))
+    service.succeed(trained)
+    service.move(checked, "succeeded")
+    for source, words in {trained[:8]: "whole id", checked: "checks", unfinished: "is val"}.items():
+        for path in ("/jobs", "/jobs/check"):
+            reply = service.http.post(path, json=SPEC | {"model": f"job://{source}"})
+            assert (reply.status_code, reply.json()["error"]["param"]) == (422, "model")
+            assert words in reply.text
+    service.submit(model=f"job://{trained}")
+    assert len(service.http.get("/jobs").json()["data"]) == 4
+
+
 def test_the_list_pages_newest_first_and_filters(service):
     ids = [service.submit(tags=["even" if n % 2 == 0 else "odd", "all"]) for n in range(5)]
     service.move(ids[1], "queued")

@@ -18,7 +18,7 @@ def test_the_stream_resumes_delivers_live_and_ends_with_the_job(service):
 
 def test_metrics_come_whole_or_thinned_with_their_ends(service):
     job = service.submit()
-    service.measure(job, "train", "loss", {step: 1 / step for step in range(1, 102)})
+    service.measure(job, "train", "loss", {step: 1 / step for step in range(1, 102)} | {37: 9})
     service.measure(job, "validation", "loss", {50: 0.5, 101: 0.25})
     service.measure(job, "validation", "accuracy", {101: 0.75})
 
@@ -28,12 +28,25 @@ def test_metrics_come_whole_or_thinned_with_their_ends(service):
 
     assert steps()["train", "loss"] == [*range(1, 102)]
     assert steps(max_points=101) == steps(max_points=2**31 - 1) == steps()
-    assert steps(max_points=5) == {
-        ("train", "loss"): [1, 26, 51, 76, 101],
+    assert steps(max_points=4) == {
+        ("train", "loss"): [1, 37, 101],
         ("validation", "loss"): [50, 101],
         ("validation", "accuracy"): [101],
     }
-    assert [len(steps(max_points=n)["train", "loss"]) for n in (2, 7, 100)] == [2, 7, 100]
+    assert steps(max_points=2)["train", "loss"] == [1, 101]
+    assert steps(first_step=49, last_step=51) == {
+        ("train", "loss"): [49, 50, 51],
+        ("validation", "loss"): [50],
+    }
+
+
+def test_a_view_says_where_to_follow_the_events_from(service):
+    job = service.submit()
+    service.measure(job, "train", "loss", {1: 0.5})
+    after = service.http.get(f"/jobs/{job}").json()["last_event_id"]
+    service.measure(job, "train", "loss", {2: 0.25})
+    [event] = service.http.get(f"/jobs/{job}/events", params={"after": after}).json()["data"]
+    assert [point["step"] for point in event["data"]["points"]] == [2]
 
 
 def test_logs_are_paged(service):

@@ -1,0 +1,78 @@
+"""Finding jobs among many. Only indexes are read: a job's row is kilobytes wide."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Select, Text, cast, func, or_, select, tuple_
+from sqlalchemy.orm import Session
+
+from hubtune.spec import JobSpec
+from hubtune.store.tables import Job, JobTag
+from hubtune.views import JobState
+
+_SEARCHED_BYTES = 800  # Of each text. An entry of a PostgreSQL index holds 2,704.
+_AGE = tuple_(Job.created_at, Job.id)
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    """A job must meet all that is given: any of `states`, and all of `tags`."""
+
+    states: Sequence[JobState] = ()
+    tags: Sequence[str] = ()
+    owner: str | None = None
+    validate_only: bool | None = None
+    id_prefix: str | None = None
+    search: str | None = None
+
+
+def search_text(spec: JobSpec) -> str:
+    texts = (spec.name or "", spec.model, spec.dataset)
+    return "\n".join(
+        text.casefold().encode()[-_SEARCHED_BYTES:].decode(errors="ignore") for text in texts
+    )
+
+
+def newest_ids(wanted: JobFilter, older_than: Job | None) -> Select[str]:
+    query = select(Job.id).order_by(Job.created_at.desc(), Job.id.desc())
+    if older_than:
+        query = query.where((older_than.created_at, older_than.id) > _AGE)
+    # The casts keep SQLite on `ix_jobs_listing`. From another index it would fetch and sort rows.
+    if wanted.states:
+        query = query.where(cast(Job.state, Text).in_(map(str, wanted.states)))
+    if wanted.owner is not None:
+        query = query.where(cast(Job.owner, Text) == wanted.owner)
+    if wanted.validate_only is not None:
+        query = query.where(Job.validate_only == wanted.validate_only)
+    if wanted.id_prefix:
+        query = query.where(Job.id.startswith(wanted.id_prefix.lower(), autoescape=True))
+    if text := (wanted.search or "").strip().casefold():
+        in_texts = Job.search_text.contains(text, autoescape=True)
+        query = query.where(or_(in_texts, Job.id.startswith(text, autoescape=True)))
+    for tag in wanted.tags:
+        tagged = select(JobTag.job_id).where(JobTag.job_id == Job.id, JobTag.tag == tag)
+        query = query.where(tagged.exists())
+    return query
+
+
+def queue_places(session: Session, jobs: Sequence[Job]) -> dict[str, int]:
+    """The place, from 1, of each of these jobs that is queued."""
+    ages = defaultdict(list)
+    for job in jobs:
+        if job.state is JobState.QUEUED:
+            ages[job.priority].append((job.created_at, job.id))
+    if not ages:
+        return {}
+    queued = Job.state == JobState.QUEUED
+    sizes = session.execute(select(Job.priority, func.count()).where(queued).group_by(Job.priority))
+    by_priority = dict(sizes.all())
+    places: dict[str, int] = {}
+    for priority, wanted in ages.items():
+        oldest, newest, peers = min(wanted), max(wanted), (queued, Job.priority == priority)
+        ahead = sum(size for other, size in by_priority.items() if other > priority)
+        ahead += session.execute(select(func.count()).where(*peers, oldest > _AGE)).scalar_one()
+        run = select(Job.id).where(*peers, oldest <= _AGE, newest >= _AGE)
+        in_order = session.scalars(run.order_by(Job.created_at, Job.id)).all()
+        places |= {job_id: place for place, job_id in enumerate(in_order, ahead + 1)}
+    return places
