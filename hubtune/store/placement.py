@@ -78,7 +78,7 @@ class _Pass:
         self._served: dict[tuple[int, str], str] = {}
         """The reason for each sort of request for which nothing is left to take or to keep."""
         self._awaiting: defaultdict[str, set[Need]] = defaultdict(set)
-        """By kind, the needs of the jobs so far whose devices are being freed."""
+        """By kind, the needs of the jobs so far whose devices are being freed, or are next."""
         self._kept_idle: set[str] = set()
 
     def serve(self, request: Request) -> None:
@@ -149,7 +149,10 @@ class _Pass:
             return None
         # Nothing records whom a device is being freed for. So only jobs of one shape pre-empt at
         # a time: whichever devices come first then suit the first job, and spoil no other's plan.
-        if victims and self._awaiting[kind] - {need}:
+        # That fails for jobs that must spread: the first may leave the next a single host.
+        peers = {need} if need.most_on_a_host == need.count else set()
+        if victims and self._awaiting[kind] - peers:
+            self._awaiting[kind].add(need)  # It would take what a later job freed.
             self._reserve(kind, need)
             return waiting.PREEMPTS_NEXT
         if victims:

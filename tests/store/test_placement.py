@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hubtune.store import waiting
@@ -209,6 +209,10 @@ asks = st.tuples(st.integers(1, 12), st.sampled_from(STRATEGIES), st.integers(0,
 seeded = settings(derandomize=True, deadline=None, max_examples=80, database=None)
 
 
+def gpu_hosts(*sizes):
+    return {name: ("gpu", size) for name, size in zip("abcd", sizes, strict=False)}
+
+
 def feasible(simulation, wanted):
     """Those that an empty fleet starts at once."""
     empty = list(Simulation(simulation.sizes, None).hosts())
@@ -254,7 +258,10 @@ def test_the_stream_does_starve_a_job_that_reserves_nothing(monkeypatch):
 
 @seeded
 @given(fleets, st.lists(asks, min_size=1, max_size=5), st.integers())
+@example(gpu_hosts(1, 2, 3), [(1, "auto", 0), (1, "auto", 1), (2, "auto", 1)], 1)
+@example(gpu_hosts(2, 3, 4), [(2, "multi_worker", 1), (1, "auto", 0), (2, "multi_worker", 1)], 60)
 def test_an_urgent_job_preempts_at_most_once_and_only_as_many_as_it_needs(sizes, wanted, seed):
+    """Unless a job ahead of it waits for others to end: that one may take what was freed."""
     chance = random.Random(seed)
     simulation = Simulation({name: ("gpu", size) for name, (_, size) in sizes.items()}, chance)
     for number in range(40):
@@ -264,17 +271,23 @@ def test_an_urgent_job_preempts_at_most_once_and_only_as_many_as_it_needs(sizes,
     urgent = feasible(simulation, wanted)
     for request in urgent:
         simulation.submit(request)
+    excused = set()
     while any(request in simulation.queue for request in urgent):
         assert simulation.time < 200
         for run in simulation.runs.values():  # Only pre-emption ends these.
             run.ends_at += run.request.priority < 0 and not run.stopping
         decisions = simulation.tick()
+        behind = False
+        for job, reason in decisions.waiting.items():
+            if behind:
+                excused.add(job)
+            behind |= reason.startswith("Waiting for")
         first, before = simulation.last_pass
         chosen = decisions.victims.get(first.job_id, [])
         for spared in chosen:
             assert not place([first], without(before, set(chosen) - {spared})).placed
         assert not chosen or place([first], without(before, set(chosen))).placed
-    assert all(simulation.preemptions[request.job_id] <= 1 for request in urgent)
+    assert {r.job_id for r in urgent if simulation.preemptions[r.job_id] > 1} <= excused
 
 
 def without(hosts, gone):
