@@ -20,6 +20,7 @@ class SecurityHeaders:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers["X-Content-Type-Options"] = "nosniff"
+                headers["Cross-Origin-Resource-Policy"] = "same-origin"
                 headers["Referrer-Policy"] = "no-referrer"
                 headers.setdefault("Cache-Control", "private, no-cache")
                 headers.setdefault("Content-Security-Policy", CONTENT_POLICY)

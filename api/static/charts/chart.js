@@ -2,7 +2,7 @@
 import { el, redraw } from "../lib/dom.js";
 import { compact, count, figure, isShare, label, metric, plural } from "../lib/format.js";
 import { button } from "../parts/widgets.js";
-import { drawMarks, themed } from "./marks.js";
+import { drawMarks, themed, whereIs } from "./marks.js";
 import { firstAtOrAfter, nearest, smoothed } from "./series.js";
 
 const FEW_POINTS = 60;
@@ -14,13 +14,16 @@ export function lineChart(name, view, signal) {
   const legend = el("div.legend");
   const tip = el("div.tip", { hidden: true, role: "status" });
   const area = el("div.plot", { tabindex: 0, role: "group", onkeydown, onblur: () => pointAt(null) }, tip);
-  const node = el("figure.card.chart", el("figcaption", el("h3", label(name)), legend), area);
+  const enlarge = button("", toggleSize, {
+    class: "quiet enlarge", title: "Enlarge", "aria-label": `Enlarge ${label(name)}`, "aria-pressed": "false",
+  });
+  const node = el("figure.card.chart", el("figcaption", el("h3", label(name)), legend, enlarge), area);
   const hidden = new Set();
   let [lines, shown, marks] = [[], [], {}];
   let plot, builtFor;
 
   const size = () => ({ width: area.clientWidth, height: area.clientHeight });
-  const isLogarithmic = () => view.logarithmic && name.endsWith("loss");
+  const isLogarithmic = () => view.logarithmic && !isShare(name) && name !== "memory_bytes";
   const isNoisy = (line) => line.split === "train" && line.name === "loss";
 
   function build() {
@@ -91,11 +94,12 @@ export function lineChart(name, view, signal) {
     if (tip.hidden) return;
     const step = self.data[0][idx];
     tip.classList.toggle("left", left > self.over.clientWidth / 2);
-    redraw(tip, el("small", `Step ${count(step)}`), shown.map((line) => {
+    redraw(tip, el("small", whereIs(step, marks)), shown.map((line) => {
       const place = nearest(line.steps, step);
       return el("div",
         el("span.keyed", { "data-colour": line.colour }, line.label),
         line.steps[place] !== step && el("small", `at ${count(line.steps[place])}`),
+        line.trend && view.smoothing > 0 && el("small", `smoothed ${metric(name, line.trend[place])}`),
         el("strong", metric(name, line.values[place])),
       );
     }));
@@ -120,13 +124,19 @@ export function lineChart(name, view, signal) {
     event.preventDefault();
   }
 
+  function toggleSize() {
+    enlarge.ariaPressed = node.classList.toggle("large");
+    node.scrollIntoView({ block: "nearest" });
+  }
+
   function toggle(line) {
     if (!hidden.delete(line.label)) hidden.add(line.label);
     update(lines, marks);
   }
 
   function update(newLines, newMarks) {
-    [lines, marks] = [newLines, newMarks];
+    marks = newMarks;
+    lines = newLines.map((line) => ({ ...line, trend: isNoisy(line) && smoothed(line.values, view.smoothing) }));
     shown = lines.filter((line) => !hidden.has(line.label));
     const points = lines.reduce((sum, line) => sum + line.steps.length, 0);
     const latest = lines.map((line) => `${line.label} ends at ${figure(line.values.at(-1))}`).join(", ");
@@ -145,7 +155,7 @@ export function lineChart(name, view, signal) {
     plot?.setData(uPlot.join(shown.map((line) => [
       line.steps,
       drawable(line.values),
-      ...(isNoisy(line) ? [drawable(smoothed(line.values, view.smoothing))] : []),
+      ...(line.trend ? [drawable(line.trend)] : []),
     ])));
   }
 

@@ -1,6 +1,6 @@
 // A page's charts, with the controls that they share. A line's `chart` says which one it is on.
-import { el } from "../lib/dom.js";
-import { button } from "../parts/widgets.js";
+import { el, redraw } from "../lib/dom.js";
+import { button, problem } from "../parts/widgets.js";
 import { lineChart } from "./chart.js";
 
 const NARROWEST_ZOOM_STEPS = 4;
@@ -9,36 +9,58 @@ const FIRST = ["loss", "train_loss", "validation_loss", "accuracy"];
 const isMinor = (line) => line.split === "system" || line.name === "learning_rate";
 const rank = (name) => (FIRST.includes(name) ? FIRST.indexOf(name) : FIRST.length);
 
-export function curves(signal, onZoom) {
+export function curves(signal, { onZoom, onSave }) {
   const view = { smoothing: 0.6, logarithmic: false, range: null, zoomTo };
   const smoothing = el("input", { type: "range", min: 0, max: 0.98, step: 0.02, value: view.smoothing });
   const logarithmic = el("input", { type: "checkbox" });
-  const reset = button("Show all steps", () => zoomTo(null), { hidden: true });
+  const spans = el("div.segments", { role: "group", "aria-label": "Steps shown" });
   const hint = el("small.hint", "Drag across a chart to zoom");
+  const save = button("Download CSV", download, { class: "quiet", title: "Every point of every curve" });
+  const notice = el("div");
   const controls = el("div.chart-controls", { oninput: draw },
+    spans,
     hint,
-    reset,
     el("label.inline", "Smoothing", smoothing),
-    el("label.inline", logarithmic, "Log loss axis"),
+    el("label.inline", logarithmic, "Log scale"),
+    save,
   );
   const [major, minor] = [el("div.charts"), el("div.charts.minor")];
-  const node = el("div.stack", { hidden: true }, controls, major, minor);
+  const node = el("div.stack", { hidden: true }, controls, notice, major, minor);
   const charts = new Map();
   let [lines, marks] = [[], {}];
   let frame = 0;
 
   function zoomTo(range) {
-    if (range && range.max - range.min < NARROWEST_ZOOM_STEPS) return;
-    view.range = range;
-    [reset.hidden, hint.hidden] = [!range, Boolean(range)];
-    onZoom(range);
+    view.range = range && { min: range.min, max: Math.max(range.max, range.min + NARROWEST_ZOOM_STEPS) };
+    onZoom(view.range);
     draw();
+  }
+
+  async function download() {
+    save.disabled = true;
+    redraw(notice);
+    try {
+      await onSave();
+    } catch (error) {
+      redraw(notice, problem(error));
+    }
+    save.disabled = false;
+  }
+
+  function drawSpans() {
+    const phases = marks.phases?.length > 1 ? marks.phases : [];
+    const ranges = phases.map(({ name, first_step: min, last_step: max }) => [name, { min, max }]);
+    redraw(spans, [["All steps", null], ...ranges].map(([title, range]) =>
+      button(title, () => zoomTo(range), {
+        "aria-pressed": String(range?.min === view.range?.min),
+      })));
   }
 
   function draw() {
     if (signal.aborted) return;
     Object.assign(view, { smoothing: smoothing.valueAsNumber, logarithmic: logarithmic.checked });
     node.hidden = !lines.length;
+    drawSpans();
     const wanted = [...Map.groupBy(lines, (line) => line.chart)].sort(([a], [b]) => rank(a) - rank(b));
     for (const [name, [first]] of wanted) {
       if (charts.has(name)) continue;
@@ -49,7 +71,9 @@ export function curves(signal, onZoom) {
     }
     const linesOf = new Map(wanted);
     for (const [name, chart] of charts) chart.node.hidden = !linesOf.has(name);
-    for (const [name, chart] of charts) chart.update(linesOf.get(name) ?? [], marks);
+    for (const [name, chart] of charts) {
+      chart.update(linesOf.get(name) ?? [], major.contains(chart.node) ? marks : { phases: marks.phases });
+    }
   }
 
   /** However fast points come, the charts are drawn once a frame. */

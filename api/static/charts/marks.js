@@ -1,6 +1,13 @@
 // What a chart shows behind its lines: where each phase starts, and the best step.
+import { count, dotted } from "../lib/format.js";
+import { phaseAt } from "../lib/jobs.js";
 
 export const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+
+export function whereIs(step, { phases }) {
+  const phase = phaseAt(step, phases);
+  return dotted(`Step ${count(step)}`, phase && `${phase.name}, epoch ${count(phase.epoch)}`);
+}
 
 export function drawMarks(plot, { phases = [], bestStep }) {
   const { ctx: pen, bbox: box } = plot;

@@ -1,9 +1,10 @@
 // How the exported model did on the validation data: by class, and example by example.
 import { get } from "../lib/api.js";
+import { saveCsv } from "../lib/csv.js";
 import { el, redraw } from "../lib/dom.js";
 import { count, percent } from "../lib/format.js";
 import { artifactLink, hasEnded } from "../lib/jobs.js";
-import { bar, card, emptyState, longTable } from "../parts/widgets.js";
+import { bar, button, card, emptyState, longTable } from "../parts/widgets.js";
 import { confusionMatrix } from "./confusion.js";
 
 export function evaluationTab(id, signal) {
@@ -49,9 +50,19 @@ function classTable(classes) {
 function mistakeList(mistakes) {
   if (!mistakes.length) return el("p.muted", "None: the model got every validation example right.");
   return [
-    el("p.muted", "When a model is sure and wrong, it is often the label that needs another look."),
+    el("div.heading",
+      el("small", "When a model is sure and wrong, it is often the label that needs another look."),
+      el("div.actions", button("Download CSV", () => saveMistakes(mistakes))),
+    ),
     el("ul.mistakes", { class: !mistakes[0].thumbnail && "of-texts" }, mistakes.map(mistake)),
   ];
+}
+
+function saveMistakes(mistakes) {
+  saveCsv("mistakes.csv", [
+    ["item", "label", "predicted", "confidence", "text"],
+    ...mistakes.map((each) => [each.item, each.label, each.predicted, each.confidence, each.texts.join("\n")]),
+  ]);
 }
 
 const mistake = ({ item, label, predicted, confidence, texts, thumbnail }) =>

@@ -1,6 +1,7 @@
 // A job's headline figures and its live curves.
 import { curves } from "../charts/curves.js";
 import { metricFeed } from "../charts/feed.js";
+import { savePoints } from "../charts/points.js";
 import { el, redraw } from "../lib/dom.js";
 import { count, duration, label, metric, plural, secondsBetween } from "../lib/format.js";
 import { bestOf, hasEnded } from "../lib/jobs.js";
@@ -10,7 +11,7 @@ const COLOUR_OF_SPLIT = { train: 0, validation: 1, system: 2 };
 
 export function overviewTab(id, signal) {
   const feed = metricFeed(id, signal, draw);
-  const charts = curves(signal, feed.zoom);
+  const charts = curves(signal, { onZoom: feed.zoom, onSave: () => savePoints([job], signal) });
   const [figures, empty, warnings] = [el("div.stats"), el("div"), el("div.stack")];
   let job;
 

@@ -11,7 +11,8 @@ export function snippets(job, artifactNames) {
 
   const sdk = `import hubtune
 
-job = hubtune.Client("${server}").jobs.get("${job.id}")
+client = hubtune.Client("${server}")  # Key: HUBTUNE_TOKEN
+job = client.jobs.get("${job.id}")
 print(job.predict(${isImage ? `["photo.jpg"]` : texts}))`;
 
   const savedModel = `# hubtune download ${job.id} model

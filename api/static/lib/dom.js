@@ -28,7 +28,7 @@ export function setTitle(text) {
 }
 
 /** Control characters and direction overrides are shown, as ␛ and the like. */
-function printable(text) {
+export function printable(text) {
   return text.replace(UNPRINTABLE, (character) => {
     const code = character.charCodeAt(0);
     return code < 0x20 ? String.fromCharCode(0x2400 + code) : "\ufffd";

@@ -7,7 +7,8 @@ export const hasEnded = (job) => !ACTIVE_STATES.includes(job.state);
 export const isWorking = (job) => job.state === "validating" || job.state === "running";
 export const jobLink = (id) => `#/jobs/${id}`;
 export const artifactLink = (job, name) => `jobs/${job.id}/artifacts/${encodeURIComponent(name)}`;
-export const takesImages = (job) => ["image_classification", "object_detection"].includes(job.resolved?.task);
+export const takesImages = (job) =>
+  ["image_classification", "object_detection"].includes(job.resolved?.task);
 
 const PHASES = { features: "Embedding examples", head: "Fitting the head", tune: "Tuning" };
 
@@ -31,6 +32,22 @@ export function bestOf({ result, resolved, best }) {
   return { name, value: result.metrics[name], step: result.best_step };
 }
 
+/** The phase that a step is in, with its `epoch` and the `share` of the phase that is done. */
+export function phaseAt(step, phases = []) {
+  const phase = phases.find((each) => each.last_step > 0 && each.first_step <= step && step <= each.last_step);
+  if (!phase) return null;
+  const [done, steps] = [step - phase.first_step + 1, phase.last_step - phase.first_step + 1];
+  return { ...phase, share: done / steps, epoch: Math.ceil((done * phase.epochs) / steps) };
+}
+
+/** Of the current phase: a step of `head` takes a thousandth of the time that one of `tune` does. */
+export function shareDone({ progress, resolved }) {
+  if (!progress?.step || !progress.total_steps || progress.detail) return null;
+  const phase = phaseAt(progress.step, resolved?.phases);
+  if (!phase) return progress.step / progress.total_steps;
+  return phase.name === progress.phase ? phase.share : 0;
+}
+
 export function activity(job) {
   const { state, progress, waiting } = job;
   if (waiting) return dotted(waiting.place && `Place ${count(waiting.place)}`, waiting.reason);
@@ -38,7 +55,9 @@ export function activity(job) {
   const { phase, step, total_steps: total, detail } = progress;
   const steps = total > 0 && `step ${count(step)} of ${count(total)}`;
   if (!isWorking(job)) return steps && state !== "succeeded" ? `Stopped at ${steps}` : "";
-  return dotted(PHASES[phase] ?? label(phase), detail ?? steps);
+  const within = phaseAt(step, job.resolved?.phases);
+  const epoch = within?.name === phase && `epoch ${count(within.epoch)} of ${count(within.epochs)}`;
+  return detail ?? dotted(PHASES[phase] ?? label(phase), epoch, steps);
 }
 
 export function timeLeft({ state, progress }) {

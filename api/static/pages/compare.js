@@ -1,6 +1,7 @@
 // Several jobs' curves on the same charts, and the settings in which they differ.
 import { curves } from "../charts/curves.js";
 import { metricFeed } from "../charts/feed.js";
+import { savePoints } from "../charts/points.js";
 import { get } from "../lib/api.js";
 import { el, redraw } from "../lib/dom.js";
 import { dotted, duration, label, metric } from "../lib/format.js";
@@ -16,7 +17,10 @@ export function comparePage({ signal, query }) {
 
   // A browser opens six connections to a server, too few for a stream for each job.
   const entries = ids.map((id, colour) => ({ id, colour, feed: metricFeed(id, signal, drawCurves) }));
-  const charts = curves(signal, (range) => entries.forEach(({ feed }) => feed.zoom(range)));
+  const charts = curves(signal, {
+    onZoom: (range) => entries.forEach(({ feed }) => feed.zoom(range)),
+    onSave: () => savePoints(found().map(({ job }) => job), signal),
+  });
   const [summary, settings] = [el("div.stack"), el("div")];
   const found = () => entries.filter((entry) => entry.job);
 

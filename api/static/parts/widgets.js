@@ -1,7 +1,7 @@
 // The small pieces that pages are made of.
 import { el, redraw } from "../lib/dom.js";
 import { count, label } from "../lib/format.js";
-import { isWorking } from "../lib/jobs.js";
+import { isWorking, shareDone } from "../lib/jobs.js";
 
 export const badge = (state) => el("span.badge", { "data-state": state }, label(state));
 
@@ -30,11 +30,7 @@ export const warning = (text) => el("p.callout.warning", prose(text));
 export const problem = ({ message, hint }) =>
   el("p.callout.problem", { role: "alert" }, el("strong", prose(message)), hint && [" ", prose(hint)]);
 
-export function jobProgress(job) {
-  const { step, total_steps: total } = job.progress ?? {};
-  const share = step > 0 && total > 0 ? step / total : null;
-  return isWorking(job) && bar(share, "Progress");
-}
+export const jobProgress = (job) => isWorking(job) && bar(shareDone(job), "Progress");
 
 export function facts(pairs) {
   const known = [...pairs].filter(([, value]) => value);
