@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from hubtune.cli import output, tables
+from hubtune.cli import output
+from hubtune.cli.tables.formats import READERS, open_table
+from hubtune.cli.tables.table import Key, Row, suffix_of
+from hubtune.cli.tables.text import text_lines
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.sdk.archive import walk
 from hubtune.sdk.job import Job
@@ -48,7 +51,8 @@ class Gatherer:
             return self._table(Path(found[0]))
         if self.columns:
             raise _refusal(
-                "--column needs a table.", f"Its name ends in {', '.join(tables.SUFFIXES[:6])}."
+                "--column needs a table.",
+                "Its name ends in .csv, .tsv, .json, .jsonl, .xlsx or .parquet.",
             )
         sources = [source for argument in arguments for source in self._sources(argument)]
         sources += texts
@@ -60,13 +64,11 @@ class Gatherer:
         """Files as paths, and texts as strings."""
         path = Path(argument)
         if argument == "-":
-            return self._lines([*tables.text_lines(Path("/dev/stdin"), self.encoding)])
+            return self._lines([*text_lines(Path("/dev/stdin"), self.encoding)])
         if os.path.isdir(argument):  # noqa: PTH112 Path raises for a long text.
             return self._files_in(path)
         if os.path.lexists(argument):
-            return (
-                self._lines([*tables.text_lines(path, self.encoding)]) if self.by_line else [path]
-            )
+            return self._lines([*text_lines(path, self.encoding)]) if self.by_line else [path]
         if self.job.takes_images:
             return [path]
         if self.by_line or _FILE_NAME.fullmatch(argument):
@@ -97,13 +99,13 @@ class Gatherer:
         try:
             if source.stat().st_size > MAX_FILE_BYTES:
                 return Item([str(source)], _refusal("It is too large to be one text."))
-            return Item([str(source)], _joined(["".join(tables.text_lines(source, self.encoding))]))
+            return Item([str(source)], _joined(["".join(text_lines(source, self.encoding))]))
         except Refusal as unreadable:
             return Item([str(source)], unreadable)
         except OSError as error:
             return Item([str(source)], _refusal(f"Cannot read {source}: {error.strerror}."))
 
-    def _keys(self, *roles: str) -> list[tables.Key]:
+    def _keys(self, *roles: str) -> list[Key]:
         columns = self.job.resolved.columns if self.job.resolved else {}
         found = [columns[role] for role in roles if role in columns]
         return [key for keys in found for key in (keys if isinstance(keys, list) else [keys])]
@@ -112,10 +114,10 @@ class Gatherer:
         if not path.is_file():
             raise _missing(str(path))
         images, paired = self.job.takes_images, bool(self._keys("text_pair"))
-        choices: list[list[tables.Key]] = [[int(c) if c.isdecimal() else c for c in self.columns]]
+        choices: list[list[Key]] = [[int(c) if c.isdecimal() else c for c in self.columns]]
         if not self.columns:
             own = self._keys("image") if images else self._keys("text", "source", "text_pair")
-            usual: list[list[tables.Key]] = (
+            usual: list[list[Key]] = (
                 [["text", "text_pair"]] if paired else [[name] for name in _USUAL_COLUMNS[images]]
             )
             # A position fits any table, so the usual names get their chance first.
@@ -123,9 +125,11 @@ class Gatherer:
             choices = [*filter(None, [*usual, own] if by_position else [own, *usual])]
         elif (paired and len(self.columns) < 2) or (images and len(self.columns) > 1):
             raise _refusal(f"This model takes {'two columns' if paired else 'one column'}.")
-        table = tables.open_table(path, choices, self.encoding)
+        table = open_table(path, choices, self.encoding)
+        if table.warning:
+            output.note(table.warning)
 
-        def instance_of(row: tables.Row) -> Instance | Refusal:
+        def instance_of(row: Row) -> Instance | Refusal:
             cells = [row.cells[position] for position in table.wanted]
             if row.fault:
                 return _refusal(row.fault)
@@ -141,7 +145,7 @@ class Gatherer:
 
 def _is_table(argument: str) -> bool:
     """A sentence may end in a file's name, so one with spaces counts only if it is there."""
-    named = tables.suffix_of(Path(argument)) in tables.SUFFIXES
+    named = suffix_of(Path(argument)) in READERS
     return named and (" " not in argument or os.path.lexists(argument))
 
 

@@ -19,9 +19,16 @@ app = typer.Typer()
 def jobs(
     states: Annotated[
         list[str] | None,
-        typer.Option("--state", autocompletion=completion.states, help="In any of these states."),
+        typer.Option(
+            "--state",
+            metavar="STATE",
+            autocompletion=completion.states,
+            help="In any of these states.",
+        ),
     ] = None,
-    tags: Annotated[list[str] | None, typer.Option("--tag", help="With all of these tags.")] = None,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tag", metavar="TAG", help="With all of these tags.")
+    ] = None,
     owner: Annotated[str | None, typer.Option(help="Only this owner's jobs.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most jobs to list.")] = 50,
     as_json: AsJson = False,

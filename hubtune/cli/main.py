@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from hubtune.cli import jobs, models, records, servers, submit, workers
+from hubtune.cli import jobs, models, records, servers, submit, webhooks, workers
 
 app = typer.Typer(
     help="Fine-tune Hub models on your own GPUs. Try `hubtune demo`.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 for commands in (submit, jobs, models, records, servers):
     app.add_typer(commands.app)
 app.add_typer(workers.app, name="workers")
+app.add_typer(webhooks.app, name="webhooks")
 
 
 @app.callback(invoke_without_command=True)

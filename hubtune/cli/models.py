@@ -18,7 +18,7 @@ def predict(
     inputs: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="INPUT...",
+            metavar="INPUT",
             help="Files, folders, texts or one table. - takes each line of standard input.",
         ),
     ] = None,
@@ -30,12 +30,14 @@ def predict(
         list[str] | None,
         typer.Option(
             "--column",
+            metavar="NAME",
             help="A table's input: a name, or a position from 0 if it has no header. "
             "Repeat it for more. Default: those that the job trained on.",
         ),
     ] = None,
     texts: Annotated[
-        list[str] | None, typer.Option("--text", help="A text, even if it looks like a file.")
+        list[str] | None,
+        typer.Option("--text", metavar="TEXT", help="A text, even if it looks like a file."),
     ] = None,
     lines: Annotated[bool, typer.Option("--lines", help="Each line of a file is an item.")] = False,
     encoding: Annotated[str, typer.Option(help="Of tables and text files.")] = "utf-8",
@@ -79,9 +81,7 @@ def predict(
 def _check_out(out: Path, inputs: list[str]) -> None:
     from os.path import exists
 
-    from hubtune.cli.tables import OTHER_SUFFIXES
-
-    if out.suffix.lower() in (*OTHER_SUFFIXES, ".tsv", ".gz") or out.name == "-":
+    if out.suffix.lower() not in (".csv", ".json", ".jsonl"):
         raise typer.BadParameter("Name a .csv, .json or .jsonl file.", param_hint="--out")
     if out.exists() and any(map(out.samefile, filter(exists, inputs))):
         raise typer.BadParameter("It would overwrite the input.", param_hint="--out")
@@ -90,12 +90,15 @@ def _check_out(out: Path, inputs: list[str]) -> None:
 @app.command()
 def download(
     job_id: JobId,
-    folder: Annotated[Path | None, typer.Argument(file_okay=False, help="Default: ./JOB")] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="FOLDER", file_okay=False, help="Default: ./JOB")
+    ] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="The same as FOLDER.")] = None,
     artifacts: Annotated[
         list[str] | None,
         typer.Option(
             "--artifact",
+            metavar="NAME",
             autocompletion=completion.artifact_names,
             help="Fetch this file instead, such as model.tflite. Repeat it for more.",
         ),

@@ -18,7 +18,7 @@ SPEC_SUFFIXES = (".yaml", ".yml", ".json")
 
 Gpus = Annotated[int | None, typer.Option(help="Default 1. 0 runs on a CPU.")]
 Name = Annotated[str | None, typer.Option(help="A name to find the job by.")]
-Tags = Annotated[list[str] | None, typer.Option("--tag", help="Repeat it for more.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Repeat it for more.")]
 Assignments = Annotated[
     list[str] | None,
     typer.Option(
@@ -37,9 +37,12 @@ IdempotencyKey = Annotated[
 @app.command()
 def submit(
     model: Annotated[
-        str | None, typer.Argument(help="A Hub handle, job://JOB, or a local path to upload.")
+        str | None,
+        typer.Argument(metavar="MODEL", help="A Hub handle, job://JOB, or a local path to upload."),
     ] = None,
-    dataset: Annotated[str | None, typer.Argument(help="A URI, or a local path to upload.")] = None,
+    dataset: Annotated[
+        str | None, typer.Argument(metavar="DATASET", help="A URI, or a local path to upload.")
+    ] = None,
     file: Annotated[
         str | None,
         typer.Option(
@@ -97,7 +100,7 @@ def rerun(
     Of a job that was only checked, it starts the training.
     """
     options = {"gpus": gpus, "name": name, "tags": tags, "idempotency_key": idempotency_key}
-    changes = _overridden({"validate_only": False}, options, assignments)
+    changes = _overridden({}, options, assignments)
     with open_job(job_id) as job:
         _announce(job.rerun(**changes), watch=watch, as_json=as_json)
 

@@ -13,7 +13,7 @@ from hubtune.sdk.ids import ids_starting, read_job
 from hubtune.sdk.job import Job
 from hubtune.sdk.submission import submit
 from hubtune.sdk.uploads import upload
-from hubtune.views import SignInLink, Upload, Worker
+from hubtune.views import SignInLink, Upload, WebhookSecret, Worker
 
 PAGE_JOBS = 100
 
@@ -91,6 +91,19 @@ class Workers:
         return parse(Worker, self._connection.request("POST", path))
 
 
+class Webhooks:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def secret(self) -> str:
+        """What signs the webhooks of this key's jobs."""
+        return parse(WebhookSecret, self._connection.request("GET", "/webhooks/secret")).secret
+
+    def rotate_secret(self) -> str:
+        # Sent once: a second rotation would end the secret that receivers still use.
+        return parse(WebhookSecret, self._connection.send("POST", "/webhooks/secret/rotate")).secret
+
+
 class Client:
     """`url` and `token` default to HUBTUNE_URL and HUBTUNE_TOKEN, then to the local server's.
 
@@ -110,6 +123,7 @@ class Client:
         self.jobs = Jobs(self._connection)
         self.datasets = Datasets(self._connection)
         self.workers = Workers(self._connection)
+        self.webhooks = Webhooks(self._connection)
 
     def __repr__(self) -> str:
         return f"<Client of {self.url}>"

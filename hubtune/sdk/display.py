@@ -31,6 +31,8 @@ def activity(job: JobView) -> str:
         words.append(progress.detail)
     elif progress.total_steps:
         words.append(f"step {progress.step:,} of {progress.total_steps:,}")
+    if job.best:
+        words.append(f"best {job.best.name} {job.best.value:.4f}")
     if progress.eta_seconds and job.state == JobState.RUNNING:
         words.append(f"{timedelta(seconds=round(progress.eta_seconds))} left")
     return ", ".join(words)

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -12,6 +12,7 @@ import httpx2
 from pydantic import PrivateAttr
 
 from hubtune.errors import Conflict, ErrorCode, JobFailed, NotFound, Refusal, Unavailable
+from hubtune.reports import Evaluation
 from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection, parse
 from hubtune.sdk.display import activity
 from hubtune.sdk.downloads import SAVED_MODEL, download_file, download_saved_model
@@ -19,7 +20,16 @@ from hubtune.sdk.fields import JobFields, Source
 from hubtune.sdk.predictions import BATCH_INSTANCES, Instance, Prediction, Scorer
 from hubtune.sdk.progress import Bar, counting_bar, open_bar
 from hubtune.sdk.submission import submit
-from hubtune.views import Artifact, Checkpoint, JobEvent, JobState, JobView, LogLine, MetricSeries
+from hubtune.views import (
+    Artifact,
+    Checkpoint,
+    JobEvent,
+    JobState,
+    JobView,
+    LogLine,
+    MetricSeries,
+    WebhookDelivery,
+)
 
 POLL_SECONDS = 0.5
 STREAM_SILENCE_SECONDS = 60
@@ -37,6 +47,9 @@ class Job(JobView):
 
     def __repr__(self) -> str:
         return f"<Job {self.id} {self.state}>"
+
+    def __str__(self) -> str:
+        return repr(self)
 
     def refresh(self) -> Self:
         return self._update(self._connection.request("GET", self._path()))
@@ -92,10 +105,14 @@ class Job(JobView):
         idempotency_key: str | None = None,
         **changes: Unpack[JobFields],
     ) -> Self:
-        """A new job with this one's spec and these changes. None brings back a field's default."""
+        """A new job with this one's spec and these changes. None brings back a field's default.
+
+        Of a job that was only checked, it starts the training.
+        """
         sources = {"model": model, "dataset": dataset}
         given = {name: value for name, value in sources.items() if value is not None} | changes
-        body = submit(self._connection, given, base=self.spec, idempotency_key=idempotency_key)
+        base = self.spec | {"validate_only": None}
+        body = submit(self._connection, given, base=base, idempotency_key=idempotency_key)
         return parse(type(self), body).attach(self._connection)
 
     def metrics(self, max_points: int | None = None) -> list[MetricSeries]:
@@ -107,6 +124,19 @@ class Job(JobView):
 
     def artifacts(self) -> list[Artifact]:
         return [*self._connection.items(Artifact, self._path("/artifacts"))]
+
+    def evaluation(self) -> Evaluation:
+        """The confusion matrix and the most confident mistakes, on the validation data."""
+        self.require_model()
+        path = self._path("/artifacts/evaluation.json")
+        return parse(Evaluation, self._connection.request("GET", path))
+
+    def webhooks(self) -> list[WebhookDelivery]:
+        return [*self._connection.items(WebhookDelivery, self._path("/webhooks"))]
+
+    def retry_webhooks(self) -> None:
+        """Queue again, in order, those that have not arrived."""
+        self._connection.request("POST", self._path("/webhooks/retry"))
 
     def logs(self, *, after: int = 0, follow: bool = False) -> Iterator[LogLine]:
         """The lines so far or, with `follow`, until the job ends, with no gap or repeat."""
@@ -149,13 +179,12 @@ class Job(JobView):
 
         Raises `Refusal` at the first that cannot be used; `predict_each` goes on past it.
         """
-        if isinstance(instances, str | os.PathLike | bytes):
-            instances = [instances]
-        total = len(instances) if isinstance(instances, Sized) else None
+        several = _several(instances)
+        total = len(several) if isinstance(several, Sized) else None
         predictions = []
         is_long = total is None or total > BATCH_INSTANCES
         with counting_bar("Predicting", total, shown=progress and is_long) as bar:
-            for index, outcome in enumerate(self.predict_each(instances)):
+            for index, outcome in enumerate(self.predict_each(several)):
                 if isinstance(outcome, Refusal):
                     message = f"Instance {index} cannot be used. {outcome.message}"
                     raise Refusal(outcome.code, message, param=f"instances.{index}")
@@ -164,14 +193,12 @@ class Job(JobView):
         return predictions
 
     def predict_each(
-        self, instances: Iterable[Instance | Refusal]
+        self, instances: Iterable[Instance | Refusal] | Source | bytes
     ) -> Iterator[Prediction | Refusal]:
         """For each instance in order, its prediction or why it has none. It reads as it goes."""
         self.require_model()
-        if isinstance(instances, str | bytes):
-            instances = [instances]
         scorer = Scorer(self._connection, self._path("/predict"), images=self.takes_images)
-        return scorer.outcomes(instances)
+        return scorer.outcomes(_several(instances))
 
     def download(self, folder: Source, *, artifact: str | None = None) -> Path:
         """Leave a loadable SavedModel in `folder`, or else the one file named `artifact`.
@@ -238,3 +265,18 @@ class Job(JobView):
         for name, value in parse(JobView, body):
             setattr(self, name, value)
         return self
+
+
+def _several(
+    instances: Iterable[Instance | Refusal] | Source | bytes,
+) -> Iterable[Instance | Refusal]:
+    if isinstance(instances, str | os.PathLike | bytes):
+        return [instances]
+    if isinstance(instances, Mapping) or hasattr(instances, "columns"):  # These give their names.
+        raise Refusal(
+            ErrorCode.INVALID_INSTANCE,
+            f"A {type(instances).__name__} is not a list of instances.",
+            param="instances",
+            hint='Give one of its columns, such as table["text"].',
+        )
+    return instances

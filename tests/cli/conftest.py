@@ -1,3 +1,34 @@
-from tests.api.service import service
+import sys
+from typing import NamedTuple
 
-__all__ = ["service"]
+import pytest
+
+from hubtune.cli.main import main
+from tests.api.service import TOKEN
+from tests.sdk.trained import service, shared_service
+
+__all__ = ["service", "shared_service"]
+
+
+class Printed(NamedTuple):
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(service, monkeypatch, capsys, tmp_path):
+    """Run a command in `tmp_path`, and check its exit code."""
+    monkeypatch.setenv("HUBTUNE_HOME", str(service.settings.home))
+    monkeypatch.setenv("HUBTUNE_URL", service.url)
+    monkeypatch.setenv("HUBTUNE_TOKEN", TOKEN)
+    monkeypatch.chdir(tmp_path)
+
+    def run_command(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["hubtune", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = Printed(*capsys.readouterr())
+        assert (ended.value.code or 0) == status, printed
+        return printed
+
+    return run_command

@@ -1,88 +1,162 @@
+import csv
 import json
+import signal
+import socket
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import typer
 
 from hubtune.cli import extras
-from hubtune.cli.main import main
-from hubtune.cli.specs import assign
+from hubtune.cli.main import app
 from tests.api.service import SPEC, TOKEN
 
-
-@pytest.fixture
-def run(service, monkeypatch, capsys):
-    monkeypatch.setenv("HUBTUNE_HOME", str(service.settings.home))
-    monkeypatch.setenv("HUBTUNE_URL", service.url)
-    monkeypatch.setenv("HUBTUNE_TOKEN", TOKEN)
-
-    def run_command(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["hubtune", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        printed = capsys.readouterr()
-        assert (ended.value.code or 0) == status, printed.err
-        return printed.err if status else printed.out
-
-    return run_command
+HUBTUNE = Path(sys.executable).with_name("hubtune")
 
 
-def test_a_job_from_submit_to_download(run, service, tmp_path):
-    job = run("submit", *SPEC.values(), "--gpus", 2, "--set", "epochs=3", "--tag", "a").strip()
-    spec = json.loads(run("show", job, "--json"))["spec"]
+def test_a_job_from_submit_to_delete(run, service):
+    job = run("submit", *SPEC.values(), "--gpus", 2, "--set", "epochs=3", "--tag", "a").out.strip()
+    spec = json.loads(run("show", job[:8], "--json").out)["spec"]
     assert (spec["gpus"], spec["hyperparameters"]["epochs"], spec["tags"]) == (2, 3, ["a"])
-    assert run("pause", job) == f"{job}: paused\n"
-    assert job in run("jobs", "--state", "paused")
-    assert run("resume", job) == f"{job}: validating\n"
+    assert run("pause", job).out == f"{job}: paused\n"
+    assert job in run("jobs", "--state", "paused").out
+    assert run("resume", job).out == f"{job}: validating\n"
     service.succeed(job)
-    assert "accuracy 0.8750" in run("watch", job)
-    run("download", job, tmp_path / "model")
-    assert (tmp_path / "model/saved_model.pb").exists()
-    assert run("token") == f"{TOKEN}\n"
+    assert "accuracy 0.8750" in run("watch", job).out
+    again = json.loads(run("rerun", job, "--set", "dropout=0", "--json").out)["spec"]
+    assert again == spec | {"hyperparameters": spec["hyperparameters"] | {"dropout": 0}}
+    run("delete", job)
+    assert "no job" in run("show", job, status=1).err
+    assert run("token").out == f"{TOKEN}\n"
 
 
-def test_failures_exit_with_1_and_say_why(run, service, monkeypatch):
+def test_options_override_a_spec_file(run):
+    Path("job.yaml").write_text("model: m\ndataset: s3://a/b\ngpus: 2\nhyperparameters: {seed: 3}")
+    printed = run("submit", "job.yaml", "--gpus", 4, "--set", "epochs=2", "--json")
+    spec = json.loads(printed.out)["spec"]
+    settings = spec["hyperparameters"]
+    assert (spec["model"], spec["gpus"], settings["seed"], settings["epochs"]) == ("m", 4, 3, 2)
+
+
+def test_one_idempotency_key_is_one_job(run):
+    command = ("submit", *SPEC.values(), "--idempotency-key", "nightly")
+    assert run(*command).out == run(*command).out
+    assert "idempotency_conflict" in run(*command, "--gpus", 3, status=1).err
+
+
+def test_download_takes_the_model_one_file_or_all(run, service):
+    job = service.trained()
+    service.add_artifact(job, "labels.txt", b"no\nyes\n")
+    run("download", job, "model")
+    run("download", job, "one", "--artifact", "labels.txt")
+    run("download", job, "all", "--all")
+    found = [{each.name for each in Path(name).iterdir()} for name in ("model", "one", "all")]
+    assert found == [{"saved_model.pb", "variables"}, {"labels.txt"}, found[0] | found[1]]
+
+
+def test_metrics_are_listed_and_saved(run, service):
     job = service.submit()
+    service.measure(job, "train", "loss", {1: 0.5, 2: 0.75, 3: -0.25})
+    assert run("metrics", job).out.split()[-4:] == ["train", "loss", "3", "-0.25"]
+    run("metrics", job, "--out", "points.csv")
+    rows = [*csv.reader(Path("points.csv").read_text().splitlines())]
+    assert [row[2:] for row in rows] == [
+        ["step", "value"],
+        ["1", "0.5"],
+        ["2", "0.75"],
+        ["3", "-0.25"],
+    ]
+
+
+def test_the_webhook_secret_stays_until_it_is_rotated(run):
+    first = run("webhooks", "secret").out
+    assert first == run("webhooks", "secret").out != run("webhooks", "secret", "--rotate").out
+
+
+def command_names(group, above=""):
+    for name, command in group.commands.items():
+        if not hasattr(command, "commands") or command.invoke_without_command:
+            yield above + name
+        if hasattr(command, "commands"):
+            yield from command_names(command, f"{name} ")
+
+
+def test_every_command_but_the_programs_prints_json(run, service):
+    live, done = service.submit(), service.trained()
+    arguments = {
+        **dict.fromkeys(["jobs", "workers", "token", "webhooks secret"], ()),
+        **dict.fromkeys(["pause", "resume", "cancel", "delete"], (live,)),
+        **dict.fromkeys(["show", "watch", "rerun", "logs", "events", "metrics"], (done,)),
+        **dict.fromkeys(["checkpoints", "artifacts", "download"], (done,)),
+        **dict.fromkeys(["workers drain", "workers enable"], ("host",)),
+        "webhooks list": (done, "--retry"),
+        "submit": SPEC.values(),
+        "predict": (done, "a text"),
+    }
+    programs = {"demo", "serve", "api", "worker", "train", "db upgrade"}
+    assert {*command_names(typer.main.get_command(app))} == {*arguments, *programs}
+    for name, given in arguments.items():
+        assert isinstance(json.loads(run(*name.split(), *given, "--json").out), dict | list)
+
+
+def test_exit_codes_tell_what_went_wrong(run, service, monkeypatch):
+    job = service.submit()
+    assert "carries on" in run("watch", job, "--timeout", 0, status=124).err
     run("cancel", job)
-    assert "cancelled" in run("watch", job, status=1)
-    assert "no job 'nothing'" in run("show", "nothing", status=1)
-    assert "`hyperparameters.epochs`" in run("submit", *SPEC.values(), "--set", "epoch=3", status=1)
-    assert "no job ''" in run("show", "", status=1)
-    assert "KEY=VALUE" in run("submit", *SPEC.values(), "--set", "epochs", status=2)
+    assert json.loads(run("watch", job, "--json", status=1).out)["state"] == "cancelled"
+    assert json.loads(run("show", "none", "--json", status=1).out)["error"]["code"] == "not_found"
+    assert "no job ''" in run("show", "", status=1).err
+    misspelt = run("submit", *SPEC.values(), "--set", "epoch=3", status=1)
+    assert "`hyperparameters.epochs`" in misspelt.err
+    assert "KEY=VALUE" in run("submit", *SPEC.values(), "--set", "epochs", status=2).err
+    monkeypatch.setattr("hubtune.sdk.connection.FIRST_PAUSE_SECONDS", 0)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HUBTUNE_URL", f"http://127.0.0.1:{reserved.getsockname()[1]}")
+        assert "hubtune serve" in run("jobs", status=4).err
     monkeypatch.setenv("HUBTUNE_MAX_CLASSES", "many")
-    assert "HUBTUNE_MAX_CLASSES" in run("jobs", status=1)
+    assert "HUBTUNE_MAX_CLASSES" in run("jobs", status=1).err
 
 
-def test_users_text_cannot_drive_the_terminal(run, service):
-    text = "[red]\x1b[2J\x9b"
-    job = service.submit(name=text)
-    service.log(job, text)
-    for printed in (run("jobs"), run("show", job), run("logs", job)):
-        assert r"[red]\x1b[2J\x9b" in printed
+@pytest.mark.usefixtures("run")
+def test_ctrl_c_in_watch_leaves_the_job_running_and_says_so(service):
+    job = service.submit()
+    with subprocess.Popen(
+        [HUBTUNE, "watch", job],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `&` makes it ignored.
+    ) as watching:
+        assert watching.stderr.readline().startswith("validating")
+        watching.send_signal(signal.SIGINT)
+        assert f"keeps running on the server. Follow it with: hubtune watch {job}" in (
+            watching.stderr.read()
+        )
+        assert watching.wait() == 130
+    assert service.client.jobs.get(job).state == "validating"
+
+
+def test_tab_completes_commands_ids_keys_and_artifacts(run, service, monkeypatch):
+    def offered(line):
+        monkeypatch.setenv("_HUBTUNE_COMPLETE", "complete_bash")
+        monkeypatch.setenv("COMP_WORDS", f"hubtune {line}")
+        monkeypatch.setenv("COMP_CWORD", str(len(line.split())))
+        return run().out.split()
+
+    job = service.trained()
+    assert offered("down") == ["download"]
+    assert offered(f"watch {job[:8]}") == [job]
+    assert offered("submit --set learn") == ["learning_rate="]
+    assert offered(f"download {job} --artifact sav") == ["saved_model.tar.gz"]
+    monkeypatch.setenv("HUBTUNE_TOKEN", "wrong")
+    assert offered(f"watch {job[:8]}") == []
 
 
 def test_a_missing_extra_prints_a_line_that_names_this_copy(run, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda module: module != "tensorflow")
-    line = run("serve", status=1).splitlines()[-1]
+    line = run("serve", status=1).err.splitlines()[-1]
     assert "pip install" in line
     assert "[worker]" in line
     assert "://" in line
-
-
-@pytest.mark.parametrize(
-    ("assignment", "expected"),
-    [
-        ("learning-rate=3e-5", {"hyperparameters": {"learning_rate": 3e-5}}),
-        ("hyperparameters.fine_tune=False", {"hyperparameters": {"fine_tune": False}}),
-        ("class_weight.v1.2=2", {"hyperparameters": {"class_weight": {"v1.2": 2}}}),
-        ("columns.label = 0", {"columns": {"label": 0}}),
-        ('columns.text=["a","b"]', {"columns": {"text": ["a", "b"]}}),
-        ("validation_dataset=.1", {"validation_dataset": 0.1}),
-        ("test_dataset=./a=b.csv", {"test_dataset": "./a=b.csv"}),
-        ("name=007", {"name": "007"}),
-        ("name=7", {"name": "7"}),
-    ],
-)
-def test_set_reads_values_as_people_type_them(assignment, expected):
-    spec = {}
-    assign(spec, assignment)
-    assert spec == expected

@@ -1,3 +1,4 @@
-from tests.api.service import service
+from tests.sdk.relay import relay
+from tests.sdk.trained import service, shared_service
 
-__all__ = ["service"]
+__all__ = ["relay", "service", "shared_service"]

@@ -1,18 +1,22 @@
 import io
+import json
 import os
 import socket
 import subprocess
 import sys
 import tarfile
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 import hubtune
-from hubtune.errors import ErrorInfo
 from hubtune.sdk.archive import FolderArchive
 from hubtune.sdk.discovery import find_server
+from hubtune.sdk.fields import ColumnFields, HyperparameterFields, JobFields
+from hubtune.spec import Columns, Hyperparameters, JobSpec
+from hubtune.store import jobs
 from tests.api.service import SPEC
+from tests.sdk.relay import lose
 
 FILES = {"rose/1.jpg": b"one", "tulipe é/" + "n" * 120 + ".jpg": b"x" * 512, "empty.txt": b""}
 
@@ -55,41 +59,101 @@ def test_an_archive_depends_only_on_names_and_contents(tmp_path):
     assert len(content) == FolderArchive(plain).size
 
 
-def test_mistakes_are_refused_before_anything_is_uploaded(service, tmp_path):
+def test_mistakes_are_refused_before_anything_is_uploaded(relay, tmp_path):
     photos = write(tmp_path / "photos", FILES)
     with pytest.raises(hubtune.Refusal, match="Did you mean `gpus`"):
-        service.client.jobs.create(SPEC["model"], photos, gpu=2)
+        relay.client.jobs.create(SPEC["model"], photos, gpu=2)
     with pytest.raises(hubtune.Refusal, match="file:///") as refused:
-        service.client.jobs.create(SPEC["model"], photos, test_dataset="./missing")
+        relay.client.jobs.create(SPEC["model"], photos, test_dataset="./missing")
     assert refused.value.param == "test_dataset"
-    assert not service.artifacts.exists("uploads")
+    assert not relay.requests_for("/datasets")
 
 
-def test_wait_raises_the_cause(service):
-    job = service.client.jobs.create(**SPEC)
-    with pytest.raises(TimeoutError):
-        job.wait(timeout=0)
-    service.move(job.id, "failed", error=ErrorInfo(code="too_few_classes", message="One class."))
-    with pytest.raises(hubtune.JobFailed, match="One class") as failed:
-        job.wait()
-    assert (failed.value.code, job.state) == ("too_few_classes", "failed")
-    with pytest.raises(hubtune.JobFailed, match="cancelled"):
-        service.client.jobs.create(**SPEC).cancel().wait()
+def test_the_same_data_is_uploaded_once(relay, tmp_path):
+    first, copy = (write(tmp_path / place / "once", FILES) for place in "ab")
+    uris = [relay.client.jobs.create("m", path).spec["dataset"] for path in (first, first, copy)]
+    assert (len(set(uris)), len(relay.requests_for("/datasets"))) == (1, 1)
+    write(copy, {"rose/1.jpg": b"two"})
+    assert relay.client.jobs.create("m", copy).spec["dataset"] not in uris
 
 
-def test_waiting_and_following_carry_on_through_a_restart(service):
-    job = service.client.jobs.create(**SPEC)
-    events = service.client.jobs.get(job.id).events(follow=True)
-    assert next(events).id == 1
-    with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(job.wait, 60, progress=False)
-        service.stop()
-        following = pool.submit(lambda: [event.id for event in events])
-        service.start()
-        service.move(job.id, "queued", "running")
-        service.succeed(job.id)
-        assert waiting.result().result.metrics["accuracy"] == 0.875
-        assert following.result() == [2, 3, 4]
+def test_a_lost_reply_makes_no_second_job_or_upload(relay, tmp_path):
+    relay.spoil("/jobs", lose, lose)
+    relay.spoil("/datasets", lose)
+    job = relay.client.jobs.create("m", write(tmp_path / "lost", FILES), tags=["lost"])
+    assert (len(relay.requests_for("/jobs")), len(relay.requests_for("/datasets"))) == (3, 1)
+    assert [each.id for each in relay.client.jobs.list(tag="lost")] == [job.id]
+    relay.spoil(f"/jobs/{job.id}/resume", lose)
+    assert job.pause().resume().state == "validating"
+    with pytest.raises(hubtune.Conflict):
+        job.resume()
+
+
+def test_a_newer_servers_fields_are_accepted(service, relay):
+    def with_more(reply):
+        body = json.loads(reply.body, object_hook=add_field)
+        return replace(reply, body=json.dumps(body).encode())
+
+    def add_field(found):
+        is_record = {"id", "task", "train", "best_step", "name", "has_more"} & set(found)
+        return found | {"added_later": {"a": 1}} if is_record else found
+
+    job_id = service.trained()
+    service.log(job_id, "a line")
+    relay.rewrite = with_more
+    job = relay.client.jobs.get(job_id).wait()
+    assert (job.result.best_step, job.resolved.batch_size, job.data.train) == (3, 4, 8)
+    assert [line.message for line in job.logs()] == ["a line"]
+    assert [each.name for each in job.artifacts()] == ["saved_model.tar.gz"]
+    assert [worker.name for worker in relay.client.workers.list()] == ["host"]
+
+
+def test_the_start_of_an_id_is_enough_if_no_other_shares_it(service, monkeypatch):
+    ids = iter(["feedbeef00000001", "feedbeef11111111"])
+    monkeypatch.setattr(jobs, "new_id", lambda: next(ids))
+    first, second = service.trained(), service.trained()
+    monkeypatch.undo()
+    assert service.client.jobs.get("feedbeef0").id == first
+    with pytest.raises(hubtune.Refusal, match=f"{second}, {first}"):
+        service.client.jobs.get("feedbeef")
+    for missing in ("feedbeef2", "", "../workers", "%"):
+        with pytest.raises(hubtune.NotFound):
+            service.client.jobs.get(missing)
+    service.add_artifact(second, "weights.safetensors", b"weights")
+    for model in ("job://feedbeef1", service.client.jobs.get(second)):
+        assert service.client.jobs.create(model, SPEC["dataset"]).spec["model"] == f"job://{second}"
+
+
+def test_a_rerun_changes_only_what_is_named(service):
+    settings = {"epochs": 3, "dropout": 0.5, "seed": 7}
+    first = service.client.jobs.create(
+        "m", "file:///data", gpus=2, name="first", validate_only=True, hyperparameters=settings
+    )
+    spec = first.rerun(name=None, hyperparameters={"epochs": 4, "dropout": None}).spec
+    assert JobSpec(**spec) == JobSpec(
+        model="m", dataset="file:///data", gpus=2, hyperparameters={"epochs": 4, "seed": 7}
+    )
+
+
+def test_jobs_page_by_themselves_and_only_as_needed(service, relay, monkeypatch):
+    monkeypatch.setattr("hubtune.sdk.client.PAGE_JOBS", 2)
+    newest_first = [service.submit(tags=["paged"]) for _ in range(5)][::-1]
+    listed = relay.client.jobs.list(tag="paged")
+    assert (next(listed).id, len(relay.requests)) == (newest_first[0], 1)
+    assert [job.id for job in listed] == newest_first[1:]
+    assert [job.id for job in relay.client.jobs.list(tag="paged", limit=3)] == newest_first[:3]
+
+
+def test_the_typed_fields_are_the_specs():
+    assert {"model", "dataset", *JobFields.__annotations__} == {*JobSpec.model_fields}
+    assert {*HyperparameterFields.__annotations__} == {*Hyperparameters.model_fields}
+    assert {*ColumnFields.__annotations__} == {*Columns.model_fields}
+
+
+def test_a_wrong_key_is_not_tried_again(relay):
+    with hubtune.Client(relay.url, "wrong") as client, pytest.raises(hubtune.Unauthorized):
+        client.workers.list()
+    assert len(relay.requests) == 1
 
 
 def test_logs_page_by_themselves(service):
@@ -97,22 +161,6 @@ def test_logs_page_by_themselves(service):
     lines = [str(number) for number in range(1200)]
     service.log(job.id, *lines)
     assert [line.message for line in job.logs()] == lines
-
-
-def test_a_download_is_unpacked_unless_it_is_damaged(service, tmp_path):
-    job = service.client.jobs.create(**SPEC)
-    with pytest.raises(hubtune.Conflict):
-        job.download(tmp_path / "model")
-    stored = service.settings.home / "artifacts" / service.succeed(job.id)
-    assert sorted(p.name for p in job.download(tmp_path / "model").iterdir()) == [
-        "saved_model.pb",
-        "variables",
-    ]
-    assert job.download(tmp_path, artifact=stored.name).read_bytes() == stored.read_bytes()
-    stored.write_bytes(stored.read_bytes()[::-1])
-    with pytest.raises(hubtune.HubtuneError, match="SHA-256"):
-        job.download(tmp_path / "damaged")
-    assert not [*(tmp_path / "damaged").iterdir()]
 
 
 def test_the_local_key_is_found_and_stays_on_this_machine(tmp_path, monkeypatch):
@@ -130,7 +178,9 @@ def test_no_server_is_a_clear_error():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         with (
-            hubtune.Client(f"http://127.0.0.1:{reserved.getsockname()[1]}", "key") as client,
+            hubtune.Client(
+                f"http://127.0.0.1:{reserved.getsockname()[1]}", "key", max_retries=0
+            ) as client,
             pytest.raises(hubtune.Unavailable, match="hubtune serve"),
         ):
             client.workers.list()

@@ -1,0 +1,96 @@
+import csv
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.cli.test_commands import HUBTUNE
+from tests.sdk.test_client import write
+from tests.sdk.trained import UNUSABLE
+
+
+def rows_of(name):
+    with Path(name).open(encoding="utf-8", newline="") as file:
+        return [*csv.reader(file)]
+
+
+def test_a_folder_is_scored_past_its_bad_files(run, service):
+    files = {"b/2.PNG": b"no", "a.jpg": b"yes", "bad.jpg": UNUSABLE.encode(), "notes.txt": b""}
+    write(Path("photos"), files | {".DS_Store": b""})
+    job = service.trained("image_classification")
+    printed = run("predict", job, "photos", "--out", "results.csv", "--scores", status=3)
+    assert rows_of("results.csv") == [
+        ["input", "prediction", "confidence", "score no", "score yes", "error"],
+        ["photos/a.jpg", "yes", "0.750000", "0.250000", "0.750000", ""],
+        ["photos/b/2.PNG", "no", "0.750000", "0.750000", "0.250000", ""],
+        ["photos/bad.jpg", "", "", "", "", "It is not an image."],
+    ]
+    assert printed.out == "Scored 2 of 3 into results.csv\n"
+    assert "not photos/notes.txt" in printed.err
+
+
+def test_a_long_table_keeps_its_columns_and_order(run, service, monkeypatch):
+    monkeypatch.setattr("hubtune.sdk.progress.LOG_EVERY_SECONDS", -1)
+    rows = [[f"{number:03}", "yes" if number % 3 else "no", "x", ""] for number in range(150)]
+    lines = ["id,Title,body,prediction", *map(",".join, rows)]
+    Path("new.csv").write_text("\n".join(lines))
+    job = service.trained(columns={"text": ["title", "body"], "label": "queue"})
+    assert "Predicting: 150 of 150" in run("predict", job, "new.csv", "--out", "out.csv").err
+    assert rows_of("out.csv") == [
+        ["id", "Title", "body", "prediction", "prediction_2", "confidence", "error"],
+        *([*row, row[1], "0.750000", ""] for row in rows),
+    ]
+    assert service.asked[0][:2] == ["no x", "yes x"]
+
+
+def test_a_table_of_paths_is_read_from_its_own_folder(run, service):
+    write(Path("set"), {"list.csv": b"file\nin\\a.jpg\ngone.jpg\n", "in/a.jpg": b"yes"})
+    job = service.trained("image_classification")
+    found, lost = json.loads(run("predict", job, "set/list.csv", "--json", status=3).out)
+    assert (found["input"], found["label"]) == ({"file": "in\\a.jpg"}, "yes")
+    assert "gone.jpg" in lost["error"]["message"]
+
+
+def test_columns_are_pairs_positions_or_named(run, service):
+    Path("a.csv").write_text("first,text\nyes,no\n")
+    run("predict", service.trained(columns={"text": "first", "text_pair": "text"}), "a.csv")
+    run("predict", service.trained(columns={"text": 0}), "a.csv")
+    run("predict", service.trained(), "a.csv", "--column", "first")
+    run("predict", service.trained(), "a.csv", "--column", "0")
+    assert service.asked == [[["yes", "no"]], ["no"], ["yes"], ["first", "yes"]]
+
+
+def test_texts_come_from_arguments_files_and_lines(run, service):
+    Path("two.txt").write_text("yes\n\nno\n")
+    job = service.trained()
+    printed = run("predict", job, "yes, a.csv", "two.txt", "--text", "b.csv")
+    assert printed.out.splitlines()[0].split() == ["yes,", "a.csv", "yes", "0.7500"]
+    run("predict", job, "two.txt", "--lines", "--out", "out.jsonl")
+    subprocess.run([HUBTUNE, "predict", job, "-", "--out", "out.json"], input=b"a\nb", check=True)
+    assert service.asked == [["yes, a.csv", "yes\n\nno", "b.csv"], ["yes", "no"], ["a", "b"]]
+    lines = Path("out.jsonl").read_text().splitlines()
+    assert [json.loads(line)["label"] for line in lines] == ["yes", "no"]
+    assert [each["input"] for each in json.loads(Path("out.json").read_text())] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["absent.csv"], 1, "no file absent.csv"),
+        (["./notes/absent"], 1, "no file ./notes/absent"),
+        (["in.csv", "--out", "in.csv"], 2, "overwrite the input"),
+        (["in.csv", "--out", "out.xlsx"], 2, ".csv"),
+        (["in.csv", "--out", "absent/out.csv"], 1, "Cannot write"),
+        (["in.csv", "--column", "body", "--out", "earlier.csv"], 1, "'body'"),
+        (["earlier.csv"], 1, "nothing to predict"),
+    ],
+)
+def test_a_mistake_is_named_before_any_work_and_loses_nothing(
+    run, service, arguments, status, cause
+):
+    files = {"in.csv": b"text\nyes\n", "earlier.csv": b"text\n"}
+    write(Path(), files)
+    assert cause in run("predict", service.trained(), *arguments, status=status).err
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == files
+    assert not service.asked

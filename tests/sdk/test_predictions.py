@@ -1,0 +1,73 @@
+from itertools import count, islice
+
+import pytest
+
+import hubtune
+from tests.sdk.relay import lose
+from tests.sdk.trained import UNUSABLE
+
+
+@pytest.fixture
+def texts(service, relay):
+    return relay.client.jobs.get(service.trained())
+
+
+@pytest.fixture
+def images(service):
+    return service.client.jobs.get(service.trained("image_classification"))
+
+
+def labels(outcomes):
+    return [getattr(each, "label", None) for each in outcomes]
+
+
+def test_a_prediction_is_the_routes_answer_with_attributes(texts):
+    [prediction] = texts.predict("yes please")
+    assert prediction == {"label": "yes", "scores": {"no": 0.25, "yes": 0.75}}
+    assert (prediction.label, prediction.confidence, prediction.scores["no"]) == ("yes", 0.75, 0.25)
+    assert texts.predict([]) == []
+
+
+def test_a_string_is_a_file_only_to_an_image_model(texts, images, tmp_path):
+    (path := tmp_path / "photo.jpg").write_text("yes")
+    assert labels(images.predict([str(path), path, b"no"])) == ["yes", "yes", "no"]
+    assert labels(texts.predict([str(path)])) == ["no"]
+
+
+def test_any_number_keep_their_order_within_the_servers_limit(texts, service):
+    wanted = ["yes" if number % 7 == 0 else "no" for number in range(200)]
+    assert labels(texts.predict(iter(wanted))) == wanted
+    assert [len(batch) for batch in service.asked] == [32] * 6 + [8]
+
+
+def test_a_proxys_size_limit_is_found(texts, relay):
+    relay.largest_body = 500
+    outcomes = [*texts.predict_each(["yes" * 50] * 4 + ["no" * 500, "no"])]
+    assert labels(outcomes) == ["yes"] * 4 + [None, "no"]
+    assert outcomes[4].code == "limit_exceeded"
+
+
+def test_an_unusable_instance_costs_only_itself(images, tmp_path):
+    given = [b"yes", UNUSABLE.encode(), tmp_path / "absent.jpg", 7, b"no"]
+    outcomes = [*images.predict_each(given)]
+    assert labels(outcomes) == ["yes", None, None, None, "no"]
+    assert outcomes[1].message == "It is not an image."
+    assert "absent.jpg" in outcomes[2].message
+    with pytest.raises(hubtune.Refusal, match="Instance 1 cannot be used") as refused:
+        images.predict(given)
+    assert refused.value.param == "instances.1"
+
+
+def test_instances_are_read_as_they_are_needed(texts):
+    endless = (f"yes {number}" for number in count())
+    assert labels(islice(texts.predict_each(endless), 3)) == ["yes"] * 3
+
+
+def test_a_lost_answer_is_asked_for_again(texts, relay):
+    relay.spoil(f"/jobs/{texts.id}/predict", lose)
+    assert labels(texts.predict(["yes", "no"])) == ["yes", "no"]
+
+
+def test_a_whole_table_is_not_taken_for_its_column_names(texts):
+    with pytest.raises(hubtune.Refusal, match="one of its columns"):
+        texts.predict({"text": ["yes"]})

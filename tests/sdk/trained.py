@@ -1,0 +1,90 @@
+"""Jobs that have succeeded, and a stand-in for the worker that answers their predictions."""
+
+import base64
+import threading
+from contextlib import closing
+
+import pytest
+
+from hubtune.errors import ErrorInfo
+from hubtune.store import fleet, predictions, tables
+from tests.api.service import Service, settings_in
+from tests.support.scripted_trainer import PLAN
+
+UNUSABLE = "unusable"
+
+
+class TrainedService(Service):
+    """Its models give a text the last class if it holds "yes", and otherwise the first.
+
+    An image's bytes count as its text, and `UNUSABLE` is refused as the trainer would.
+    """
+
+    def __init__(self, settings):
+        super().__init__(settings)
+        self.asked = []
+        self._classes = {}
+        self._closed = threading.Event()
+        with self.database.write() as session:
+            fleet.register(session, settings, "host", "host", "127.0.0.1", [])
+        self._worker = threading.Thread(target=self._answer_all)
+        self._worker.start()
+
+    def close(self):
+        self._closed.set()
+        self._worker.join()
+        super().close()
+
+    def trained(self, task="text_classification", classes=("no", "yes"), columns=None, **spec):
+        job_id = self.submit(**spec)
+        self._classes[job_id] = classes
+        with self.changing(job_id) as (_, job):
+            job.plan = job.resolved = PLAN | {"task": task, "columns": columns or {}}
+            job.data = {"train": 8, "validation": 2, "classes": [*classes]}
+        self.succeed(job_id)
+        return job_id
+
+    def add_artifact(self, job_id, name, content):
+        (path := self.settings.home / name).write_bytes(content)
+        stored = self.artifacts.put(f"jobs/{job_id}/attempt/{name}", path)
+        with self.database.write() as session:
+            session.add(tables.Artifact(job_id=job_id, name=name, **vars(stored)))
+
+    def _answer_all(self):
+        while not self._closed.wait(0.005):
+            with self.database.read() as session:
+                if not predictions.any_for(session, "host"):
+                    continue
+            with self.database.write() as session:
+                asked = predictions.claim_next(session, "host")
+                self.asked.append(asked.instances)
+                answers = _answers(self._classes[asked.job_id], asked.instances)
+                predictions.answer(session, asked.id, *answers)
+
+
+def _answers(classes, instances):
+    texts = [base64.b64decode(i["b64"]).decode() if isinstance(i, dict) else i for i in instances]
+    if UNUSABLE in texts:
+        message = f"Instance {texts.index(UNUSABLE)} cannot be used: it is not an image."
+        return [], ErrorInfo(code="invalid_instance", message=message)
+    labels = [classes[-1 if "yes" in str(text) else 0] for text in texts]
+    return [
+        {"label": label, "scores": {name: 0.75 if name == label else 0.25 for name in classes}}
+        for label in labels
+    ], None
+
+
+@pytest.fixture(scope="module")
+def shared_service(tmp_path_factory):
+    # With no heartbeats, the worker stays online only because they are due so seldom.
+    patient = {"heartbeat_seconds": 3600, "lease_seconds": 36_000}
+    settings = settings_in(tmp_path_factory.mktemp("home"), max_predict_instances=50, **patient)
+    with closing(TrainedService(settings)) as started:
+        yield started
+
+
+@pytest.fixture
+def service(shared_service):
+    """One API for a module's tests, so they must not count on being alone."""
+    shared_service.asked.clear()
+    return shared_service
