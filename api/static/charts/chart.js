@@ -9,7 +9,7 @@ const FEW_POINTS = 60;
 const STEP_TICKS = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
 const FROM_ZERO = ["examples_per_second", "memory_bytes", "learning_rate", "utilization", "input_wait_share"];
 
-/** `view` is what the charts of a page share: `smoothing`, `logarithmic`, `range` and `zoomTo`. */
+/** The charts of a page share `view`: `smoothing`, `logarithmic`, `lastStep`, `range` and `zoomTo`. */
 export function lineChart(name, view, signal) {
   const legend = el("div.legend");
   const tip = el("div.tip", { hidden: true, role: "status" });
@@ -47,7 +47,7 @@ export function lineChart(name, view, signal) {
         dataIdx: nearestDrawn,
       },
       scales: {
-        x: { time: false, range: (_, __, last) => (view.range ? [view.range.min, view.range.max] : [0, last || 1]) },
+        x: { time: false, range: () => (view.range ? [view.range.min, view.range.max] : [0, view.lastStep]) },
         y: isLogarithmic() ? { distr: 3 } : { range: valueRange },
       },
       axes: [

@@ -58,7 +58,8 @@ export function curves(signal, { onZoom, onSave }) {
 
   function draw() {
     if (signal.aborted) return;
-    Object.assign(view, { smoothing: smoothing.valueAsNumber, logarithmic: logarithmic.checked });
+    const lastStep = Math.max(1, ...lines.map((line) => line.steps.at(-1)));
+    Object.assign(view, { smoothing: smoothing.valueAsNumber, logarithmic: logarithmic.checked, lastStep });
     node.hidden = !lines.length;
     drawSpans();
     const wanted = [...Map.groupBy(lines, (line) => line.chart)].sort(([a], [b]) => rank(a) - rank(b));

@@ -41,7 +41,7 @@ export function drawMarks(plot, { phases = [], bestStep }) {
     pen.lineTo(best, box.top + box.height);
     pen.stroke();
     pen.textAlign = best > box.left + 10 * gap ? "right" : "left";
-    pen.fillText("best", best + (pen.textAlign === "right" ? -gap : gap), box.top + box.height - gap);
+    pen.fillText("best", best + (pen.textAlign === "right" ? -gap : gap), box.top + box.height / 2);
   }
   pen.restore();
 }

@@ -1,0 +1,50 @@
+"""Jobs as a worker would leave them, for the tests that have no worker."""
+
+import json
+
+from hubtune.store import tables
+from tests.support.scripted_trainer import PLAN
+
+PHASES = [
+    {"name": "head", "first_step": 1, "last_step": 100, "epochs": 10},
+    {"name": "tune", "first_step": 101, "last_step": 140, "epochs": 4},
+]
+
+
+def change(service, job_id, **columns):
+    with service.changing(job_id) as (_, job):
+        for name, value in columns.items():
+            setattr(job, name, value)
+
+
+def running_job(service, **spec):
+    job = service.submit(**spec)
+    change(service, job, resolved=PLAN | {"phases": PHASES} | spec.get("hyperparameters", {}))
+    service.move(job, "queued", "running")
+    return job
+
+
+def finished_job(service, classes=("roses", "tulips"), item="roses/1.jpg", **spec):
+    """`item` is both an example that was skipped and the one mistake."""
+    job = running_job(service, **spec)
+    service.measure(job, "train", "loss", {1: 2.0, 2: 1.0})
+    service.measure(job, "validation", "accuracy", {2: 0.875})
+    mistake = {"item": item, "label": classes[0], "predicted": classes[1], "confidence": 0.75}
+    evaluation = {
+        "classes": classes,
+        "confusion": [[0, 1, 1], *([index, index, 4] for index in range(len(classes)))],
+        "mistakes": [mistake | {"texts": [item]}],
+    }
+    (path := service.settings.home / "evaluation.json").write_text(json.dumps(evaluation))
+    stored = service.artifacts.put(f"jobs/{job}/attempt/{path.name}", path)
+    service.succeed(job)
+    scores = {"support": 4, "precision": 0.8, "recall": 1, "f1": 0.9}
+    with service.changing(job) as (session, row):
+        session.add(tables.Artifact(job_id=job, name=path.name, **vars(stored)))
+        row.result = row.result | {"per_class": dict.fromkeys(classes, scores)}
+        row.data = {
+            **{"train": 20, "validation": 9, "skipped": 1, "classes": classes},
+            "class_counts": {"train": dict.fromkeys(classes, 10)},
+            "problems": [{"item": item, "reason": "It cannot be read."}],
+        }
+    return job
