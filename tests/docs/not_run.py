@@ -1,0 +1,14 @@
+"""The samples that no test runs as they stand, by their page and some words of theirs, with why.
+
+`test_form.py` still checks their syntax, commands, options, settings and files.
+"""
+
+NOT_RUN = {
+    ("README.md", "make test"): "It installs the project, and runs these tests.",
+    ("README.md", "hubtune serve"): "It never ends. tests/cli/test_serve.py runs it.",
+    ("deployment.md", "hubtune db upgrade"): (
+        "Its hosts are the reader's own. tests/system runs the same programs on local services."
+    ),
+    ("deployment.md", "docker compose up"): "It needs a Docker engine.",
+    ("distributed.md", "kubectl apply"): "It needs a Kubernetes cluster.",
+}

@@ -1,0 +1,123 @@
+"""Runs every `python` and `sh` sample, page by page, against a real API, worker and trainer.
+
+A hub of the test's own serves tiny models under the names in `MODELS`. `JOB` and `TEXT_JOB` stand
+for finished jobs. A `yaml` sample that starts with `# NAME` is saved under that name.
+"""
+
+import os
+import re
+import shutil
+import sys
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from PIL import Image
+
+import hubtune
+from tests.docs.samples import PAGES, SAMPLES, samples_in
+from tests.support.cluster import TOKEN, environment, running_cluster
+from tests.support.web import Reply, WebServer
+
+IMAGE_MODEL, TEXT_MODEL = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
+MODELS = {IMAGE_MODEL: "image_preset", TEXT_MODEL: "text_preset"}
+QUICK_PAGE = "README.md"
+WORKER = "first"
+
+
+class Site:
+    def __init__(self, cluster, client, web, tiny_models, tiny_data):
+        self.cluster, self.client = cluster, client
+        self._web, self._models, self._data = web, tiny_models, tiny_data
+        self._job_for = cache(self._train)
+
+    def furnish(self, folder, page):
+        shutil.copytree(self._data.images, folder / "photos")
+        shutil.copy(self._data.texts, folder / "tickets.csv")
+        shutil.make_archive(folder / "flowers", "zip", self._data.images)
+        with Image.open(self._data.images / "red/0.png") as image:
+            image.save(folder / "rose.jpg")
+        (folder / ".curlrc").write_text("fail-with-body\nno-progress-meter\nnoproxy = *\n")
+        for sample in samples_in("yaml"):
+            if sample.page == page and (named := re.match(r"# (\S+)\n", sample.code)):
+                (folder / named[1]).write_text(sample.code)
+        for name in MODELS:
+            if name in PAGES[page].read_text():
+                self._publish(name)
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        settings = environment(url=self.cluster.url, token=TOKEN, home=folder / "home")
+        return settings | {"PATH": path, "CURL_HOME": str(folder)}
+
+    def localized(self, code):
+        """The code with this site's own names in place of the reader's."""
+        for theirs, ours in {
+            "http://127.0.0.1:8000": self.cluster.url,
+            "/data/flowers": str(self._data.images),
+            "/data/tickets.csv": str(self._data.texts),
+            "gpu-3": WORKER,
+        }.items():
+            code = code.replace(theirs, ours)
+        receiver = self._web.add_reply("/receiver", Reply(204))
+        code = re.sub(r"https://[\w.]*example\.com[\w/.-]*", receiver, code)
+        for url in re.findall(r"\b\w+://[\w.:-]*", code):
+            own = url in (self.cluster.url, self._web.url)
+            assert own or url.startswith(("hf:", "job:", "file:", "upload:")), f"{url} is not ours."
+        return re.sub(r"(?<![\w$])(TEXT_)?JOB\b", lambda found: self._job_for(found[0]), code)
+
+    def _publish(self, name):
+        folder = getattr(self._models, MODELS[name])
+        files = [path for path in folder.rglob("*") if path.is_file()]
+        contents = {str(path.relative_to(folder)): path.read_bytes() for path in files}
+        # Both models have a config.json, so each gets a folder of its own for its files.
+        apart = SimpleNamespace(add_file=lambda at, data: self._web.add_file(f"/{name}{at}", data))
+        self._web.add_hf_repository(name, contents, storage=apart)
+
+    def _train(self, placeholder):
+        name, data, exports = {
+            "JOB": (IMAGE_MODEL, self._data.images, ["keras", "tflite"]),
+            "TEXT_JOB": (TEXT_MODEL, self._data.texts, []),
+        }[placeholder]
+        self._publish(name)
+        job = self.client.jobs.create(
+            f"hf://{name}", data, exports=exports, hyperparameters={"fine_tune": False}
+        )
+        assert job.wait(300).result.warnings == []
+        return job.id
+
+
+@pytest.fixture(scope="module")
+def site(request, trainer_command, fixtures_root, tiny_models, tiny_data):
+    settings = {"trainer_command": trainer_command, "data_roots": fixtures_root}
+    with WebServer() as web, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_ENDPOINT", web.url)
+        with (
+            running_cluster(request, "embedded", allow_hosts=web.host, **settings) as cluster,
+            hubtune.Client(cluster.url, TOKEN) as client,
+        ):
+            yield Site(cluster, client, web, tiny_models, tiny_data)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.full] * (page != QUICK_PAGE))
+        for page in dict.fromkeys(sample.page for sample in SAMPLES if sample.runs)
+    ],
+)
+def test_the_samples_run(page, site, forks, tmp_path):
+    samples = [
+        (str(sample), sample.language, site.localized(sample.code))
+        for sample in SAMPLES
+        if sample.page == page and sample.runs
+    ]
+    earlier = {*site.client.jobs.ids()}
+    forks.call("tests.docs.reader:follow", tmp_path, site.furnish(tmp_path, page), samples)
+
+    # A job that its sample did not wait for must at least get through its checks.
+    for job in map(site.client.jobs.get, {*site.client.jobs.ids()} - earlier):
+        site.cluster.wait_for(lambda job=job: job.refresh().state != "validating")
+        assert job.error is None
+        if not job.state.ended:
+            job.cancel()
