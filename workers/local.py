@@ -1,7 +1,6 @@
 """`hubtune train`: one job with no server, on this machine or over the pods in `TF_CONFIG`."""
 
 import argparse
-import json
 import os
 import signal
 import sys
@@ -9,12 +8,12 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-import yaml
 from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from hubtune import reports
+from hubtune.cli.specs import read_spec
 from hubtune.errors import ErrorCode, HubtuneError, Refusal
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
@@ -54,13 +53,10 @@ class _Bar(Progress):
 
 def _read_spec(path: Path) -> JobSpec:
     try:
-        load = yaml.safe_load if path.suffix.lower() in (".yaml", ".yml") else json.loads
-        return JobSpec.model_validate(load(path.read_bytes()))
+        return JobSpec.model_validate(read_spec(str(path)))
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise Refusal(ErrorCode.INVALID_REQUEST, f"{path}: {'; '.join(faults)}") from error
-    except (ValueError, yaml.YAMLError) as error:
-        raise Refusal(ErrorCode.INVALID_REQUEST, f"{path} cannot be read: {error}") from error
 
 
 def _train(spec: JobSpec, folder: Path) -> None:

@@ -81,6 +81,22 @@ def test_keras_and_tflite_agree_with_predict_on_image_files(image_job, forks, pr
         assert b"hubtune" not in archive.read("config.json")
 
 
+def test_one_picture_alone_gets_no_reference_convolution(
+    image_job, photos, trainer_command, monkeypatch
+):
+    monkeypatch.setenv("ONEDNN_VERBOSE", "1")
+    instance = {"b64": base64.b64encode(next(photos.glob("*/*")).read_bytes()).decode()}
+    with Run(trainer_command, PredictOrder()) as run:
+        run.send(
+            PredictRequest(id="1", saved_model_dir=image_job.saved_model, instances=[instance])
+        )
+        answer = run.read_until(lambda event: isinstance(event, Predicted))
+
+    assert len(answer.predictions) == 1
+    assert "cpu,convolution," in run.log
+    assert "cpu,convolution,ref" not in run.log
+
+
 def test_keras_agrees_with_predict_on_texts(trainers, tiny_models, tiny_data, forks, predict):
     spec = {"exports": ["keras", "tflite"]}
     checked = trainers.validate(

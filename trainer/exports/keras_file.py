@@ -34,4 +34,5 @@ def run(path: Path, model: Portable, inputs: list[Any]) -> NDArray[np.float32]:
     if model.encoder.kind == "text":
         return np.asarray(loaded(tf.constant(inputs)))
     pictures = (tf.cast(decode_image(tf.constant(each)), tf.float32) for each in inputs)
-    return np.concatenate([loaded(picture[None]) for picture in pictures])
+    # In twos, as oneDNN can take a minute over a batch of one.
+    return np.stack([loaded(tf.stack([picture, picture]))[0] for picture in pictures])

@@ -106,7 +106,13 @@ class ImageInputs(Inputs):
         if "box" in batch:
             each = tf.range(tf.shape(images)[0])
             images = tf.image.crop_and_resize(images, batch["box"], each, self.encoder.size)
-        return self.encoder(images)
+        return self._features(images)
+
+    def _features(self, images: tf.Tensor) -> tf.Tensor:
+        # On AVX2, TensorFlow gives a batch of one to oneDNN's reference convolution, which is
+        # hundreds of times as slow. So a lone image goes through twice.
+        count = tf.shape(images)[0]
+        return self.encoder(tf.concat([images, images[: tf.maximum(2 - count, 0)]], 0))[:count]
 
     def encode_raw(self, inputs: tf.Tensor) -> tf.Tensor:
         size = self.encoder.size
@@ -121,7 +127,7 @@ class ImageInputs(Inputs):
         """As a Hub image classifier: floats in [0, 1] to logits."""
 
         def call(images: tf.Tensor, training: bool = False) -> tf.Tensor:
-            return head(self.encoder(tf.image.resize(images, self.encoder.size, antialias=True)))
+            return head(self._features(tf.image.resize(images, self.encoder.size, antialias=True)))
 
         root.__call__ = tf.function(call, autograph=False)
         for training in (False, True):
