@@ -28,7 +28,7 @@ def refuse_early(url: httpx2.URL, policy: HostPolicy) -> None:
         policy.allowed_among(host, port, ["127.0.0.1", "::1"])
         return
     with suppress(ValueError):  # A name, which is checked at each request.
-        policy.allowed_among(host, port, [str(ipaddress.ip_address(host))])
+        policy.allowed_among(host, port, [str(ipaddress.ip_address(host.rstrip(".")))])
 
 
 def resolve(host: str, port: int) -> list[str]:
@@ -54,6 +54,7 @@ class _GuardedTransport(httpx2.BaseTransport):
             found = []  # Behind a proxy, often only the proxy can resolve outside names.
         pool = self._pool(host, proxy)
         if proxy:
+            refuse_early(url, self._policy)  # It may resolve a spelling that this host does not.
             for address in found:  # The proxy may pick any of them.
                 self._policy.allowed_among(host, port, [address])
             return pool.handle_request(request)

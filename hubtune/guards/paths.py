@@ -10,7 +10,13 @@ def is_readable(path: Path, roots: Sequence[Path], hidden: Sequence[Path] = ()) 
 
     The path need not exist, so the answer tells nothing about files outside the roots.
     """
-    real = os.path.realpath(path)  # `Path.resolve` raises on a loop of links.
+    # Unless strict, `realpath` stops following links at a loop, or at a path that is too long.
+    try:
+        real = os.path.realpath(path, strict=os.access(path, os.F_OK))
+    except OSError:
+        return False
+    if os.path.realpath(real) != real:
+        return False
     return _is_inside(real, roots) and not _is_inside(real, hidden)
 
 

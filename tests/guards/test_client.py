@@ -64,8 +64,9 @@ def test_the_name_is_looked_up_once_and_still_sent_as_the_host(web, monkeypatch)
 def test_a_private_proxy_carries_requests_but_not_to_private_hosts(web, monkeypatch):
     monkeypatch.setenv("http_proxy", web.url)
     assert get("http://unresolvable.invalid/a").content == b"content"
-    with pytest.raises(Refusal):
-        get(f"{web.url}/a")
+    for host in ("127.0.0.1", "127.0.0.1.", "localhost.", "a.localhost"):
+        with pytest.raises(Refusal):
+            get(f"http://{host}:{web.port}/a")
     assert [seen.headers["Host"] for seen in web.requests] == ["unresolvable.invalid"]
 
 
