@@ -11,9 +11,9 @@ HubtuneError
 """
 
 from enum import StrEnum, auto
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 
 class ErrorCode(StrEnum):
@@ -67,13 +67,17 @@ class ErrorCode(StrEnum):
     INTERNAL_ERROR = auto()
 
 
+# A file name that is not UTF-8 leaves lone surrogates, which no answer or column can hold.
+_Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
+
+
 class ErrorInfo(BaseModel):
     """What went wrong, the field that it concerns, and how to put it right."""
 
     code: str  # An ErrorCode; text, so that an older SDK reads a newer server's codes.
-    message: str
-    param: str | None = None
-    hint: str | None = None
+    message: _Text
+    param: _Text | None = None
+    hint: _Text | None = None
 
 
 class HubtuneError(Exception):
@@ -85,6 +89,10 @@ class HubtuneError(Exception):
         self.message = message
         self.param = param
         self.hint = hint
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By default, unpickling would call `__init__` with `args`, which it does not take."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
 
     @classmethod
     def from_info(cls, info: ErrorInfo) -> Self:
