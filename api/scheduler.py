@@ -3,11 +3,12 @@
 import logging
 import threading
 import time
+from datetime import UTC, datetime
 
 from hubtune.broker import Sender
 from hubtune.errors import Unavailable
 from hubtune.settings import Settings
-from hubtune.store.database import Database
+from hubtune.store.database import Database, now
 from hubtune.store.scheduling import run_pass
 
 from .webhook_sender import WebhookSender
@@ -23,7 +24,7 @@ class Scheduler:
         self._settings = settings
         self._sender = Sender(settings)
         self._webhooks = WebhookSender(database, settings)
-        self._answering_since = self._reached_at = time.monotonic()
+        self._answering_since = self._reached_at = datetime.min.replace(tzinfo=UTC)
         self._woken = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="scheduler", daemon=True)
@@ -54,7 +55,7 @@ class Scheduler:
             self._woken.clear()
             began = time.monotonic()
             try:
-                self._pass()
+                self.run_once()
             except Unavailable as error:
                 log.warning("Cannot schedule: %s", error.__cause__ or error)
             except Exception:
@@ -64,20 +65,24 @@ class Scheduler:
             self._stopping.wait(max(_LEAST_PAUSE_SECONDS, took))
             self._woken.wait(self._settings.schedule_seconds)
 
-    def _pass(self) -> None:
+    def run_once(self) -> None:
         with self._database.write() as session:
-            expire = self._workers_could_renew()
+            expire = self._workers_could_renew(now(session))
             members = run_pass(session, self._settings, expire=expire)
-            if not self._workers_could_renew() and expire:  # The database froze during the pass.
+            ended_at = now(session)
+            if not self._workers_could_renew(ended_at) and expire:  # It froze during the pass.
                 session.rollback()
                 members = []
-        self._reached_at = time.monotonic()
+        self._reached_at = ended_at
         for member in members:
             self._sender.announce_member(member.worker, member.id)
 
-    def _workers_could_renew(self) -> bool:
-        """Whether the database has been answering for a whole lease, as far as we have seen."""
-        moment, lease = time.monotonic(), self._settings.lease_seconds
-        if moment - self._reached_at > self._settings.schedule_seconds + lease / 2:
+    def _workers_could_renew(self, moment: datetime) -> bool:
+        """Whether the database has been answering for a whole lease, as far as we have seen.
+
+        By its own clock, which times the leases: a jump of that, as after a sleep, is a gap too.
+        """
+        lease, gap = self._settings.lease_seconds, abs(moment - self._reached_at)
+        if gap.total_seconds() > self._settings.schedule_seconds + lease / 2:
             self._answering_since = moment
-        return moment - self._answering_since > lease
+        return (moment - self._answering_since).total_seconds() > lease

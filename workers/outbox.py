@@ -9,7 +9,7 @@ from typing import TypeVar
 from sqlalchemy.orm import Session
 
 from hubtune.errors import Unavailable
-from hubtune.store import attempts, records
+from hubtune.store import attempts, fleet, records
 from hubtune.store.attempts import Fenced, Held
 from hubtune.store.database import Database
 
@@ -20,7 +20,9 @@ Value = TypeVar("Value")
 
 _GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
-_LARGEST_BATCH = 1000
+# A batch holds its job's lock, and on SQLite every writer's. A write costs what many lines do.
+_MOST_LINES = 1000
+_MOST_WRITES = 20
 
 
 def persist(database: Database, work: Callable[[Session], Value]) -> Value:
@@ -72,8 +74,7 @@ class Outbox:
         while not self.failure:
             with self._changed:
                 self._changed.wait_for(lambda: self._pending or self._closed)
-                batch = self._pending[:_LARGEST_BATCH]
-                del self._pending[:_LARGEST_BATCH]
+                batch = self._take_batch()
             if not batch:
                 return
             try:
@@ -88,6 +89,14 @@ class Outbox:
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: self._closed, _GATHER_SECONDS)
 
+    def _take_batch(self) -> list[Write | str]:
+        batch = self._pending[:_MOST_LINES]
+        writes = [place for place, item in enumerate(batch) if not isinstance(item, str)]
+        if len(writes) > _MOST_WRITES:
+            del batch[writes[_MOST_WRITES] :]
+        del self._pending[: len(batch)]
+        return batch
+
     def _commit(self, batch: list[Write | str]) -> None:
         self._batches += 1
 
@@ -101,5 +110,6 @@ class Outbox:
                 if not isinstance(write, str):
                     write(held)
             attempts.count_time(session, held.job, held.attempt)
+            fleet.keep_lease(held)
 
         persist(self._database, write_all)

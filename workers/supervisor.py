@@ -3,6 +3,7 @@
 import errno
 import logging
 import shutil
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ from .training import train
 from .validating import validate
 
 log = logging.getLogger(__name__)
+
+_WAIT_FOR_PEER_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class Supervisor:
         )
         log.info("Job %s: starting to %s", held.job.id, held.attempt.work)
         ending = _carry_out(work)
+        if ending and ending.error and ending.error.code == ErrorCode.PEER_LOST:
+            _let_the_peer_speak(signals)
         signals.ended = True  # For a transfer that was left running.
         work.outbox.close()
         outcome = ending.reason if ending else "ended from outside"
@@ -134,6 +139,13 @@ def _carry_out(work: Assignment) -> Ending | None:
     except Exception as error:
         return _unexpected(error)
     return ending
+
+
+def _let_the_peer_speak(signals: Signals) -> None:
+    """The first member to end an attempt names the cause, which only the lost one knows."""
+    until = time.monotonic() + _WAIT_FOR_PEER_SECONDS
+    while not signals.ended and time.monotonic() < until:
+        time.sleep(0.1)
 
 
 def _unexpected(error: Exception) -> Ending:

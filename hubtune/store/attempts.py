@@ -67,6 +67,8 @@ def start(
     if attempt.work is Work.TRAIN:
         attempt.checkpoint_id = _rewind(session, job)
         move(session, job, JobState.RUNNING)
+    # Without the broker, a worker finds its work only after twice `resend_seconds`.
+    claim_by = moment + timedelta(seconds=max(settings.lease_seconds, 3 * settings.resend_seconds))
     for rank, seat in enumerate(seats):
         member = Member(
             id=new_id(),
@@ -75,7 +77,7 @@ def start(
             address=seat.address,
             devices=list(seat.devices),
             ports=list(seat.ports),
-            lease_expires_at=moment + timedelta(seconds=settings.lease_seconds),
+            lease_expires_at=claim_by,
         )
         attempt.members.append(member)
         session.add_all(

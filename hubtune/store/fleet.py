@@ -71,6 +71,7 @@ def register(
     _seen(session, settings, worker)
     known = {(device.name, device.uuid): device for device in worker.devices}
     worker.devices = [known[r.name, r.uuid] for r in readings if (r.name, r.uuid) in known]
+    _note_readings(worker, readings)
     session.add(worker)
     session.flush()  # A renumbered GPU's old row must go before its new one comes.
     worker.devices += [
@@ -93,11 +94,9 @@ def heartbeat(
         raise Refusal(ErrorCode.INVALID_SETTING, f"Another worker has taken the name {name}.")
     _seen(session, settings, worker)
     worker.stopping = stopping
-    by_name = {reading.name: reading for reading in readings}
-    for device in worker.devices:
-        if reading := by_name.get(device.name):
-            device.memory_used, device.utilization = reading.memory_used, reading.utilization
-            device.foreign = reading.foreign and device.allocation is None
+    # A trainer that was there when the readings were taken may have been released since.
+    held = session.scalars(select(Member.devices).where(Member.id.in_(running)))
+    _note_readings(worker, readings, ours={device for devices in held for device in devices})
 
     rows = session.execute(
         select(
@@ -107,7 +106,7 @@ def heartbeat(
         .where(Member.worker == name, Member.released_at.is_(None))
     ).all()
     live = {row.id: row.stop_reason for row in rows if row.id in running and not row.ended_at}
-    # Skipping a locked row costs one renewal of many; waiting for it could deadlock.
+    # Waiting for a locked row could deadlock. The outbox that holds it calls `keep_lease`.
     renewable = select(Member.id).where(Member.id.in_(live)).with_for_update(skip_locked=True)
     session.execute(
         update(Member).where(Member.id.in_(renewable)).values(lease_expires_at=worker.online_until)
@@ -115,6 +114,13 @@ def heartbeat(
     long_ago = worker.last_seen_at - timedelta(seconds=2 * settings.resend_seconds)
     idle = [row for row in rows if row.id not in running]
     return Orders(live, [row.id for row in idle if row.claimed_at or row.created_at <= long_ago])
+
+
+def keep_lease(held: attempts.Held) -> None:
+    """Make up for the heartbeats that found the member's row locked by this transaction."""
+    online_until = select(Worker.online_until).where(Worker.name == held.member.worker)
+    renewed = held.session.execute(online_until).scalar_one()
+    held.member.lease_expires_at = max(held.member.lease_expires_at, renewed)
 
 
 def sign_off(session: Session, name: str, identity: str) -> None:
@@ -164,6 +170,14 @@ def _named(session: Session, name: str) -> Worker:
 def _seen(session: Session, settings: Settings, worker: Worker) -> None:
     worker.last_seen_at = now(session)
     worker.online_until = worker.last_seen_at + timedelta(seconds=settings.lease_seconds)
+
+
+def _note_readings(worker: Worker, readings: Sequence[Reading], ours: Collection[str] = ()) -> None:
+    by_name = {reading.name: reading for reading in readings}
+    for device in worker.devices:
+        if reading := by_name.get(device.name):
+            device.memory_used, device.utilization = reading.memory_used, reading.utilization
+            device.foreign = reading.foreign and not (device.allocation or device.name in ours)
 
 
 def _take_over_gpus(session: Session, name: str, readings: Sequence[Reading]) -> None:

@@ -169,3 +169,30 @@ def test_racing_schedulers_book_each_device_and_stop_each_victim_once(call):
         list(pool.map(race, range(4)))
     assert len(call.rows(Attempt)) == 12
     assert len(asked_to_stop(call)) == 3
+
+
+def test_a_trainer_that_ends_during_a_heartbeat_is_not_taken_for_another_program(call):
+    call.register("a", 1)
+    job = call.queue()
+    [member] = call.schedule()
+    in_use = [fleet.Reading("gpu", 0, "GPU-a-0", foreign=True)]
+    call.end(job)
+    for running, state in ([member.id], "free"), ([], "foreign"):
+        call(fleet.heartbeat, call.settings, "a", "a", in_use, running)
+        assert [device.state for device in call.rows(Device)] == [state]
+
+
+def test_a_restarted_worker_offers_no_gpu_that_was_taken_while_it_was_away(call):
+    call.register("a", 1)
+    call.register("a", [fleet.Reading("gpu", 0, "GPU-a-0", foreign=True)])
+    call.queue()
+    assert call.schedule() == []
+
+
+def test_work_is_kept_for_a_worker_until_it_can_find_it_without_the_broker(call):
+    call.register("a", 1)
+    call.settings = call.settings.model_copy(update={"lease_seconds": 0, "resend_seconds": 60})
+    job = call.queue()
+    for _ in range(2):
+        call.schedule(claim=False)
+    assert call.states(job) == ["running"]
