@@ -6,6 +6,9 @@ from contextlib import suppress
 
 import psutil
 
+KEPT = {"checkpoint.2", "checkpoint.6", "checkpoint.8", "saved_model.tar.gz"}
+"""The files of a job that has run all of its 8 steps."""
+
 
 def losses(cluster, job):
     series = cluster.get(f"/jobs/{job}/metrics")["data"]
@@ -24,6 +27,13 @@ def checkpoints(cluster, job):
 def held_at_step_3(cluster, script=None, **fields):
     job = cluster.submit(script or {"hold_at": 3}, **fields)
     cluster.wait_for(lambda: len(losses(cluster, job)) == 3 and checkpoints(cluster, job) == [2])
+    return job
+
+
+def paused_after_step_3(cluster):
+    job = held_at_step_3(cluster)
+    cluster.post(f"/jobs/{job}/pause")
+    cluster.reach(job, "paused")
     return job
 
 
