@@ -7,6 +7,7 @@
 
   const apply = () => {
     root.dataset.theme = localStorage.getItem(KEY) ?? systemTheme();
+    root.classList.toggle("dark-mode", root.dataset.theme === "dark"); // For Swagger UI.
     document.querySelector("#theme")?.setAttribute("aria-pressed", root.dataset.theme === "dark");
     dispatchEvent(new Event("themechange"));
   };
@@ -21,7 +22,7 @@
   apply();
   system.addEventListener("change", apply);
   addEventListener("DOMContentLoaded", () => {
-    document.querySelector("#theme").addEventListener("click", toggle);
+    document.querySelector("#theme")?.addEventListener("click", toggle);
     apply();
   });
 }

@@ -66,3 +66,22 @@ def test_a_new_admin_key_ends_the_old_one_and_its_sign_ins(service):
     assert service.http.get("/jobs").status_code == 401
     assert service.anonymous.get("/jobs").status_code == 401
     assert service.http.get("/jobs", headers={"Authorization": "Bearer another"}).is_success
+
+
+def test_no_other_origin_is_allowed_to_send_the_header(service):
+    asked = {
+        "Origin": "http://127.0.0.1:1",
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "x-hubtune-dashboard",
+    }
+    reply = service.anonymous.options("/jobs", headers=asked)
+    assert not reply.is_success
+    assert "Access-Control-Allow-Origin" not in reply.headers
+
+
+def test_every_page_allows_only_the_servers_own_files(service):
+    for path in ("/", "/docs", "/static/index.html", "/static/swagger/swagger-ui.css", "/jobs"):
+        policy = service.http.get(path).headers["Content-Security-Policy"]
+        sources = {source for rule in policy.split(";") for source in rule.split()[1:]}
+        assert sources <= {"'none'", "'self'", "'script'", "data:"}
+        assert "frame-ancestors 'none'" in policy

@@ -43,7 +43,10 @@ def finished_job(service, classes=("roses", "tulips"), item="roses/1.jpg", **spe
         session.add(tables.Artifact(job_id=job, name=path.name, **vars(stored)))
         row.result = row.result | {"per_class": dict.fromkeys(classes, scores)}
         row.data = {
-            **{"train": 20, "validation": 9, "skipped": 1, "classes": classes},
+            "train": 20,
+            "validation": 9,
+            "skipped": 1,
+            "classes": classes,
             "class_counts": {"train": dict.fromkeys(classes, 10)},
             "problems": [{"item": item, "reason": "It cannot be read."}],
         }

@@ -78,3 +78,17 @@ def test_ticked_jobs_share_a_chart_beside_the_settings_that_differ(service, page
     expect(chart(page, "Train loss", "4 points; slow ends at 1, fast ends at 1")).to_be_visible()
     differences = page.locator("section", has_text="Settings that differ").locator("td")
     expect(differences).to_have_text(["learning_rate", "0.01", "0.5"])
+    page.get_by_role("button", name="slow").click()
+    expect(chart(page, "Train loss", "2 points; fast ends at 1")).to_be_visible()
+
+
+def test_extreme_values_are_drawn_on_both_scales(service, page, visit):
+    job = running_job(service)
+    service.measure(job, "train", "loss", {1: 2.0, 2: 0.0, 3: 1e-40, 4: 3e38})
+    service.measure(job, "train", "learning_rate", {1: 1e-30, 2: 1e-30})
+    service.measure(job, "system", "examples_per_second", {1: 0.0})
+    visit(f"/jobs/{job}")
+    for _ in ("linear", "logarithmic"):
+        chart(page, "Loss").press("End")
+        expect(chart(page, "Loss").get_by_role("status")).to_contain_text("3e+38")
+        page.get_by_label("Log scale").click()

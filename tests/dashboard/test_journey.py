@@ -27,7 +27,7 @@ def real_cluster(request, browser, gate, trainer_command, fixtures_root):
         yield cluster
 
 
-def test_photos_become_a_model(real_cluster, page, gate, tiny_models, tmp_path):
+def test_photos_become_a_model(real_cluster, page, gate, tiny_models, forks, tmp_path):
     photos = write_images(tmp_path / "photos", 15)
     (photos / "red" / "broken.png").write_text("Not a picture.")
     loads = []
@@ -73,8 +73,15 @@ def test_photos_become_a_model(real_cluster, page, gate, tiny_models, tmp_path):
     }
     assert hashlib.sha256(model.read_bytes()).hexdigest() == digests["saved_model.tar.gz"]
     with tarfile.open(model) as archive:
-        assert "saved_model.pb" in archive.getnames()
+        archive.extractall(tmp_path / "model", filter="data")
     assert len(loads) == 1
+
+    (photos / "blue" / "0.png").rename(tmp_path / "photo.jpg")
+    for title, answer in {"SDK": r"label\W+blue", "TensorFlow": r"label.*\[b'blue'\]"}.items():
+        page.get_by_role("button", name=title).click()
+        code = page.locator(".code pre").inner_text()
+        printed = forks.call("tests.dashboard.in_fork:printed_by", code, tmp_path, TOKEN)
+        assert re.search(answer, printed, re.DOTALL)
 
 
 def look_at(curve):

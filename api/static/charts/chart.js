@@ -2,6 +2,7 @@
 import { el, redraw } from "../lib/dom.js";
 import { compact, count, figure, isShare, label, metric, plural } from "../lib/format.js";
 import { button } from "../parts/widgets.js";
+import { lineLegend } from "./legend.js";
 import { drawMarks, themed, whereIs } from "./marks.js";
 import { firstAtOrAfter, nearest, smoothed } from "./series.js";
 
@@ -9,16 +10,15 @@ const FEW_POINTS = 60;
 const STEP_TICKS = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
 const FROM_ZERO = ["examples_per_second", "memory_bytes", "learning_rate", "utilization", "input_wait_share"];
 
-/** The charts of a page share `view`: `smoothing`, `logarithmic`, `lastStep`, `range` and `zoomTo`. */
+/** `view` is what the charts of a page share: see curves.js. */
 export function lineChart(name, view, signal) {
-  const legend = el("div.legend");
+  const legend = lineLegend(() => update(lines, marks));
   const tip = el("div.tip", { hidden: true, role: "status" });
   const area = el("div.plot", { tabindex: 0, role: "group", onkeydown, onblur: () => pointAt(null) }, tip);
   const enlarge = button("", toggleSize, {
     class: "quiet enlarge", title: "Enlarge", "aria-label": `Enlarge ${label(name)}`, "aria-pressed": "false",
   });
-  const node = el("figure.card.chart", el("figcaption", el("h3", label(name)), legend, enlarge), area);
-  const hidden = new Set();
+  const node = el("figure.card.chart", el("figcaption", el("h3", label(name)), !view.hasOneLegend && legend.node, enlarge), area);
   let [lines, shown, marks] = [[], [], {}];
   let plot, builtFor;
 
@@ -43,7 +43,7 @@ export function lineChart(name, view, signal) {
         sync: { key: "steps" },
         drag: { setScale: false, dist: 8 },
         bind: { dblclick: () => () => view.zoomTo(null) },
-        points: { size: 7, show: true },
+        points: { size: 8 },
         dataIdx: nearestDrawn,
       },
       scales: {
@@ -129,21 +129,13 @@ export function lineChart(name, view, signal) {
     node.scrollIntoView({ block: "nearest" });
   }
 
-  function toggle(line) {
-    if (!hidden.delete(line.label)) hidden.add(line.label);
-    update(lines, marks);
-  }
-
   function update(newLines, newMarks) {
     marks = newMarks;
     lines = newLines.map((line) => ({ ...line, trend: isNoisy(line) && smoothed(line.values, view.smoothing) }));
-    shown = lines.filter((line) => !hidden.has(line.label));
+    shown = legend.update(lines);
     const points = lines.reduce((sum, line) => sum + line.steps.length, 0);
     const latest = lines.map((line) => `${line.label} ends at ${figure(line.values.at(-1))}`).join(", ");
     area.ariaLabel = `${label(name)} by step: ${plural(points, "point")}; ${latest}`;
-    redraw(legend, lines.map((line) => button(line.label, () => toggle(line), {
-      class: "keyed", "data-colour": line.colour, "aria-pressed": String(shown.includes(line)),
-    })));
 
     const shape = JSON.stringify([isLogarithmic(), shown.map((line) => [line.label, line.colour])]);
     if (shape !== builtFor) {

@@ -2,6 +2,7 @@
 import { el, redraw } from "../lib/dom.js";
 import { button, problem } from "../parts/widgets.js";
 import { lineChart } from "./chart.js";
+import { lineLegend } from "./legend.js";
 
 const NARROWEST_ZOOM_STEPS = 4;
 const FIRST = ["loss", "train_loss", "validation_loss", "accuracy"];
@@ -9,8 +10,9 @@ const FIRST = ["loss", "train_loss", "validation_loss", "accuracy"];
 const isMinor = (line) => line.split === "system" || line.name === "learning_rate";
 const rank = (name) => (FIRST.includes(name) ? FIRST.indexOf(name) : FIRST.length);
 
-export function curves(signal, { onZoom, onSave }) {
-  const view = { smoothing: 0.6, logarithmic: false, range: null, zoomTo };
+export function curves(signal, { onZoom, onSave, hasOneLegend = false }) {
+  const view = { smoothing: 0.6, logarithmic: false, lastStep: 1, range: null, zoomTo, hasOneLegend };
+  const legend = lineLegend(draw);
   const smoothing = el("input", { type: "range", min: 0, max: 0.98, step: 0.02, value: view.smoothing });
   const logarithmic = el("input", { type: "checkbox" });
   const spans = el("div.segments", { role: "group", "aria-label": "Steps shown" });
@@ -25,7 +27,7 @@ export function curves(signal, { onZoom, onSave }) {
     save,
   );
   const [major, minor] = [el("div.charts"), el("div.charts.minor")];
-  const node = el("div.stack", { hidden: true }, controls, notice, major, minor);
+  const node = el("div.stack", { hidden: true }, controls, notice, hasOneLegend && legend.node, major, minor);
   const charts = new Map();
   let [lines, marks] = [[], {}];
   let frame = 0;
@@ -50,7 +52,7 @@ export function curves(signal, { onZoom, onSave }) {
   function drawSpans() {
     const phases = marks.phases?.length > 1 ? marks.phases : [];
     const ranges = phases.map(({ name, first_step: min, last_step: max }) => [name, { min, max }]);
-    redraw(spans, [["All steps", null], ...ranges].map(([title, range]) =>
+    redraw(spans, (ranges.length > 0 || view.range != null) && [["All steps", null], ...ranges].map(([title, range]) =>
       button(title, () => zoomTo(range), {
         "aria-pressed": String(range?.min === view.range?.min),
       })));
@@ -62,7 +64,7 @@ export function curves(signal, { onZoom, onSave }) {
     Object.assign(view, { smoothing: smoothing.valueAsNumber, logarithmic: logarithmic.checked, lastStep });
     node.hidden = !lines.length;
     drawSpans();
-    const wanted = [...Map.groupBy(lines, (line) => line.chart)].sort(([a], [b]) => rank(a) - rank(b));
+    const wanted = [...Map.groupBy(legend.update(lines), (line) => line.chart)].sort(([a], [b]) => rank(a) - rank(b));
     for (const [name, [first]] of wanted) {
       if (charts.has(name)) continue;
       charts.set(name, lineChart(name, view, signal));

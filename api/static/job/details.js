@@ -21,7 +21,7 @@ export function dataTab() {
 }
 
 export function detailsTab(id, signal) {
-  const node = el("div.stack");
+  const node = el("div.stack.records");
 
   async function update(job) {
     const { data: checkpoints } = await get(`jobs/${id}/checkpoints`, {}, signal);
@@ -48,7 +48,7 @@ const attemptTable = (attempts) =>
   ]));
 
 const checkpointTable = (checkpoints) =>
-  table(["Step", "Phase", "Validation", "Size#", "Written"], checkpoints.map((checkpoint) => [
+  table(["Step", "Phase", "Latest validation", "Size#", "Written"], checkpoints.map((checkpoint) => [
     [count(checkpoint.step), checkpoint.best && el("span.tag", "best")],
     checkpoint.phase,
     dotted(...Object.entries(checkpoint.metrics).map(([name, value]) => `${label(name)} ${metric(name, value)}`)),

@@ -31,7 +31,9 @@ export function tryModel(job, signal) {
         redraw(result, shown(predictions[0]));
       } catch (error) {
         if (stop.aborted) return;
-        redraw(result, problem(error));
+        // The API's words for a bad instance are about its JSON.
+        const message = error.message.replace(/^Instance 0/, "This");
+        redraw(result, problem(error.code === "invalid_instance" ? { message } : error));
       }
     }
   }
@@ -55,8 +57,9 @@ async function pictureOf(file) {
     reader.onerror = () => reject(reader.error);
     reader.readAsDataURL(file);
   });
+  const picture = el("img", { src: reader.result, alt: "", onerror: () => picture.remove() });
   return {
-    preview: el("figure", el("img", { src: reader.result, alt: "" }), el("figcaption", el("small.clamped", file.name))),
+    preview: el("figure", picture, el("figcaption", el("small.clamped", file.name))),
     instance: { b64: reader.result.split(",")[1] ?? "" },
   };
 }

@@ -28,7 +28,7 @@ export function useTab(id, signal) {
     if (isDrawn) return;
     if (!job.result) return redraw(node, noModel(job, "A box to try the model, its files and code to load it appear"));
     const { data: artifacts } = await get(`jobs/${id}/artifacts`, {}, signal);
-    node.replaceChildren(el("div.side-by-side",
+    node.replaceChildren(el("div.side-by-side.uneven",
       card("Try it", tryModel(job, signal)),
       el("div.stack",
         card("Load it in your code", codeChooser(snippets(job, artifacts.map(({ name }) => name)))),

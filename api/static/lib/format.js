@@ -37,8 +37,8 @@ export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 
 export function figure(number) {
   if (number == null) return NONE;
-  const tiny = number !== 0 && Math.abs(number) < 0.001;
-  return tiny ? Number(number.toPrecision(3)).toExponential() : fourDigits.format(number);
+  const isExtreme = number !== 0 && (Math.abs(number) < 0.001 || Math.abs(number) >= 1e6);
+  return isExtreme ? Number(number.toPrecision(3)).toExponential() : fourDigits.format(number);
 }
 
 export function bytes(size) {

@@ -13,7 +13,7 @@ const TEXT = /\.(csv|tsv|txt|jsonl?|xlsx)(\.gz)?$/i;
 
 /** `onChosen` is told whether the files look like "images" or "text", if either. */
 export function datasetField(signal, onChosen) {
-  const input = textInput({ placeholder: "Or a URL, a bucket, or a path on the server" });
+  const input = textInput({ placeholder: "Or a URL, bucket or server path" });
   const zone = dropZone({
     title: "Drop a folder or files here",
     note: "Photos in one folder for each class, a table of texts and labels, or an archive of either.",

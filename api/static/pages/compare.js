@@ -20,6 +20,7 @@ export function comparePage({ signal, query }) {
   const charts = curves(signal, {
     onZoom: (range) => entries.forEach(({ feed }) => feed.zoom(range)),
     onSave: () => savePoints(found().map(({ job }) => job), signal),
+    hasOneLegend: true,
   });
   const [summary, settings] = [el("div.stack"), el("div")];
   const found = () => entries.filter((entry) => entry.job);

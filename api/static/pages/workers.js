@@ -53,7 +53,7 @@ export function workersPage({ signal, caller }) {
       el("div.heading",
         el("h2", worker.name),
         badge(worker.state),
-        el("small", dotted(worker.address, isOffline && `last seen ${ago(worker.last_seen_at)}`)),
+        el("small", dotted(worker.address !== worker.name && worker.address, isOffline && `last seen ${ago(worker.last_seen_at)}`)),
         el("div.actions",
           isHeldBack && control(worker, "enable", "Enable", "Give it jobs again, on all its devices"),
           !worker.drained && control(worker, "drain", "Drain", "Finish its jobs, and give it no more"),
