@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import TypeVar
 
-from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 from rich.cells import cell_len
 
@@ -88,12 +87,6 @@ def explain(error: Exception, *, as_json: bool) -> Exit | None:
     """Print an error that the user can put right, and give its exit code. None if it is not one."""
     if isinstance(error, HubtuneError):
         info = error.info
-    elif isinstance(error, ValidationError) and error.title == "Settings":
-        problems = (
-            f"{'_'.join(['hubtune', *map(str, each['loc'][:1])]).upper()}: {each['msg']}."
-            for each in error.errors()
-        )
-        info = ErrorInfo(code=ErrorCode.INVALID_SETTING, message=" ".join(problems))
     elif isinstance(error, OSError):
         info = ErrorInfo(code=ErrorCode.STORAGE_FAILED, message=f"On this machine: {error}.")
     else:

@@ -24,6 +24,7 @@ class Jobs:
 
     def create(
         self,
+        /,
         model: Source | Job,
         dataset: Source,
         *,

@@ -64,6 +64,8 @@ class Connection:
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=httpx2.Timeout(timeout, connect=min(timeout, 10)),
             trust_env=not is_loopback(url),  # A proxy cannot reach this machine's loopback.
+            # Loading the certificates is slow, and plain HTTP, with no redirect, never uses them.
+            verify=httpx2.URL(url).scheme != "http",
         )
 
     def close(self) -> None:

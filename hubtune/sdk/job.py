@@ -99,6 +99,7 @@ class Job(JobView):
 
     def rerun(
         self,
+        /,
         model: "Source | Job | None" = None,
         dataset: Source | None = None,
         *,

@@ -5,9 +5,10 @@ import pytest
 
 from hubtune.cli.main import main
 from tests.api.service import TOKEN
+from tests.sdk.relay import relay
 from tests.sdk.trained import service, shared_service
 
-__all__ = ["service", "shared_service"]
+__all__ = ["relay", "service", "shared_service"]
 
 
 class Printed(NamedTuple):

@@ -138,6 +138,14 @@ def test_ctrl_c_in_watch_leaves_the_job_running_and_says_so(service):
     assert service.client.jobs.get(job).state == "validating"
 
 
+@pytest.mark.usefixtures("run")
+def test_a_reader_that_stops_early_causes_no_message(service):
+    job = service.submit()
+    service.log(job, *["x" * 1000] * 200)
+    done = subprocess.run(f"'{HUBTUNE}' logs {job} | head -1", shell=True, capture_output=True)
+    assert (len(done.stdout.splitlines()), done.stderr) == (1, b"")
+
+
 def test_tab_completes_commands_ids_keys_and_artifacts(run, service, monkeypatch):
     def offered(line):
         monkeypatch.setenv("_HUBTUNE_COMPLETE", "complete_bash")

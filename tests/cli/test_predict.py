@@ -8,6 +8,7 @@ import pytest
 from tests.cli.test_commands import HUBTUNE
 from tests.sdk.test_client import write
 from tests.sdk.trained import UNUSABLE
+from tests.support.web import Reply
 
 
 def rows_of(name):
@@ -72,6 +73,16 @@ def test_texts_come_from_arguments_files_and_lines(run, service):
     lines = Path("out.jsonl").read_text().splitlines()
     assert [json.loads(line)["label"] for line in lines] == ["yes", "no"]
     assert [each["input"] for each in json.loads(Path("out.json").read_text())] == ["a", "b"]
+
+
+def test_a_run_that_breaks_off_keeps_its_rows_and_says_so(run, service, relay, monkeypatch):
+    monkeypatch.setenv("HUBTUNE_URL", relay.url)
+    monkeypatch.setattr("hubtune.sdk.predictions.BATCH_INSTANCES", 2)
+    job = service.trained()
+    relay.spoil(f"/jobs/{job}/predict", lambda reply: reply, lambda _: Reply(403))
+    printed = run("predict", job, "a", "b", "c", "--out", "out.csv", status=1)
+    assert "only the first 2 of 3 rows" in printed.err
+    assert [row[0] for row in rows_of("out.csv")] == ["input", "a", "b"]
 
 
 @pytest.mark.parametrize(

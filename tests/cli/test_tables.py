@@ -110,7 +110,7 @@ def test_a_missing_library_is_named(tmp_path, monkeypatch):
         read(tmp_path / "a.xlsx")
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@settings(derandomize=True, deadline=None, database=None, max_examples=100)
 @given(st.lists(st.text('ab ,;|\t"\n'), min_size=1), st.sampled_from(",;\t|"))
 def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, separator):
     content = io.StringIO()

@@ -106,14 +106,15 @@ def site(request, trainer_command, fixtures_root, tiny_models, tiny_data):
         for page in dict.fromkeys(sample.page for sample in SAMPLES if sample.runs)
     ],
 )
-def test_the_samples_run(page, site, forks, tmp_path):
+def test_the_samples_run(page, site, forks, fixtures_root):
+    (folder := fixtures_root / page).mkdir()  # Where the server may read by path.
     samples = [
         (str(sample), sample.language, site.localized(sample.code))
         for sample in SAMPLES
         if sample.page == page and sample.runs
     ]
     earlier = {*site.client.jobs.ids()}
-    forks.call("tests.docs.reader:follow", tmp_path, site.furnish(tmp_path, page), samples)
+    forks.call("tests.docs.reader:follow", folder, site.furnish(folder, page), samples)
 
     # A job that its sample did not wait for must at least get through its checks.
     for job in map(site.client.jobs.get, {*site.client.jobs.ids()} - earlier):

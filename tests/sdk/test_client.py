@@ -77,6 +77,11 @@ def test_the_same_data_is_uploaded_once(relay, tmp_path):
     assert relay.client.jobs.create("m", copy).spec["dataset"] not in uris
 
 
+def test_an_upload_over_the_limit_names_it(service, tmp_path):
+    with pytest.raises(hubtune.Refusal, match="HUBTUNE_MAX_UPLOAD_BYTES"):
+        service.client.datasets.upload(write(tmp_path, {"big.csv": bytes(40_000_000)}) / "big.csv")
+
+
 def test_a_lost_reply_makes_no_second_job_or_upload(relay, tmp_path):
     relay.spoil("/jobs", lose, lose)
     relay.spoil("/datasets", lose)

@@ -58,6 +58,11 @@ def test_an_unusable_instance_costs_only_itself(images, tmp_path):
     assert refused.value.param == "instances.1"
 
 
+def test_a_file_over_the_servers_limit_costs_only_itself(images):
+    first, huge, last = images.predict_each([b"yes", bytes(20_000_000), b"no"])
+    assert (first.label, huge.code, last.label) == ("yes", "limit_exceeded", "no")
+
+
 def test_instances_are_read_as_they_are_needed(texts):
     endless = (f"yes {number}" for number in count())
     assert labels(islice(texts.predict_each(endless), 3)) == ["yes"] * 3
