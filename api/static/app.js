@@ -1,28 +1,22 @@
-// Shows the page that the URL's fragment names. A page is a function that returns its nodes. It is
+// Shows the page that the URL's fragment names. A page's default export returns its nodes. It is
 // given a signal that fires when the user leaves, the caller, the query and its pattern's groups.
-import { SIGNED_OUT, get, request } from "./lib/api.js";
+import { SIGNED_OUT, get, loadModule, request } from "./lib/api.js";
 import { setTitle } from "./lib/dom.js";
 import { keepFresh, showAway } from "./lib/polling.js";
-import { comparePage } from "./pages/compare.js";
-import { jobPage } from "./pages/job.js";
-import { jobsPage } from "./pages/jobs.js";
-import { newJobPage } from "./pages/new-job.js";
-import { signInPage } from "./pages/sign-in.js";
-import { workersPage } from "./pages/workers.js";
 
 const PAGES = [
-  { pattern: /^\/jobs\/(?<id>[\w-]+)(\/(?<tab>\w+))?$/, page: jobPage, title: "Job" },
-  { pattern: /^\/new$/, page: newJobPage, title: "New job" },
-  { pattern: /^\/compare$/, page: comparePage, title: "Compare" },
-  { pattern: /^\/workers$/, page: workersPage, title: "Workers", section: "workers" },
-  { pattern: /^/, page: jobsPage, title: "Jobs" },
+  { pattern: /^\/jobs\/(?<id>[\w-]+)(\/(?<tab>\w+))?$/, name: "job", title: "Job" },
+  { pattern: /^\/new$/, name: "new-job", title: "New job" },
+  { pattern: /^\/compare$/, name: "compare", title: "Compare" },
+  { pattern: /^\/workers$/, name: "workers", title: "Workers", section: "workers" },
+  { pattern: /^/, name: "jobs", title: "Jobs" },
 ];
 
 const main = document.querySelector("main");
 const navigation = document.querySelector(".top nav");
 const signOut = document.querySelector("#sign-out");
 let visit = new AbortController();
-let caller = null;
+let caller; // Null when signed out, and undefined until the server has said.
 
 function newVisit() {
   visit.abort();
@@ -30,22 +24,27 @@ function newVisit() {
   return visit.signal;
 }
 
-function show(page, title, context) {
+async function show(name, title, context) {
+  const signal = newVisit();
+  main.replaceChildren();
+  const module = await loadModule(`pages/${name}`).catch(showAway);
+  if (!module || signal.aborted) return;
   navigation.hidden = signOut.hidden = !caller;
   setTitle(title);
-  main.replaceChildren(...page({ signal: newVisit(), caller, ...context }));
+  main.replaceChildren(...module.default({ signal, caller, ...context }));
   (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
 function route() {
-  if (!caller) return show(signInPage, "Sign in", { onSignedIn: start });
+  if (caller === undefined) return;
+  if (!caller) return show("sign-in", "Sign in", { onSignedIn: start });
   const [, path, query] = location.hash.match(/^#?([^?]*)(.*)$/);
-  const { pattern, page, title, section = "jobs" } = PAGES.find((each) => each.pattern.test(path));
+  const { pattern, name, title, section = "jobs" } = PAGES.find((each) => each.pattern.test(path));
   for (const link of navigation.children) {
     link.ariaCurrent = link.dataset.section === section ? "page" : null;
   }
-  show(page, title, { query: new URLSearchParams(query), ...path.match(pattern).groups });
+  show(name, title, { query: new URLSearchParams(query), ...path.match(pattern).groups });
 }
 
 function start() {

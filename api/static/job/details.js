@@ -1,26 +1,11 @@
-// A job's data report, and its settings, attempts and checkpoints.
+// A job's settings, attempts and checkpoints.
 import { get } from "../lib/api.js";
 import { el, redraw } from "../lib/dom.js";
 import { bytes, count, dotted, duration, figure, label, metric, moment, secondsBetween } from "../lib/format.js";
-import { hasEnded, settingsOf } from "../lib/jobs.js";
-import { dataReport } from "../parts/data-report.js";
-import { card, emptyState, facts, prose, table } from "../parts/widgets.js";
+import { settingsOf } from "../lib/jobs.js";
+import { card, facts, prose, table } from "../parts/widgets.js";
 
-export function dataTab() {
-  const node = el("div");
-  let isDrawn = false;
-
-  function update(job) {
-    if (isDrawn) return;
-    isDrawn = Boolean(job.data);
-    const why = hasEnded(job) ? "The job ended before all its data was read." : "It appears once the data has been read.";
-    node.replaceChildren(job.data ? dataReport(job.data) : emptyState("No data report", el("p", why)));
-  }
-
-  return { node, update };
-}
-
-export function detailsTab(id, signal) {
+export default function detailsTab(id, signal) {
   const node = el("div.stack.records");
 
   async function update(job) {

@@ -7,7 +7,7 @@ import { artifactLink, hasEnded } from "../lib/jobs.js";
 import { bar, button, card, emptyState, longTable } from "../parts/widgets.js";
 import { confusionMatrix } from "./confusion.js";
 
-export function evaluationTab(id, signal) {
+export default function evaluationTab(id, signal) {
   const node = el("div.stack");
   let isDrawn = false;
 

@@ -7,7 +7,7 @@ import { button, emptyState, problem } from "../parts/widgets.js";
 const BATCH = 500;
 const MOST_SHOWN = 5000;
 
-export function logsTab(id, signal) {
+export default function logsTab(id, signal) {
   const [above, lines] = [el("div"), el("div.log", { role: "log", "aria-live": "off", tabindex: 0, hidden: true })];
   let [skipped, last] = [0, 0]; // The lines shown are those after `skipped`, up to `last`.
 

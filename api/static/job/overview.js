@@ -9,7 +9,7 @@ import { emptyState, stat, warning } from "../parts/widgets.js";
 
 const COLOUR_OF_SPLIT = { train: 0, validation: 1, system: 2 };
 
-export function overviewTab(id, signal) {
+export default function overviewTab(id, signal) {
   const feed = metricFeed(id, signal, draw);
   const charts = curves(signal, { onZoom: feed.zoom, onSave: () => savePoints([job], signal) });
   const [figures, empty, warnings] = [el("div.stats"), el("div"), el("div.stack")];

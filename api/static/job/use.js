@@ -20,7 +20,7 @@ const ARTIFACTS = new Map([
   ["weights.safetensors", "What `job://ID` starts from"],
 ]);
 
-export function useTab(id, signal) {
+export default function useTab(id, signal) {
   const node = el("div");
   let isDrawn = false;
 

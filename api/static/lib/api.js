@@ -60,6 +60,16 @@ export async function upload(blob, filename, onProgress, signal) {
   return answerOf(sending.status, sending.responseText);
 }
 
+/** A module of the dashboard, such as "pages/job". Each is fetched when it is first needed. */
+export async function loadModule(name) {
+  try {
+    return await import(`../${name}.js`);
+  } catch (error) {
+    if (!(error instanceof TypeError)) throw error;
+    throw new ApiError(0, { message: "A part of the dashboard did not load: reload it." });
+  }
+}
+
 /** A list repeats its name. Empty values are left out. */
 export function queryString(parameters) {
   const pairs = Object.entries(parameters)

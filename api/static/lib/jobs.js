@@ -2,6 +2,7 @@
 import { count, dotted, duration, label } from "./format.js";
 
 export const ACTIVE_STATES = ["validating", "queued", "running", "paused"];
+export const MOST_COMPARED = 8; // As many as there are colours.
 
 export const hasEnded = (job) => !ACTIVE_STATES.includes(job.state);
 export const isWorking = (job) => job.state === "validating" || job.state === "running";

@@ -5,13 +5,11 @@ import { savePoints } from "../charts/points.js";
 import { get } from "../lib/api.js";
 import { el, redraw } from "../lib/dom.js";
 import { dotted, duration, label, metric } from "../lib/format.js";
-import { bestOf, hasEnded, jobLink, nameOf, readableUri, settingsOf } from "../lib/jobs.js";
+import { MOST_COMPARED, bestOf, hasEnded, jobLink, nameOf, readableUri, settingsOf } from "../lib/jobs.js";
 import { keepFresh } from "../lib/polling.js";
 import { badge, card, emptyState, pageHeading, table, warning } from "../parts/widgets.js";
 
-export const MOST_COMPARED = 8; // As many as there are colours.
-
-export function comparePage({ signal, query }) {
+export default function comparePage({ signal, query }) {
   const ids = [...new Set(query.getAll("job"))].slice(0, MOST_COMPARED);
   if (!ids.length) return [pageHeading("Compare"), nothingPicked()];
 

@@ -1,37 +1,35 @@
 // One job. A tab is made when it is first opened, and gives `node` and `update(job, refresh)`.
 import { actions } from "../job/actions.js";
-import { dataTab, detailsTab } from "../job/details.js";
-import { evaluationTab } from "../job/evaluation.js";
-import { logsTab } from "../job/logs.js";
-import { overviewTab } from "../job/overview.js";
-import { useTab } from "../job/use.js";
-import { get } from "../lib/api.js";
+import { get, loadModule } from "../lib/api.js";
 import { el, redraw, setTitle } from "../lib/dom.js";
 import { dotted, moment } from "../lib/format.js";
 import { activity, hasEnded, jobLink, nameOf, readableUri, timeLeft } from "../lib/jobs.js";
 import { keepFresh } from "../lib/polling.js";
 import { badge, emptyState, jobProgress, problem, warning } from "../parts/widgets.js";
 
+// Each is a module in job/.
 const TABS = new Map([
-  ["overview", { title: "Overview", make: overviewTab }],
-  ["evaluation", { title: "Evaluation", make: evaluationTab }],
-  ["use", { title: "Use the model", make: useTab }],
-  ["data", { title: "Data", make: dataTab }],
-  ["logs", { title: "Logs", make: logsTab }],
-  ["details", { title: "Details", make: detailsTab }],
+  ["overview", "Overview"],
+  ["evaluation", "Evaluation"],
+  ["use", "Use the model"],
+  ["data", "Data"],
+  ["logs", "Logs"],
+  ["details", "Details"],
 ]);
 
-export function jobPage({ signal, id, tab }) {
+export default function jobPage({ signal, id, tab }) {
   const [header, notice, panels] = [el("div.job-header"), el("div.stack"), el("div")];
   const tabBar = el("nav.tabs", { "aria-label": "Parts of the job", hidden: true });
   const made = new Map();
-  let current, job;
+  let current = TABS.has(tab) ? tab : "overview";
+  let job;
 
   const refresh = keepFresh(signal, async () => {
     try {
-      job = await get(`jobs/${id}`, {}, signal);
+      let panel;
+      [job, panel] = await Promise.all([get(`jobs/${id}`, {}, signal), panelOf(current)]);
       drawHeader();
-      await made.get(current).update(job, refresh);
+      await panel.update(job, refresh);
     } catch (error) {
       if (error.status !== 404) throw error;
       tabBar.hidden = panels.hidden = true;
@@ -70,14 +68,20 @@ export function jobPage({ signal, id, tab }) {
     refresh();
   }
 
+  async function panelOf(name) {
+    const { default: make } = await loadModule(`job/${name}`);
+    if (!made.has(name)) {
+      made.set(name, make(id, signal));
+      panels.append(made.get(name).node);
+      open(current);
+    }
+    return made.get(name);
+  }
+
   function open(name) {
     current = name;
-    if (!made.has(name)) {
-      made.set(name, TABS.get(name).make(id, signal));
-      panels.append(made.get(name).node);
-    }
     for (const [each, { node }] of made) node.hidden = each !== name;
-    redraw(tabBar, [...TABS].map(([each, { title }]) =>
+    redraw(tabBar, [...TABS].map(([each, title]) =>
       el("a", { href: `${jobLink(id)}/${each}`, "aria-current": each === name && "page", onclick: switchTo(each) }, title)));
   }
 
@@ -90,7 +94,7 @@ export function jobPage({ signal, id, tab }) {
     refresh();
   };
 
-  open(TABS.has(tab) ? tab : "overview");
+  open(current);
   panels.hidden = true;
   return [header, notice, tabBar, panels];
 }

@@ -2,10 +2,9 @@
 import { get, queryString } from "../lib/api.js";
 import { el, redraw } from "../lib/dom.js";
 import { ago, dotted, duration, label, metric, moment, secondsBetween } from "../lib/format.js";
-import { ACTIVE_STATES, activity, bestOf, jobLink, nameOf, shortName, timeLeft } from "../lib/jobs.js";
+import { ACTIVE_STATES, MOST_COMPARED, activity, bestOf, jobLink, nameOf, shortName, timeLeft } from "../lib/jobs.js";
 import { keepFresh } from "../lib/polling.js";
 import { badge, button, emptyState, jobProgress, pageHeading, problem } from "../parts/widgets.js";
-import { MOST_COMPARED } from "./compare.js";
 
 const PAGE_SIZE = 50;
 const VIEWS = new Map([
@@ -15,7 +14,7 @@ const VIEWS = new Map([
   ["checks", { title: "Data checks", validate_only: true }],
 ]);
 
-export function jobsPage({ signal, query }) {
+export default function jobsPage({ signal, query }) {
   const filters = {
     search: el("input", { type: "search", placeholder: "Search by name, model, data or id", "aria-label": "Search" }),
     show: el("select", { "aria-label": "State" }, [...VIEWS].map(([value, { title }]) => el("option", { value }, title))),

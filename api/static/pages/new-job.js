@@ -18,7 +18,7 @@ const MISSING = {
   model: "Pick a model, or paste its handle.",
 };
 
-export function newJobPage({ signal, query }) {
+export default function newJobPage({ signal, query }) {
   const model = modelField();
   const dataset = datasetField(signal, model.suggestFor);
   const gpus = gpusField(signal);

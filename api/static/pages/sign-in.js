@@ -5,7 +5,7 @@ import { frame } from "../parts/field.js";
 
 const UNKNOWN_KEY = { message: "This key is unknown, or has been revoked." };
 
-export function signInPage({ signal, onSignedIn }) {
+export default function signInPage({ signal, onSignedIn }) {
   const input = el("input", { type: "password", required: true, autofocus: true, autocomplete: "current-password" });
   const field = frame("key", input, "On the server, `hubtune token` prints the admin key.");
   if (location.hash === "#/expired") field.showError({ message: "That sign-in link has expired." });

@@ -12,7 +12,7 @@ const WITHOUT_A_JOB = {
   set_aside: "Set aside, after jobs failed on it",
 };
 
-export function workersPage({ signal, caller }) {
+export default function workersPage({ signal, caller }) {
   const [notice, list] = [el("div.stack"), el("div.stack")];
   const jobNames = new Map();
 
