@@ -20,8 +20,10 @@ from tests.docs.samples import PAGES, SAMPLES, samples_in
 from tests.support.cluster import TOKEN, environment, running_cluster
 from tests.support.web import Reply, WebServer
 
-IMAGE_MODEL, TEXT_MODEL = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
-MODELS = {IMAGE_MODEL: "image_preset", TEXT_MODEL: "text_preset"}
+MODELS = {
+    "timm/resnet18.a1_in1k": "image_saved_model",
+    "sentence-transformers/all-MiniLM-L6-v2": "text_saved_model",
+}
 QUICK_PAGE = "README.md"
 WORKER = "first"
 
@@ -74,13 +76,15 @@ class Site:
         self._web.add_hf_repository(name, contents, storage=apart)
 
     def _train(self, placeholder):
-        name, data, exports = {
-            "JOB": (IMAGE_MODEL, self._data.images, ["keras", "tflite"]),
-            "TEXT_JOB": (TEXT_MODEL, self._data.texts, []),
+        model, data, exports = {
+            "JOB": ("image_preset", self._data.images, ["keras", "tflite"]),
+            "TEXT_JOB": ("text_preset", self._data.texts, []),
         }[placeholder]
-        self._publish(name)
         job = self.client.jobs.create(
-            f"hf://{name}", data, exports=exports, hyperparameters={"fine_tune": False}
+            getattr(self._models, model),
+            data,
+            exports=exports,
+            hyperparameters={"fine_tune": False},
         )
         assert job.wait(300).result.warnings == []
         return job.id
