@@ -16,6 +16,7 @@ from .webhook_sender import WebhookSender
 log = logging.getLogger(__name__)
 
 _LEAST_PAUSE_SECONDS = 0.02
+_ALERT_SECONDS = 3
 
 
 class Scheduler:
@@ -51,6 +52,7 @@ class Scheduler:
         self._sender.announce_prediction(worker)
 
     def _run(self) -> None:
+        alert_until = 0.0
         while not self._stopping.is_set():
             self._woken.clear()
             began = time.monotonic()
@@ -63,7 +65,12 @@ class Scheduler:
             # A burst of requests must not keep the database busy with passes.
             took = min(time.monotonic() - began, self._settings.schedule_seconds)
             self._stopping.wait(max(_LEAST_PAUSE_SECONDS, took))
-            self._woken.wait(self._settings.schedule_seconds)
+            pause = self._settings.schedule_seconds
+            # Workers cannot wake this loop, and a job on known data is validated in moments.
+            if time.monotonic() < alert_until:
+                pause /= 10
+            if self._woken.wait(pause):
+                alert_until = time.monotonic() + _ALERT_SECONDS
 
     def run_once(self) -> None:
         with self._database.write() as session:

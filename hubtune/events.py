@@ -27,6 +27,16 @@ class Validated(BaseModel):
     type: Literal["validated"] = "validated"
     resolved: Resolved
     data: DataReport
+    findings: dict[str, Any] | None = None
+    """Spares a later job on the same inputs the reading. None if it depends on other files."""
+
+
+class Warned(BaseModel):
+    """The job goes on, but could go better."""
+
+    type: Literal["warned"] = "warned"
+    code: str
+    message: str
 
 
 class Planned(BaseModel):
@@ -94,6 +104,7 @@ TrainerEvent = (
     Alive
     | Progressed
     | Validated
+    | Warned
     | Planned
     | Measured
     | Checkpointed

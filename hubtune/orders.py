@@ -47,6 +47,8 @@ class ValidateOrder(BaseModel):
     inputs: Inputs
     examples_dir: Path
     limits: DataLimits = DataLimits()
+    findings: dict[str, Any] | None = None
+    """From an earlier `Validated`. `examples_dir` is then that job's, and is only read."""
 
 
 class Role(BaseModel):
@@ -77,6 +79,13 @@ class Origin(BaseModel):
     data: DataReport | None = None
 
 
+class Cache(BaseModel):
+    """Where the host's trainers keep pixels, tokens and features for each other."""
+
+    folder: Path
+    max_bytes: int
+
+
 class TrainOrder(BaseModel):
     """Train and export. The reporting member ends with `Finished`, `Stopped` or `Failed`.
 
@@ -100,6 +109,7 @@ class TrainOrder(BaseModel):
     checkpoint_every_seconds: float = 300
     exports: list[ExportName] = []
     origin: Origin = Origin()
+    cache: Cache | None = None
 
 
 class PredictOrder(BaseModel):

@@ -57,6 +57,9 @@ class Resolved(BaseModel):
     image_size: int | None
     max_length: int | None
     precision: Precision
+    precision_follows_gpus: bool = False
+    """Each attempt takes the fastest precision that all its GPUs have."""
+    xla: bool = True
     seed: int
     best_metric: str
     patience: int

@@ -98,6 +98,8 @@ class Settings(BaseSettings):
     validation_slots: NonNegativeInt = 2
     cpu_job_slots: NonNegativeInt = 1
     warm_models: PositiveInt = 3
+    keep_trainer_waiting: bool = True
+    max_trainer_cache_bytes: NonNegativeInt = 100 * GIB
     stop_timeout_seconds: Seconds = 120
     stall_timeout_seconds: Seconds = 1800
     peer_timeout_seconds: Seconds = 300

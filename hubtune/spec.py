@@ -87,6 +87,9 @@ class Hyperparameters(_Request):
     """Tokens kept of each text."""
     max_target_length: Whole | None = Field(None, ge=1, le=131_072)
     precision: Precision | Literal["auto"] | None = None
+    """`auto` is mixed on GPUs with tensor cores, and otherwise float32."""
+    xla: bool = True
+    """Compile with XLA on GPUs."""
     seed: Whole = Field(0, ge=0, lt=2**31)
     best_metric: Name | None = None
     """The validation metric that picks the exported weights."""

@@ -77,6 +77,8 @@ class JobView(BaseModel):
     waiting: Waiting | None = None
     attempts: list[Attempt] = []
     data: DataReport | None = None
+    warnings: dict[str, str] = {}
+    """Why the latest attempt is slower than it could be, and the fix, by code."""
     best: Best | None = None
     result: Result | None = None
     error: ErrorInfo | None = None
@@ -92,6 +94,7 @@ class JobEvent(BaseModel):
     - `progress`: as the job's `progress`
     - `metrics`: `points`, each with `split`, `name`, `step` and `value`
     - `checkpoint`: as in the list of checkpoints
+    - `warning`: `code` and `message`, as in the job's `warnings`
     - `rewind`: `step`; the job resumes from it, and later metric points are dropped
     """
 

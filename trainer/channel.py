@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO, Self
 
-from hubtune.events import Alive, Failed, Measured, MetricPoint, Progressed, TrainerEvent
+from hubtune.events import Alive, Failed, Measured, MetricPoint, Progressed, TrainerEvent, Warned
 from hubtune.orders import Message, Stop, parse_message
 from hubtune.reports import Progress
 
@@ -26,6 +26,7 @@ class Channel:
         self._orders = orders
         self._events = events
         self._points: list[MetricPoint] = []
+        self._warned: set[str] = set()
         self._phase = ""
         self._progressed_at = 0.0
 
@@ -60,6 +61,12 @@ class Channel:
         if force or due or progress.phase != self._phase:
             self._progressed_at, self._phase = now, progress.phase
             self.emit(Progressed(progress=progress))
+
+    def warn(self, code: str, message: str | None) -> None:
+        """Once for each code, if there is a message."""
+        if message and code not in self._warned:
+            self._warned.add(code)
+            self.emit(Warned(code=code, message=message))
 
     def show_life(self) -> None:
         """Say that long work which has no steps is advancing."""

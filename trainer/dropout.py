@@ -51,12 +51,13 @@ def dropout(values: tf.Tensor, rate: float) -> tf.Tensor:
     counts_per_row = -(-row_size // _VALUES_PER_COUNT)
     # Each layer has one stream for the whole batch; skip to where this pass's rows begin in it.
     counter = tf.stack([current.first_row * counts_per_row, next(current.layers)])
-    noise = tf.raw_ops.StatelessRandomUniformV2(
-        shape=tf.stack([current.rows, counts_per_row * _VALUES_PER_COUNT]),
-        key=tf.bitcast(current.key[None], tf.uint64),
-        counter=tf.bitcast(counter, tf.uint64),
-        alg=tf.random.Algorithm.PHILOX.value,
-    )
+    with tf.xla.experimental.jit_scope(compile_ops=False):  # XLA would draw other numbers.
+        noise = tf.raw_ops.StatelessRandomUniformV2(
+            shape=tf.stack([current.rows, counts_per_row * _VALUES_PER_COUNT]),
+            key=tf.bitcast(current.key[None], tf.uint64),
+            counter=tf.bitcast(counter, tf.uint64),
+            alg=tf.random.Algorithm.PHILOX.value,
+        )
     kept = tf.reshape(noise[:, :row_size] >= rate, tf.shape(values))
     return tf.ensure_shape(values * (tf.cast(kept, values.dtype) / (1 - rate)), values.shape)
 

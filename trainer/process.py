@@ -1,6 +1,7 @@
 """The trainer process: read one order, carry it out, say how it ended."""
 
 import faulthandler
+import gc
 import logging
 import os
 import signal
@@ -19,7 +20,11 @@ def import_libraries() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", quiet)
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on AMD; 1.5 times as fast.
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # From tensorflow-hub.
+    gc.disable()
     from . import dispatch  # noqa: F401
+
+    gc.freeze()  # Each full collection would walk the libraries' objects, and a fork copy them.
+    gc.enable()
 
 
 def main() -> NoReturn:

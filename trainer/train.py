@@ -9,6 +9,7 @@ from hubtune.reports import Progress
 from .channel import Channel
 from .exports.publish import publish
 from .tasks.registry import TASKS
+from .training import advice, hardware
 from .training.batches import rows_per_pass
 from .training.cluster import (
     PEER_ERRORS,
@@ -56,11 +57,14 @@ def _start(order: TrainOrder, devices: Devices, channel: Channel) -> tuple[Train
     resolved = order.resolved.model_copy(
         update={"topology": topology, "per_device_batch": per_device}
     )
+    if resolved.precision_follows_gpus and not devices.asynchronous:
+        resolved.precision = hardware.precision_for(devices.least(hardware.oldest_generation()))
     order = order.model_copy(update={"resolved": resolved})
     channel.emit(Planned(resolved=resolved))
     log.info(
         "Training on %d %s device(s), %s.", topology.devices, order.device_kind, order.strategy
     )
+    channel.warn("small_batch", advice.on_batch_size(resolved, devices.replicas))
     learner = TASKS[resolved.task].learner(order, devices, channel)
     return order, Loop(order, devices, learner, channel)
 

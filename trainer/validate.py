@@ -9,9 +9,18 @@ from .exports.formats import unfit_warnings
 from .models.encoder import ModelRequest
 from .models.probe import probe_model
 from .tasks.registry import task_for
+from .tasks.task import Findings
 
 
 def validate(order: ValidateOrder, channel: Channel) -> None:
+    found = Findings.model_validate(order.findings) if order.findings else _examine(order, channel)
+    reusable = found.model_dump(mode="json") if found.self_contained else None
+    resolved = task_for(order.spec.task, found.model.kind).resolve(order, found)
+    found.data.warnings += unfit_warnings(order.spec.exports, resolved)
+    channel.emit(Validated(resolved=resolved, data=found.data, findings=reusable))
+
+
+def _examine(order: ValidateOrder, channel: Channel) -> Findings:
     def report(detail: str) -> None:
         channel.progress(Progress(phase="validating", detail=detail))
 
@@ -20,8 +29,5 @@ def validate(order: ValidateOrder, channel: Channel) -> None:
     request = ModelRequest(
         order.inputs.model, order.inputs.preprocessor, asked.image_size, asked.max_length
     )
-    model = probe_model(request, for_tuning=asked.fine_tune is not False)
-    task = task_for(order.spec.task, model.encoder.kind)
-    resolved, data = task.validate(order, model, report)
-    data.warnings += unfit_warnings(order.spec.exports, resolved)
-    channel.emit(Validated(resolved=resolved, data=data))
+    encoder, model = probe_model(request, for_tuning=asked.fine_tune is not False)
+    return task_for(order.spec.task, model.kind).examine(order, encoder, model, report)

@@ -21,6 +21,7 @@ from hubtune.store.database import Database
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.tables import Attempt, Checkpoint, Job, Member, Work
 
+from .forks import ForkServer
 from .outbox import Outbox, Write
 from .trainer_process import TrainerProcess
 
@@ -75,6 +76,7 @@ class Assignment:
     folder: Path
     gpu_uuids: list[str]
     trainers_lock: int
+    forks: ForkServer | None = None
 
     def check(self, *, stoppable: bool = True) -> None:
         """Raise if the work must not go on."""
@@ -101,6 +103,7 @@ class Assignment:
             lambda line: self.outbox.put(prefix + line),
             memory_cap=memory_cap,
             inherits=[self.trainers_lock],
+            forks=self.forks,
         )
 
     def follow(

@@ -24,7 +24,7 @@ from .fetch.progress import run_reporting
 from .fetch.snapshots import folder_digest
 from .pods import Pods, Share
 from .predictor import unpack_export
-from .trainer_process import TrainerExited, TrainerProcess
+from .trainer_process import TrainerExited, TrainerProcess, trainer_cache
 
 
 @dataclass
@@ -76,6 +76,7 @@ class LocalJob:
                 cluster=self.cluster,
                 exports=spec.exports,
                 origin=origin_of(spec, validated.data),
+                cache=trainer_cache(self.settings),
             )
             if out is None:
                 return self._assist(order, gpus)
@@ -151,6 +152,8 @@ class LocalJob:
                         raise JobFailed.from_info(event.error)
                     case events.Planned():
                         self.report["resolved"] = event.resolved.model_dump(mode="json")
+                    case events.Warned():
+                        self.say(f"Warning: {event.message}")
                     case events.Checkpointed():
                         event.path.unlink()
                     case events.Progressed():

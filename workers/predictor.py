@@ -19,6 +19,7 @@ from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.database import Database
 from hubtune.store.tables import Artifact, Prediction, new_id
 
+from .forks import ForkServer
 from .memory import default_cap
 from .outbox import persist
 from .trainer_process import OverMemoryCap, TrainerExited, TrainerProcess
@@ -39,7 +40,9 @@ class Predictor:
         database: Database,
         artifacts: ArtifactStore,
         folder: Path,
+        forks: ForkServer | None = None,
     ) -> None:
+        self._forks = forks
         self._worker = worker
         self._settings = settings
         self._database = database
@@ -129,6 +132,7 @@ class Predictor:
             [],
             partial(log.info, "Predicting: %s"),
             memory_cap=self._settings.max_prediction_memory_bytes or default_cap(),
+            forks=self._forks,
         )
         self._trainer.send(PredictOrder(warm_models=self._settings.warm_models))
         return self._trainer

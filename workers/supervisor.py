@@ -21,6 +21,7 @@ from hubtune.store.end_reasons import EndReason
 from hubtune.store.tables import Checkpoint, Member, Work
 
 from .assignment import Assignment, Ending, Signals
+from .forks import ForkServer
 from .outbox import Outbox, persist
 from .trainer_process import TrainerExited
 from .training import train
@@ -41,6 +42,7 @@ class Supervisor:
     gpu_uuids: Mapping[str, str]
     """By device name."""
     trainers_lock: int
+    forks: ForkServer | None = None
 
     def run(self, member_id: str, signals: Signals) -> None:
         """The caller sees to it that no other thread is running this member."""
@@ -61,6 +63,7 @@ class Supervisor:
             folder=self.scratch / member_id,
             gpu_uuids=[self.gpu_uuids[d] for d in held.member.devices if d in self.gpu_uuids],
             trainers_lock=self.trainers_lock,
+            forks=self.forks,
         )
         log.info("Job %s: starting to %s", held.job.id, held.attempt.work)
         ending = _carry_out(work)

@@ -14,13 +14,12 @@ from pydantic import ValidationError
 
 from hubtune.errors import ErrorCode, ErrorInfo
 from hubtune.events import TrainerEvent, parse_event
-from hubtune.orders import Message
+from hubtune.orders import Cache, Message
+from hubtune.settings import Settings
 
+from .forks import Fork, ForkServer
+from .guard import Guard
 from .memory import MemoryWatch
-
-# The guard leads the trainer's process group, and kills it when the worker's pipe closes: also
-# after `kill -9`. PDEATHSIG would fire when the spawning thread ends, not the process.
-_GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -9 0")
 
 _PASSED_NAMES = {"PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "VIRTUAL_ENV", "CONDA_PREFIX"}
 _PASSED_PREFIXES = (
@@ -46,6 +45,21 @@ def trainer_environment(ours: Mapping[str, str], gpu_uuids: Sequence[str]) -> di
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",
         "PYTHONUNBUFFERED": "1",
     }
+
+
+def trainer_cache(settings: Settings) -> Cache:
+    folder = settings.cache_dir / "trainers"
+    return Cache(folder=folder, max_bytes=settings.max_trainer_cache_bytes)
+
+
+def waiting_trainer(settings: Settings, *, has_gpus: bool) -> ForkServer | None:
+    """A command of the operator's own is run afresh, so that it wraps each trainer."""
+    usual = Settings.model_fields["trainer_command"].default
+    if not settings.keep_trainer_waiting or settings.trainer_command != usual:
+        return None
+    # TensorFlow reads this once, on import, and errors of CUDA must reach the job's log.
+    log_level = {"TF_CPP_MIN_LOG_LEVEL": "2"} if has_gpus else {}
+    return ForkServer(usual, log_level | trainer_environment(os.environ, []))
 
 
 class TrainerExited(Exception):
@@ -86,24 +100,27 @@ class TrainerProcess:
         *,
         memory_cap: int | None = None,
         inherits: Sequence[int] = (),
+        forks: ForkServer | None = None,
     ) -> None:
         self._log = log
         self._logged = threading.Event()
         self._events: queue.SimpleQueue[TrainerEvent | None] = queue.SimpleQueue()
         self._messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-        self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, env={}, process_group=0)
+        self._guard = Guard()
+        environment = trainer_environment(os.environ, gpu_uuids)
         try:
-            self._process = subprocess.Popen(
+            fork = forks.fork(environment, self._guard.group, inherits) if forks else None
+            self._process: Fork | subprocess.Popen[bytes] = fork or subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env=trainer_environment(os.environ, gpu_uuids),
-                process_group=self._guard.pid,
+                env=environment,
+                process_group=self._guard.group,
                 pass_fds=inherits,
             )
         except OSError:
-            self._guard.communicate()
+            self._guard.close()
             raise
         self._memory = MemoryWatch(self._process.pid, memory_cap)
         self._threads = [
@@ -138,12 +155,12 @@ class TrainerProcess:
             event = self._events.get(timeout=timeout)
         except queue.Empty:
             if not self.running:  # Its children may hold the pipe open.
-                self._kill_group()
+                self._guard.kill_group()
             return None
         if event is None:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(timeout=2)
-            self._kill_group()
+            self._guard.kill_group()
             status = self._process.wait()
             for_memory = status == -signal.SIGKILL and self._memory.kernel_has_just_killed()
             raise TrainerExited(status, for_memory=for_memory)
@@ -158,17 +175,12 @@ class TrainerProcess:
 
     def close(self) -> None:
         """When this returns, the process is gone and its devices are free."""
-        self._kill_group()
+        self._guard.kill_group()
         self._process.wait()
-        self._guard.communicate()
+        self._guard.close()
         self._messages.put(None)
         for thread in self._threads:
             thread.join(timeout=1)
-
-    def _kill_group(self) -> None:
-        if self._guard.returncode is None:  # Until it is reaped, nothing else can take its id.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._guard.pid, signal.SIGKILL)
 
     def _write_messages(self, stream: IO[bytes]) -> None:
         with suppress(BrokenPipeError), stream:

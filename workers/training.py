@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, NotFound, Unavailable
-from hubtune.events import Checkpointed, Finished, Measured, Planned, Stopped
+from hubtune.events import Checkpointed, Finished, Measured, Planned, Stopped, Warned
 from hubtune.orders import Cluster, Role, RoleName, TrainOrder
 from hubtune.reports import DataReport, Resolved
 from hubtune.spec import JobSpec
 from hubtune.store import records
 from hubtune.store.artifacts import DamagedFile
+from hubtune.store.attempts import Held
 from hubtune.store.device_metrics import add_device_metrics
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.tables import Member
@@ -20,7 +21,8 @@ from hubtune.store.tables import Member
 from .assignment import Assignment, Ending
 from .fetch.inputs import origin_of
 from .fetch.snapshots import restore_snapshot
-from .trainer_process import TrainerExited, TrainerProcess
+from .idle_gpus import IdleGpus
+from .trainer_process import TrainerExited, TrainerProcess, trainer_cache
 from .uploads import Uploads
 
 _DIGESTS = {"model_digest", "preprocessor_digest", "data_digest"}
@@ -66,6 +68,15 @@ def cluster_of(members: Sequence[Member], rank: int, timeout_seconds: float) -> 
 def _lead(
     work: Assignment, trainer: TrainerProcess, order: TrainOrder, uploads: Uploads
 ) -> Finished | Stopped:
+    idle = IdleGpus()
+
+    def read_gpus(held: Held, step: int, moment: float) -> None:
+        points = add_device_metrics(held, step)
+        tuning = any(p.name == "tune" and step >= p.first_step for p in order.resolved.phases)
+        if tuning and (message := idle.warning(points, moment)):
+            records.warn(held, "idle_gpu", message)
+
+    work.outbox.put(records.forget_warnings)
     events = work.follow(trainer, checkpoints=True)
     while not isinstance(event := next(events), Finished | Stopped):
         uploads.check()
@@ -74,7 +85,9 @@ def _lead(
                 work.outbox.put(partial(records.add_metrics, points=event.points))
                 paced = [point.step for point in event.points if point.split == "system"]
                 if paced and work.gpu_uuids:
-                    work.outbox.put(partial(add_device_metrics, step=paced[-1]))
+                    work.outbox.put(partial(read_gpus, step=paced[-1], moment=time.monotonic()))
+            case Warned():
+                work.outbox.put(partial(records.warn, code=event.code, message=event.message))
             case Planned():
                 shown = event.resolved.model_copy(
                     update=order.resolved.model_dump(include=_DIGESTS)
@@ -123,6 +136,7 @@ def _order(work: Assignment) -> TrainOrder:
         checkpoint_every_seconds=work.settings.checkpoint_every_seconds,
         exports=spec.exports,
         origin=origin_of(spec, DataReport.model_validate(work.job.data)),
+        cache=trainer_cache(work.settings),
     )
 
 

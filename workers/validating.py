@@ -1,6 +1,8 @@
 """Validating: fetch the inputs, have the trainer check them, and publish what training reads."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, Refusal
@@ -10,8 +12,10 @@ from hubtune.spec import JobSpec
 from hubtune.store import records
 from hubtune.store.end_reasons import EndReason
 
-from .assignment import Assignment, Ending
+from . import examined
+from .assignment import Assignment, Ending, Value
 from .fetch.inputs import data_limits, fetch_inputs
+from .fetch.progress import Progress, run_reporting
 from .fetch.snapshots import publish_snapshot
 from .memory import default_cap
 from .trainer_process import OverMemoryCap
@@ -21,11 +25,13 @@ def validate(work: Assignment) -> Ending:
     spec = JobSpec.model_validate(work.job.spec)
     report = work.reporter("fetching")
     inputs = fetch_inputs(spec, work.settings, work.artifacts, report, database=work.database)
-    examples = work.folder / "examples"
-    limits = data_limits(work.settings)
-    validated = _check(
-        work, ValidateOrder(spec=spec, inputs=inputs, examples_dir=examples, limits=limits)
+    order = ValidateOrder(
+        spec=spec,
+        inputs=inputs,
+        examples_dir=work.folder / "examples",
+        limits=data_limits(work.settings),
     )
+    validated, examples = _check_unless_known(work, order)
 
     def publish(folder: Path) -> str:
         report = work.reporter("publishing")
@@ -41,6 +47,24 @@ def validate(work: Assignment) -> Ending:
     return Ending(
         EndReason.SUCCEEDED, write=lambda held: records.set_validated(held, plan, validated.data)
     )
+
+
+def _check_unless_known(work: Assignment, order: ValidateOrder) -> tuple[Validated, Path]:
+    """The verdict, and the folder of the prepared examples."""
+
+    def run(step: Callable[[Progress], Value]) -> Value:
+        return run_reporting("Comparing with earlier jobs", step, work.reporter("validating"))
+
+    key = run(partial(examined.key_of, order))
+    if key and (known := run(partial(examined.find, key, work.settings))):
+        work.outbox.put("An earlier job has read the same model and data.")
+        reused = {"findings": known.findings, "examples_dir": known.examples}
+        return _check(work, order.model_copy(update=reused)), known.examples
+    validated = _check(work, order)
+    if key and validated.findings and key == run(partial(examined.key_of, order)):
+        new = examined.Examined(validated.findings, order.examples_dir)
+        return validated, run(partial(examined.keep, key, new, work.settings)).examples
+    return validated, order.examples_dir
 
 
 def _check(work: Assignment, order: ValidateOrder) -> Validated:

@@ -27,6 +27,7 @@ from .devices import measure
 from .leftovers import outlast_old_trainers
 from .predictor import Predictor
 from .supervisor import Supervisor
+from .trainer_process import waiting_trainer
 
 log = logging.getLogger(__name__)
 
@@ -62,10 +63,11 @@ class Worker:
 
         artifacts = self._artifacts = ArtifactStore(settings.artifact_location)
         uuids = {device.name: device.uuid for device in devices if device.uuid}
+        forks = waiting_trainer(settings, has_gpus=bool(uuids))
         self._supervisor = Supervisor(
-            name, settings, self._database, artifacts, self._scratch, uuids, trainers_lock
+            name, settings, self._database, artifacts, self._scratch, uuids, trainers_lock, forks
         )
-        self._predictor = Predictor(name, settings, self._database, artifacts, self._scratch)
+        self._predictor = Predictor(name, settings, self._database, artifacts, self._scratch, forks)
 
     def run(self) -> None:
         """Until `stopping` is set and every job has been handed back."""

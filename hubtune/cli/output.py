@@ -138,6 +138,7 @@ def _facts(job: JobView) -> Iterator[tuple[str, object]]:
         yield "Devices", ", ".join(job.attempts[-1].devices)
     if job.data:
         yield from _data_facts(job.data, in_full=bool(job.spec.get("validate_only")))
+    yield from (("Warning", warning) for warning in job.warnings.values())
     if job.result:
         yield "Validation", figures(job.result.metrics)
         yield "Test", figures(job.result.test_metrics or {})

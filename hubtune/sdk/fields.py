@@ -40,6 +40,7 @@ class HyperparameterFields(TypedDict, total=False):
     max_length: int | None
     max_target_length: int | None
     precision: Precision | Literal["auto"] | None
+    xla: bool
     seed: int
     best_metric: str | None
     patience: int | None

@@ -253,8 +253,10 @@ class Job(JobView):
 
     def _show(self, bar: Bar) -> None:
         text = ": ".join(filter(None, (self.state, activity(self))))
+        if self.state == JobState.RUNNING:
+            text = ". ".join([text, *self.warnings.values()])
         at = self.progress
-        stage = (self.state, at and at.phase)
+        stage = (self.state, at and at.phase, len(self.warnings))
         if self.state == JobState.SUCCEEDED:  # Also one that stopped early.
             bar.show(text, 1, 1, stage)
         elif at and at.step:

@@ -8,7 +8,7 @@ from hubtune.store.attempts import Held
 from hubtune.store.tables import Allocation, Device
 
 
-def add_device_metrics(held: Held, step: int) -> None:
+def add_device_metrics(held: Held, step: int) -> list[MetricPoint]:
     readings = held.session.execute(
         select(Device.worker, Device.name, Device.utilization, Device.memory_used)
         .join(Device.allocation)
@@ -21,3 +21,4 @@ def add_device_metrics(held: Held, step: int) -> None:
         if value is not None
     ]
     records.add_metrics(held, points)
+    return points

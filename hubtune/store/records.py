@@ -32,6 +32,19 @@ def set_resolved(held: Held, resolved: Resolved) -> None:
     held.job.resolved = resolved.model_dump(mode="json")
 
 
+def warn(held: Held, code: str, message: str) -> None:
+    """Once for each code in an attempt."""
+    if code not in held.job.warnings:
+        held.job.warnings = held.job.warnings | {code: message}
+        add_logs(held, [f"Warning: {message}"])
+        add_event(held.session, held.job, "warning", {"code": code, "message": message})
+
+
+def forget_warnings(held: Held) -> None:
+    """A new attempt may have other devices."""
+    held.job.warnings = {}
+
+
 def add_metrics(held: Held, points: Sequence[MetricPoint]) -> None:
     rows = list({(p.split, p.name, p.step): p.model_dump() for p in points}.values())
     if rows:

@@ -77,6 +77,7 @@ class Job(Base):
     resolved: Mapped[Json | None]
     progress: Mapped[Json | None]
     data: Mapped[Json | None]
+    warnings: Mapped[Json] = mapped_column(default=dict)
     best: Mapped[Json | None]
     result: Mapped[Json | None]
     error: Mapped[Json | None]

@@ -50,6 +50,7 @@ def upgrade() -> None:
         sa.Column("resolved", sa.JSON(), nullable=True),
         sa.Column("progress", sa.JSON(), nullable=True),
         sa.Column("data", sa.JSON(), nullable=True),
+        sa.Column("warnings", sa.JSON(), nullable=False),
         sa.Column("best", sa.JSON(), nullable=True),
         sa.Column("result", sa.JSON(), nullable=True),
         sa.Column("error", sa.JSON(), nullable=True),

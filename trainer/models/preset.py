@@ -27,6 +27,7 @@ from .encoder import (
     image_size_for,
     pool,
 )
+from .folding import fold_batch_norms
 from .sharding import is_large, shard_rows
 
 DEFAULT_MAX_LENGTH = 256
@@ -84,6 +85,7 @@ class _Preset(Encoder):
             if len(request.embedding_devices) > 1:
                 self._shard_embeddings(request.embedding_devices)
         take_over_dropout(self._backbone)
+        fold_batch_norms(self._backbone)
         self.kept = [variable.value for variable in self._backbone.weights]
 
     def regularization_losses(self) -> list[tf.Tensor]:

@@ -13,15 +13,17 @@ from ..dropout import keyed_dropout
 from ..failures import summary_of
 from ..training.devices import mirrored_cpus
 from ..weights import variables_of
-from .encoder import Encoder, ImageEncoder, ModelRequest, TextEncoder
+from .encoder import Encoder, ImageEncoder, Kind, ModelRequest, TextEncoder
 from .registry import load_encoder
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class ProbedModel:
-    encoder: Encoder
+class ModelFacts:
+    kind: Kind
+    format: str
+    mixes_precision: bool
     feature_size: int
     replicable: bool = True
     """It runs under a strategy. If not, one device embeds the examples."""
@@ -30,7 +32,11 @@ class ProbedModel:
     """The share of the tunable numbers that are in lookup tables."""
 
 
-def probe_model(request: ModelRequest, *, for_tuning: bool) -> ProbedModel:
+def _facts_of(encoder: Encoder, features: tf.Tensor) -> ModelFacts:
+    return ModelFacts(encoder.kind, encoder.format, encoder.mixes_precision, features.shape[-1])
+
+
+def probe_model(request: ModelRequest, *, for_tuning: bool) -> tuple[Encoder, ModelFacts]:
     strategy = mirrored_cpus(2)
     try:
         encoder = load_encoder(replace(request, scope=strategy.scope))
@@ -44,16 +50,18 @@ def probe_model(request: ModelRequest, *, for_tuning: bool) -> ProbedModel:
     except Exception as error:
         log.warning("The model failed on two devices.", exc_info=True)
         return _probe_one_device(request, f"it fails on several devices ({summary_of(error)})")
-    model = ProbedModel(encoder, strategy.experimental_local_results(features)[0].shape[-1])
+    model = _facts_of(encoder, strategy.experimental_local_results(features)[0])
     if not encoder.weights:
-        return replace(model, untunable_because="it has no trainable weights")
+        return encoder, replace(model, untunable_because="it has no trainable weights")
     if not (for_tuning and traced):
-        return model
+        return encoder, model
     try:
-        return _probe_gradients(strategy, model, forward)
+        return encoder, _probe_gradients(strategy, encoder, model, forward)
     except Exception as error:
         log.warning("The model's gradients failed on two devices.", exc_info=True)
-        return replace(model, untunable_because=f"its gradients fail ({summary_of(error)})")
+        return encoder, replace(
+            model, untunable_because=f"its gradients fail ({summary_of(error)})"
+        )
 
 
 def _forward_pass(encoder: Encoder) -> Callable[[], tf.Tensor]:
@@ -64,7 +72,7 @@ def _forward_pass(encoder: Encoder) -> Callable[[], tf.Tensor]:
     return lambda: encoder(tf.fill([2, *encoder.size, 3], 0.5))
 
 
-def _probe_one_device(request: ModelRequest, why: str) -> ProbedModel:
+def _probe_one_device(request: ModelRequest, why: str) -> tuple[Encoder, ModelFacts]:
     try:
         encoder = load_encoder(request)
         features = _forward_pass(encoder)()
@@ -77,18 +85,21 @@ def _probe_one_device(request: ModelRequest, why: str) -> ProbedModel:
             param="model",
             hint="Check that its files are whole. The job's log has the traceback.",
         ) from error
-    return ProbedModel(encoder, features.shape[-1], replicable=False, untunable_because=why)
+    return encoder, replace(_facts_of(encoder, features), replicable=False, untunable_because=why)
 
 
 def _probe_gradients(
-    strategy: tf.distribute.Strategy, model: ProbedModel, forward: Callable[[], tf.Tensor]
-) -> ProbedModel:
-    variables = variables_of(model.encoder.weights)
+    strategy: tf.distribute.Strategy,
+    encoder: Encoder,
+    model: ModelFacts,
+    forward: Callable[[], tf.Tensor],
+) -> ModelFacts:
+    variables = variables_of(encoder.weights)
     sizes = {"tunable": 0, "sparse": 0}
 
     def differentiate() -> list[tf.Tensor]:
         with tf.GradientTape() as tape, keyed_dropout(0, 0, 0, 2):
-            loss = tf.reduce_sum(forward()) + sum(model.encoder.regularization_losses())
+            loss = tf.reduce_sum(forward()) + sum(encoder.regularization_losses())
         found = []
         for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
             if gradient is not None:

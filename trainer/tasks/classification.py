@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from hubtune.orders import TrainOrder, ValidateOrder
-from hubtune.reports import DataReport, Resolved
+from hubtune.reports import Resolved
 from hubtune.spec import TaskName
 
 from ..channel import Channel
 from ..data.examples import Split
 from ..data.labelled import prepare_labelled
 from ..exported import ExportedModel
-from ..models.probe import ProbedModel
+from ..models.encoder import Encoder
+from ..models.probe import ModelFacts
 from ..training.devices import Devices
 from ..training.protocols import Learner
 from ..weights import Arrays
@@ -19,7 +20,7 @@ from .classifier import MOST_INFERENCE_ROWS, Classifier
 from .classifier_export import ClassifierExport
 from .defaults import check_settings, resolve_classifier
 from .inputs import Inputs
-from .task import Export, Report
+from .task import Export, Findings, Report
 
 
 class Classification:
@@ -28,16 +29,25 @@ class Classification:
         self.kind = inputs.kind
         self._inputs = inputs
 
-    def validate(
-        self, order: ValidateOrder, model: ProbedModel, report: Report
-    ) -> tuple[Resolved, DataReport]:
+    def examine(
+        self, order: ValidateOrder, encoder: Encoder, model: ModelFacts, report: Report
+    ) -> Findings:
         check_settings(order.spec.hyperparameters, model)  # Before the slow part.
         prepared = prepare_labelled(order, self.kind, report)
         data, train = prepared.report, Split(order.examples_dir / "train")
-        data.warnings += model.encoder.warnings
-        known = self._inputs(model.encoder).examine(train, data)
-        known |= {"task": self.name, "columns": prepared.columns}
-        return resolve_classifier(order.spec.hyperparameters, model, train, data, known), data
+        data.warnings += encoder.warnings
+        settings = self._inputs(encoder).examine(train, data)
+        return Findings(
+            model=model,
+            data=data,
+            settings=settings | {"task": self.name, "columns": prepared.columns},
+            self_contained="image" not in prepared.columns,  # A table's paths may lead anywhere.
+        )
+
+    def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:
+        asked, train = order.spec.hyperparameters, Split(order.examples_dir / "train")
+        check_settings(asked, findings.model)
+        return resolve_classifier(asked, findings.model, train, findings.data, findings.settings)
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:
         return Classifier(order, self._inputs, devices, channel)

@@ -5,14 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
+from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
 from hubtune.orders import TrainOrder
 from hubtune.reports import Phase, Progress
 
+from ..caches import Caches
 from ..channel import Channel
 from ..data.examples import Split, read_classes
 from ..models.encoder import ModelRequest
@@ -22,14 +25,15 @@ from ..training.batches import Share
 from ..training.devices import Devices, one_device
 from ..training.inference import Inference
 from ..training.protocols import Batch, Feed, Objective
-from ..weights import Weight, variables_of, write_weights
+from ..weights import Arrays, Weight, variables_of, write_weights
 from .head import Head
-from .inputs import Inputs
+from .inputs import Inputs, Tick
 from .scores import Scores
 
 log = logging.getLogger(__name__)
 
 MOST_INFERENCE_ROWS = 32
+HEAD_ROWS = 256
 ROWS_TO_CALIBRATE_ON = 256
 """How many examples are embedded for the head's statistics when there is no `features` phase."""
 
@@ -99,70 +103,95 @@ class _CrossEntropy:
         return tf.reduce_sum(losses * weights), tf.reduce_sum(real)
 
 
+class _Backbone:
+    """The pretrained model on its devices, with the examples as it takes them."""
+
+    def __init__(
+        self,
+        order: TrainOrder,
+        inputs: type[Inputs],
+        devices: Devices,
+        splits: Mapping[str, Split],
+        caches: Caches,
+        tick: Tick,
+    ) -> None:
+        resolved = order.resolved
+        own_devices = devices if resolved.replicable else one_device()
+        self.encoder = load_encoder(
+            replace(
+                model_request(order),
+                precision=resolved.precision,
+                scope=devices.scope if resolved.replicable else nullcontext,
+                embedding_devices=own_devices.parameter_servers,
+            )
+        )
+        self.inputs = inputs(self.encoder)
+        self.feeds = {
+            name: self.inputs.feed(split, resolved, caches, tick) for name, split in splits.items()
+        }
+        signature = self.feeds["validation"].signature
+        self.embed = Inference(self.inputs.encode, signature, own_devices, inference_rows(order))
+        if devices.parameter_servers:
+            places = Counter(variable.device for variable in variables_of(self.encoder.weights))
+            log.info("Variables by device: %s", dict(sorted(places.items())))
+
+
 class Classifier:
     def __init__(
         self, order: TrainOrder, inputs: type[Inputs], devices: Devices, channel: Channel
     ) -> None:
         resolved = order.resolved
         self._order = order
+        self._inputs = inputs
         self._devices = devices
         self._channel = channel
-        self._encoder_devices = devices if resolved.replicable else one_device()
-        encoder = load_encoder(
-            replace(
-                model_request(order),
-                precision=resolved.precision,
-                scope=devices.scope if resolved.replicable else nullcontext,
-                embedding_devices=self._encoder_devices.parameter_servers,
-            )
-        )
-        self._inputs = inputs(encoder)
+        self._caches = Caches(order)
         self._splits = {name: Split(order.examples_dir / name) for name in ("train", "validation")}
-        self._feeds = {
-            name: self._inputs.feed(split, resolved, order.work_dir, self._tick)
-            for name, split in self._splits.items()
-        }
         classes = read_classes(order.examples_dir)
         by_class = resolved.class_weight or {}
         self._class_weights = np.array([by_class.get(name, 1) for name in classes], np.float32)
         with devices.scope():
             self._head = Head(resolved.feature_size, len(classes), resolved)
         self.fixed = self._head.fixed
-        self.weights = [*self._head.trainable, *self.fixed, *encoder.weights]
         earlier = TunedWeights.beside(order.model_dir, "head")
         self._inherits_head = earlier is not None and earlier.about.classes == classes
         if earlier and self._inherits_head:
-            write_weights(self.weights, earlier.arrays)
-        self._embed = Inference(
-            self._inputs.encode,
-            self._feeds["validation"].signature,
-            self._encoder_devices,
-            inference_rows(order),
+            self.write(earlier.arrays)
+
+    @cached_property
+    def _backbone(self) -> _Backbone:
+        """Loaded when first needed: a head on cached features does without."""
+        return _Backbone(
+            self._order, self._inputs, self._devices, self._splits, self._caches, self._tick
         )
-        if devices.parameter_servers:
-            places = Counter(variable.device for variable in variables_of(self.weights))
-            log.info("Variables by device: %s", dict(sorted(places.items())))
+
+    def write(self, arrays: Arrays) -> None:
+        weights = [*self._head.trainable, *self.fixed]
+        if not arrays.keys() <= {weight.name for weight in weights}:
+            weights += self._backbone.encoder.weights
+        write_weights(weights, arrays)
 
     def objective(self, phase: Phase, *, fresh: bool) -> Objective:
-        encoder, head = self._inputs.encoder, self._head
-        fresh = fresh and not self._inherits_head
+        head, fresh = self._head, fresh and not self._inherits_head
         if phase.name == "head":
             features = {name: _FeatureFeed(self._features(name)) for name in self._splits}
             if fresh:
                 head.calibrate(features["train"].features)
             return self._objective(
-                lambda batch: head(batch["features"]), head.trainable, features, list
+                lambda batch: head(batch["features"]), head.trainable, features, list, HEAD_ROWS
             )
+        backbone = self._backbone
         if fresh:
             random = np.random.default_rng(self._order.resolved.seed)
             rows = random.permutation(len(self._splits["train"]))[:ROWS_TO_CALIBRATE_ON]
-            embedded = [outputs for _, outputs in self._embed(self._feeds["train"], rows)]
+            embedded = [outputs for _, outputs in backbone.embed(backbone.feeds["train"], rows)]
             head.calibrate(np.concatenate(embedded))
         return self._objective(
-            lambda batch: head(self._inputs.encode(batch)),
-            [*head.trainable, *encoder.weights],
-            self._feeds,
-            encoder.regularization_losses,
+            lambda batch: head(backbone.inputs.encode(batch)),
+            [*head.trainable, *backbone.encoder.weights],
+            backbone.feeds,
+            backbone.encoder.regularization_losses,
+            inference_rows(self._order),
         )
 
     def _objective(
@@ -171,13 +200,14 @@ class Classifier:
         weights: Sequence[Weight],
         feeds: Mapping[str, Feed],
         penalties: Callable[[], list[tf.Tensor]],
+        rows_to_validate_at_once: int,
     ) -> Objective:
         validation = feeds["validation"]
         predict = Inference(
             lambda batch: tf.nn.softmax(logits(batch)),
             validation.signature,
             self._devices,
-            inference_rows(self._order),
+            rows_to_validate_at_once,
         )
 
         def validate() -> dict[str, float]:
@@ -195,16 +225,20 @@ class Classifier:
         self._channel.raise_if_stopped()
 
     def _features(self, name: str) -> NDArray[np.float32]:
-        """The `features` phase: embed each example once, into a file."""
-        resolved, feed = self._order.resolved, self._feeds[name]
-        path = self._order.work_dir / f"{name}.features"
-        features = np.memmap(path, np.float32, "w+", shape=(len(feed), resolved.feature_size))
+        """The `features` phase: embed each example once, unless an earlier job has."""
+        file = self._caches.of_model("features", name)
+        cached = file.read()
+        if self._devices.least(cached is not None) and cached is not None:
+            log.info("The %s examples' features are in this host's cache.", name)
+            return cached
+        resolved, feed = self._order.resolved, self._backbone.feeds[name]
+        features = open_memmap(file.draft, "w+", np.float32, (len(feed), resolved.feature_size))
         done = 0
-        for rows, outputs in self._embed(feed):
+        for rows, outputs in self._backbone.embed(feed):
             features[rows] = outputs
             done += len(rows)
             detail = f"Embedded {done:,} of {len(feed):,} {name} examples"
             total = resolved.phases[-1].last_step
             self._channel.progress(Progress(phase="features", total_steps=total, detail=detail))
             self._channel.raise_if_stopped()
-        return np.asarray(features)
+        return file.keep()

@@ -10,7 +10,7 @@ from hubtune.reports import DataReport, Phase, PhaseName, Resolved
 from hubtune.spec import Hyperparameters, OptimizerName
 
 from ..data.examples import Split
-from ..models.probe import ProbedModel
+from ..models.probe import ModelFacts
 from ..training.batches import divide_up
 from .scores import METRICS
 
@@ -26,7 +26,7 @@ EMBEDDING_RATE = 1e-3
 SGD_RATE_FACTOR = 10
 
 
-def check_settings(asked: Hyperparameters, model: ProbedModel) -> None:
+def check_settings(asked: Hyperparameters, model: ModelFacts) -> None:
     if model.untunable_because and asked.fine_tune is True:
         raise Refusal(
             ErrorCode.NOT_TUNABLE,
@@ -51,7 +51,7 @@ def check_settings(asked: Hyperparameters, model: ProbedModel) -> None:
 
 def resolve_classifier(
     asked: Hyperparameters,
-    model: ProbedModel,
+    model: ModelFacts,
     train: Split,
     data: DataReport,
     known: dict[str, Any],
@@ -61,7 +61,7 @@ def resolve_classifier(
     if model.untunable_because and asked.fine_tune == "auto":
         data.warnings.append(f"Only the head is trained: {model.untunable_because}.")
     precision = "float32" if asked.precision in (None, "auto") else asked.precision
-    if precision != "float32" and not model.encoder.mixes_precision:
+    if precision != "float32" and not model.mixes_precision:
         precision = "float32"
         data.warnings.append("A SavedModel's graph is fixed, so it trains in float32.")
 
@@ -72,7 +72,7 @@ def resolve_classifier(
         phases.append(_tune_phase(asked, model, len(train), phases[-1].last_step if phases else 0))
     last = phases[-1]
     return Resolved(
-        model_format=model.encoder.format,
+        model_format=model.format,
         feature_size=model.feature_size,
         replicable=model.replicable,
         fine_tune=tunes,
@@ -87,8 +87,10 @@ def resolve_classifier(
         clip_norm=_given(asked.clip_norm, 1.0 if tunes else 0.0),
         dropout=_given(asked.dropout, 0.1),
         class_weight=_class_weights(asked, train, data.classes),
-        augment=tunes and model.encoder.kind == "image" and asked.augment is not False,
+        augment=tunes and model.kind == "image" and asked.augment is not False,
         precision=precision,
+        precision_follows_gpus=model.mixes_precision and asked.precision in (None, "auto"),
+        xla=asked.xla,
         seed=asked.seed,
         best_metric=asked.best_metric or "accuracy",
         patience=int(_given(asked.patience, 3 if tunes else 0)),
@@ -98,11 +100,11 @@ def resolve_classifier(
     )
 
 
-def _tunes(asked: Hyperparameters, model: ProbedModel) -> bool:
+def _tunes(asked: Hyperparameters, model: ModelFacts) -> bool:
     return asked.fine_tune is not False and model.untunable_because is None
 
 
-def _head_phase(asked: Hyperparameters, model: ProbedModel, count: int, *, last: bool) -> Phase:
+def _head_phase(asked: Hyperparameters, model: ModelFacts, count: int, *, last: bool) -> Phase:
     batch_size = asked.batch_size or _clamp(2 ** round(math.log2(count / 24)), 16, 256)
     epochs = asked.head_epochs or _clamp(HEAD_STEPS / divide_up(count, batch_size), 3, 40)
     rate = _for_optimizer(HEAD_RATE / math.sqrt(model.feature_size), asked.optimizer)
@@ -112,8 +114,8 @@ def _head_phase(asked: Hyperparameters, model: ProbedModel, count: int, *, last:
     return _phase("head", 0, count, epochs, batch_size, rate, decay)
 
 
-def _tune_phase(asked: Hyperparameters, model: ProbedModel, count: int, after_step: int) -> Phase:
-    kind = model.encoder.kind
+def _tune_phase(asked: Hyperparameters, model: ModelFacts, count: int, after_step: int) -> Phase:
+    kind = model.kind
     batch_size = asked.batch_size or 32
     epochs = asked.epochs or _clamp(TUNE_STEPS[kind] / divide_up(count, batch_size), 2, 10)
     automatic = EMBEDDING_RATE if model.embedding_share > 0.9 else TUNE_RATES[kind]

@@ -2,12 +2,9 @@
 
 import base64
 import io
-import math
 import os
-import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -18,6 +15,7 @@ from PIL import Image
 
 from hubtune.reports import DataReport, Resolved
 
+from ..caches import Caches
 from ..data.examples import Split
 from ..data.image_files import UnreadableImage, decodable_image
 from ..exported import About
@@ -47,7 +45,7 @@ class _ImageFeed:
     lengths = None
 
     def __init__(
-        self, split: Split, size: tuple[int, int], resolved: Resolved, scratch: Path
+        self, split: Split, size: tuple[int, int], resolved: Resolved, caches: Caches
     ) -> None:
         self._split = split
         self._shape = (*size, 3)
@@ -56,12 +54,7 @@ class _ImageFeed:
             lambda encoded: read_image(encoded, size), autograph=False
         ).get_concrete_function(tf.TensorSpec([], tf.string))
         self._decoders = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="decode")
-        self._cache = scratch / f"{split.name}.pixels"
-        self._cache.write_bytes(b"")
-        self._cached = np.zeros(len(split), bool)
-        self._bytes_each = math.prod(self._shape)
-        room = shutil.disk_usage(scratch).free // 4
-        self._rows_to_cache = room // self._bytes_each if resolved.fine_tune else 0
+        self._cache = caches.pixels(split.name, self._shape)
         self.signature = {"pixels": tf.TensorSpec([None, *self._shape], tf.uint8)}
         if resolved.augment and split.name == "train":
             self.signature["box"] = tf.TensorSpec([None, 4], tf.float32)
@@ -76,18 +69,12 @@ class _ImageFeed:
         return batch
 
     def _pixels(self, row: int) -> NDArray[np.uint8]:
-        offset = int(row) * self._bytes_each
-        if self._cached[row]:
-            cached = np.fromfile(self._cache, np.uint8, self._bytes_each, offset=offset)
-            return cached.reshape(self._shape)
+        if (cached := self._cache.read(int(row))) is not None:
+            return cached
         [encoded] = self._split.read("input", [row])
         with tf.device("CPU:0"):  # Otherwise each full-size picture would visit the first GPU.
             pixels: NDArray[np.uint8] = self._read(tf.constant(encoded)).numpy()
-        if row < self._rows_to_cache:
-            with self._cache.open("r+b") as file:
-                file.seek(offset)
-                file.write(pixels.tobytes())
-            self._cached[row] = True
+        self._cache.write(int(row), pixels)
         return pixels
 
 
@@ -98,8 +85,8 @@ class ImageInputs(Inputs):
     def examine(self, train: Split, report: DataReport) -> dict[str, Any]:
         return {"image_size": self.encoder.size[0], "max_length": None}
 
-    def feed(self, split: Split, resolved: Resolved, scratch: Path, tick: Tick) -> Feed:
-        return _ImageFeed(split, self.encoder.size, resolved, scratch)
+    def feed(self, split: Split, resolved: Resolved, caches: Caches, tick: Tick) -> Feed:
+        return _ImageFeed(split, self.encoder.size, resolved, caches)
 
     def encode(self, batch: Batch) -> tf.Tensor:
         images = tf.cast(batch["pixels"], tf.float32) / 255

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import keras
@@ -11,6 +10,7 @@ import tensorflow as tf
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.reports import DataReport, Resolved
 
+from ..caches import Caches
 from ..data.examples import Split
 from ..exported import About
 from ..models.encoder import Encoder, Kind
@@ -31,7 +31,7 @@ class Inputs(ABC):
         """Add to the report, and return the resolved settings that the model decides."""
 
     @abstractmethod
-    def feed(self, split: Split, resolved: Resolved, scratch: Path, tick: Tick) -> Feed: ...
+    def feed(self, split: Split, resolved: Resolved, caches: Caches, tick: Tick) -> Feed: ...
 
     @abstractmethod
     def encode(self, batch: Batch) -> tf.Tensor:

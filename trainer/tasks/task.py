@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from pydantic import BaseModel
+
 from hubtune.orders import TrainOrder, ValidateOrder
 from hubtune.reports import DataReport, Resolved, Result
 from hubtune.spec import TaskName
@@ -11,14 +13,25 @@ from hubtune.spec import TaskName
 from ..channel import Channel
 from ..exported import ExportedModel
 from ..exports.portable import Portable
-from ..models.encoder import Kind
-from ..models.probe import ProbedModel
+from ..models.encoder import Encoder, Kind
+from ..models.probe import ModelFacts
 from ..training.devices import Devices
 from ..training.protocols import Learner
 from ..weights import Arrays
 
 Report = Callable[[str], None]
 """Shows the user what is going on. It may raise to stop the work."""
+
+
+class Findings(BaseModel):
+    """All that validating reads from the model and the data. It holds for any training settings."""
+
+    model: ModelFacts
+    data: DataReport
+    settings: dict[str, Any]
+    """The fields of `Resolved` that the model and the data decide."""
+    self_contained: bool = True
+    """No file was read that the order does not name."""
 
 
 class Export(Portable, Protocol):
@@ -41,10 +54,13 @@ class Task(Protocol):
     def kind(self) -> Kind:
         """What the models that fit it take."""
 
-    def validate(
-        self, order: ValidateOrder, model: ProbedModel, report: Report
-    ) -> tuple[Resolved, DataReport]:
-        """Write the prepared examples, and choose every automatic setting."""
+    def examine(
+        self, order: ValidateOrder, encoder: Encoder, model: ModelFacts, report: Report
+    ) -> Findings:
+        """Write the prepared examples."""
+
+    def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:
+        """Choose every automatic setting. It may add to the findings' warnings."""
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner: ...
 

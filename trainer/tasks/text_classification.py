@@ -1,9 +1,7 @@
-"""Texts as a classifier's inputs: batched by length, with their padding cut off."""
+"""Texts as a classifier's inputs."""
 
 import base64
-import functools
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -12,85 +10,30 @@ import tensorflow as tf
 
 from hubtune.reports import DataReport, Resolved
 
+from ..caches import Caches
 from ..data.examples import Split
 from ..exported import About
-from ..models.encoder import Tensors, TextEncoder
-from ..training.batches import Rows, Share, inference_batches
+from ..models.encoder import TextEncoder
 from ..training.protocols import Batch, Feed
 from .inputs import Inputs, Tick
+from .text_feed import TokenFeed, Tokenizer, WholeTextFeed, real_lengths
 
 TRUNCATION_SAMPLE = 10_000
-TOKENIZER_BATCH = 512
 PREVIEW_CHARACTERS = 1000
 HARD_TEXTS = ("", " ", "Привет, 世界! مرحبا 🙂", "word " * 2000)
-
-
-def padded_width(tokens: int) -> int:
-    """Round up to one of a few widths, wasting at most a quarter beyond the short ones."""
-    unit = max(4, 1 << max(tokens.bit_length() - 3, 0))
-    return -(-tokens // unit) * unit
-
-
-class _TextFeed:
-    def __init__(self, split: Split, encoder: TextEncoder, tick: Tick = lambda: None) -> None:
-        self._tick = tick
-        self._split = split
-        self._encoder = encoder
-        self._fields = [name for name in ("input", "input_pair") if split.has(name)]
-        self._tokenizer: Callable[..., Tensors] = tf.function(
-            lambda *segments: encoder.tokenize(segments), autograph=False
-        ).get_concrete_function(*[tf.TensorSpec([None], tf.string)] * len(self._fields))
-        self.signature = {
-            name: tf.TensorSpec(
-                [None, None if encoder.mask_name else each.shape[-1]][: each.ndim], each.dtype
-            )
-            for name, each in self._tokenize([0]).items()
-        }
-
-    def __len__(self) -> int:
-        return len(self._split)
-
-    @functools.cached_property
-    def lengths(self) -> Rows | None:
-        return self.count_tokens(np.arange(len(self))) if self._encoder.mask_name else None
-
-    def count_tokens(self, rows: Rows) -> Rows:
-        mask = self._encoder.mask_name or ""
-        counts = []
-        for batch in inference_batches(rows, TOKENIZER_BATCH, None):
-            counts.append(_lengths(self._tokenize(batch)[mask]).numpy())
-            self._tick()
-        return np.concatenate(counts)
-
-    def load(self, share: Share) -> Batch:
-        tokens = {name: each.numpy() for name, each in self._tokenize(share.rows).items()}
-        if self.lengths is None:
-            return tokens
-        # The whole batch decides the width, because dropout masks depend on it.
-        width = padded_width(int(self.lengths[share.batch].max()))
-        return {name: each[:, :width] for name, each in tokens.items()}
-
-    def _tokenize(self, rows: Iterable[int]) -> Tensors:
-        with tf.device("CPU:0"):
-            segments = [tf.constant(self._split.read(name, rows)) for name in self._fields]
-            return self._tokenizer(*segments)
-
-
-def _lengths(mask: tf.Tensor) -> tf.Tensor:
-    """Up to the last real token: a text that spells the padding token leaves a hole in the mask."""
-    places = tf.range(1, tf.shape(mask, tf.int64)[1] + 1)
-    return tf.reduce_max(tf.cast(mask, tf.int64) * places, axis=1)
 
 
 class TextInputs(Inputs):
     kind = "text"
     encoder: TextEncoder
+    _tokenizer: Tokenizer | None = None
 
     def examine(self, train: Split, report: DataReport) -> dict[str, Any]:
         limit = self.encoder.max_length
         if limit and self.encoder.mask_name:
             sample = np.random.default_rng(0).permutation(len(train))[:TRUNCATION_SAMPLE]
-            lengths = _TextFeed(train, self.encoder).count_tokens(sample)
+            counted = self._tokenizer_for(train).in_parallel(train, sample)
+            lengths = np.concatenate([each for _, each in counted])
             report.truncated_share = share = float(np.mean(lengths >= limit))
             if share >= 0.05:
                 report.warnings.append(
@@ -99,8 +42,15 @@ class TextInputs(Inputs):
                 )
         return {"image_size": None, "max_length": limit}
 
-    def feed(self, split: Split, resolved: Resolved, scratch: Path, tick: Tick) -> Feed:
-        return _TextFeed(split, self.encoder, tick)
+    def feed(self, split: Split, resolved: Resolved, caches: Caches, tick: Tick) -> Feed:
+        if self.encoder.mask_name:
+            return TokenFeed(split, self._tokenizer_for(split), caches, tick)
+        return WholeTextFeed(split, self._tokenizer_for(split))
+
+    def _tokenizer_for(self, split: Split) -> Tokenizer:
+        """Traced once: a job's splits have the same fields."""
+        self._tokenizer = self._tokenizer or Tokenizer(self.encoder, split)
+        return self._tokenizer
 
     def encode(self, batch: Batch) -> tf.Tensor:
         return self.encoder(batch)
@@ -109,7 +59,7 @@ class TextInputs(Inputs):
         segments = tf.unstack(inputs, axis=1) if inputs.shape.rank == 2 else [inputs]
         tokens = self.encoder.tokenize(segments)
         if self.encoder.mask_name:
-            width = tf.maximum(tf.reduce_max(_lengths(tokens[self.encoder.mask_name])), 1)
+            width = tf.maximum(tf.reduce_max(real_lengths(tokens[self.encoder.mask_name])), 1)
             tokens = {name: each[:, :width] for name, each in tokens.items()}
         return self.encoder(tokens)
 

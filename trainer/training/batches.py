@@ -90,11 +90,11 @@ def inference_batches(rows: Rows, batch_size: int, lengths: Rows | None) -> list
 
 
 def prefetched(
-    load: Callable[[Item], Loaded], items: Iterable[Item], ahead: int = 3
+    load: Callable[[Item], Loaded], items: Iterable[Item], ahead: int = 3, threads: int = 1
 ) -> Iterator[tuple[Item, Loaded]]:
     """Load on another thread while the devices work."""
     waiting: deque[tuple[Item, Future[Loaded]]] = deque()
-    with ThreadPoolExecutor(1, thread_name_prefix="prefetch") as loader:
+    with ThreadPoolExecutor(threads, thread_name_prefix="prefetch") as loader:
         for item in items:
             waiting.append((item, loader.submit(load, item)))
             if len(waiting) > ahead:

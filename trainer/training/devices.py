@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 from tensorflow.python.distribute import collective_all_reduce_strategy
 from tensorflow.python.eager import context
 
@@ -15,10 +17,15 @@ from hubtune.orders import Cluster, TrainOrder
 from hubtune.reports import Topology
 
 from .cluster import leader, resolver_for, start_servers, wait_for_peers
+from .hardware import use_xla
 from .protocols import Batch
 
 Pending = Callable[[], Any]
 """Waits for a call's results, and gives them as NumPy values."""
+Placed = list[Batch]
+"""A batch, as each local replica's rows on that replica's device."""
+
+_REPLICATING = (tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy)
 
 
 class Devices:
@@ -30,6 +37,8 @@ class Devices:
     parameter_servers: Sequence[str] = ()
 
     def __init__(self, strategy: tf.distribute.Strategy, local: range) -> None:
+        replicated = isinstance(strategy, _REPLICATING)
+        self._names = strategy.extended.worker_devices if replicated else [None] * len(local)
         self.strategy = strategy
         self.replicas: int = strategy.num_replicas_in_sync
         self.local = local
@@ -37,6 +46,25 @@ class Devices:
 
     def scope(self) -> AbstractContextManager[Any]:
         return self.strategy.scope()  # type: ignore[no-any-return]
+
+    def place(self, batch: Batch) -> Placed:
+        """Do this while loading, so that the copies overlap the step before."""
+        each = len(next(iter(batch.values()))) // len(self.local)
+        return [
+            {name: _copied(rows[start : start + each], device) for name, rows in batch.items()}
+            for start, device in zip(
+                range(0, each * len(self.local), each), self._names, strict=True
+            )
+        ]
+
+    def least(self, value: int) -> int:
+        """Of what each host says. Hosts that step together must take the same branches."""
+        if self.replicas == len(self.local):
+            return value
+        said = {"value": np.full(len(self.local), value, np.float32)}
+        signature = {"value": tf.TensorSpec([None])}
+        gather = self.compile(lambda batch: batch["value"], signature, gather=True)
+        return int(gather(self.place(said))().min())
 
     def compile(
         self,
@@ -47,35 +75,43 @@ class Devices:
     ) -> Callable[..., Pending]:
         """Trace `on_replica(its rows of the batch, *scalars)` once, for batches of any size.
 
-        A call gives the first replica's results or, with `gather`, the rows of all replicas.
+        A call takes a placed batch. It gives the first replica's results or, with `gather`, the
+        rows of all replicas.
         """
 
-        def run(batch: Batch, *arguments: tf.Tensor) -> Any:
-            results = self.strategy.run(on_replica, args=(self._split(batch), *arguments))
+        def run(batch: Placed, *arguments: tf.Tensor) -> Any:
+            results = self.strategy.run(on_replica, args=(self._per_replica(batch), *arguments))
             if gather and self.replicas > len(self.local):
                 return self.strategy.gather(results, axis=0)
             local = self.strategy.experimental_local_results(results)
             return tf.concat(local, axis=0) if gather else local[0]
 
-        specs = [dict(signature), *(tf.TensorSpec([], dtype) for dtype in scalars)]
+        specs = [
+            [dict(signature)] * len(self.local),
+            *(tf.TensorSpec([], dtype) for dtype in scalars),
+        ]
         function = tf.function(run, input_signature=specs, autograph=False)
         return lambda *arguments: self._submit(function, arguments)
 
-    def _split(self, batch: Batch) -> Any:
+    def _per_replica(self, batch: Placed) -> Any:
         if len(self.local) == 1:
-            return batch
-        with tf.device("CPU:0"):  # So that each device is sent its own rows alone.
-            parts = {name: tf.split(value, len(self.local)) for name, value in batch.items()}
+            return batch[0]
         return self.strategy.experimental_distribute_values_from_function(
-            lambda replica: {
-                name: values[replica.replica_id_in_sync_group - self.local.start]
-                for name, values in parts.items()
-            }
+            lambda replica: batch[replica.replica_id_in_sync_group - self.local.start]
         )
 
     def _submit(self, function: Any, arguments: Sequence[Any]) -> Pending:
         results = function(*arguments)
         return lambda: tf.nest.map_structure(lambda tensor: tensor.numpy(), results)
+
+
+def _copied(rows: NDArray[Any], device: str | None) -> tf.Tensor:
+    with tf.device("CPU:0"):
+        tensor = tf.constant(rows)
+    if device is None or tensor.dtype == tf.string or tensor.device == device:
+        return tensor
+    with tf.device(device):
+        return tf.identity(tensor)
 
 
 class ParameterServers(Devices):
@@ -122,6 +158,8 @@ def mirrored_cpus(count: int) -> tf.distribute.Strategy:
 
 
 def open_devices(order: TrainOrder) -> Devices:
+    if order.resolved.xla:
+        use_xla()
     if order.device_kind == "gpu":
         _claim_gpus(order.devices)
     if order.cluster and order.strategy == "parameter_server":

@@ -28,7 +28,9 @@ class Inference:
         devices = self._devices
         wanted = np.arange(len(feed)) if rows is None else rows
         loaded = prefetched(
-            lambda batch: feed.load(share_of(batch, None, devices.local, devices.replicas)),
+            lambda batch: devices.place(
+                feed.load(share_of(batch, None, devices.local, devices.replicas))
+            ),
             inference_batches(wanted, self._batch_size, feed.lengths),
         )
         running: deque[tuple[Rows, Pending]] = deque()

@@ -13,6 +13,7 @@ from hubtune.reports import Phase, Progress, Resolved
 
 from ..channel import Channel, StopRequested
 from ..weights import Arrays, read_weights, write_weights
+from . import advice
 from .batches import divide_up, phase_batches, prefetched
 from .devices import Devices, Pending
 from .history import History
@@ -61,7 +62,7 @@ class Loop:
             saved = Checkpoint.load(order.checkpoint)
             self.state, self._best, self._optimizer_state = saved.state, saved.best, saved.optimizer
             self._history = History(saved.history)
-            write_weights(learner.weights, saved.weights)
+            learner.write(saved.weights)
             log.info("Resuming after step %d.", self.state.step)
         self._saved_step, self._saved_at = self.state.step, time.monotonic()
 
@@ -103,6 +104,8 @@ class Loop:
                 self._collect(phase, leave=self._lag)
             state.step = number
             self._measure("system", number, pace.reading(number))
+            if phase.name == "tune":  # The head's steps are too short to hide any loading behind.
+                self._channel.warn("input_bound", advice.on_input(pace.waited, pace.seconds))
 
             epochs, into_epoch = divmod(number - phase.first_step + 1, steps_per_epoch)
             if into_epoch == 0:
@@ -110,13 +113,15 @@ class Loop:
                 self._validate(phase, objective, step, epochs)
             ended = number == phase.last_step or state.stopped_early
             if ended and phase != self._resolved.phases[-1]:
-                write_weights(self._learner.weights, self._best)  # The next phase starts from it.
+                self._learner.write(self._best)  # The next phase starts from it.
                 state.metrics = state.best_metrics
             stopping = self._channel.stop_requested
             if ended or stopping or self._checkpoint_due(phase):
                 self._collect(phase)
                 self._save(objective, step)
-            self._report_progress(phase, pace, force=ended or stopping)
+            self._report_progress(
+                phase, pace, force=ended or stopping or number == phase.first_step
+            )
             if stopping:
                 raise StopRequested
             if ended:

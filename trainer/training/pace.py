@@ -21,6 +21,8 @@ class Pace:
         self._every = min(max(steps // READINGS_PER_PHASE, 1), MOST_STEPS_PER_READING)
         self._step_times: deque[float] = deque(maxlen=200)
         self._examples, self._waited, self._worked = 0, 0.0, 0.0
+        self.waited = self.seconds = 0.0
+        """Over all readings."""
 
     def waiting_for(self, batches: Iterable[Item]) -> Iterator[Item]:
         asked_at = time.perf_counter()
@@ -42,6 +44,7 @@ class Pace:
         if step % self._every and step != self._last_step:
             return {}
         seconds = self._waited + self._worked
+        self.waited, self.seconds = self.waited + self._waited, self.seconds + seconds
         figures = {
             "examples_per_second": self._examples / seconds,
             "input_wait_share": self._waited / seconds,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hubtune.reports import Phase
 
-from ..weights import Weight
+from ..weights import Arrays, Weight
 from .batches import Rows, Share
 
 Batch = dict[str, Any]
@@ -52,12 +52,11 @@ class Learner(Protocol):
     """A task's model on its devices."""
 
     @property
-    def weights(self) -> Sequence[Weight]:
-        """All that any phase can change."""
-
-    @property
     def fixed(self) -> Sequence[Weight]:
         """Those that are set from the data before the first step, and not trained."""
+
+    def write(self, arrays: Arrays) -> None:
+        """Assign the weights that `arrays` names."""
 
     def objective(self, phase: Phase, *, fresh: bool) -> Objective:
         """Get ready for a phase that takes steps. `fresh` says that no step has been taken."""

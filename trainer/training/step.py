@@ -17,7 +17,7 @@ from hubtune.reports import Phase, Resolved
 from ..dropout import keyed_dropout
 from ..weights import variables_of
 from .batches import Rows, share_of
-from .devices import Devices, Pending
+from .devices import Devices, Pending, Placed
 from .optimizer import Gradient, Optimizer, learning_rate
 from .protocols import Batch, Objective
 
@@ -53,12 +53,12 @@ class Step:
         }
         self._run = devices.compile(self._on_replica, signature, tf.int64, tf.float32, tf.float32)
 
-    def load(self, step: int, rows: Rows) -> Batch:
+    def load(self, step: int, rows: Rows) -> Placed:
         share = share_of(rows, step, self._devices.local, self._devices.replicas, self._passes)
         places = {"position": share.positions, "real": share.real.astype(np.float32)}
-        return self._objective.train.load(share) | places
+        return self._devices.place(self._objective.train.load(share) | places)
 
-    def __call__(self, step: int, batch: Batch, loss_scale: float) -> Pending:
+    def __call__(self, step: int, batch: Placed, loss_scale: float) -> Pending:
         rate = learning_rate(self._phase, step)
         return self._run(batch, np.int64(step), np.float32(rate), np.float32(loss_scale))
 
@@ -71,12 +71,14 @@ class Step:
         sums = self._all_reduce(sums)
         count = tf.maximum(sums.weight_count, 1.0)
         gradients = {index: self._merge_rows(each) for index, each in sums.gradients.items()}
+        # Unscaling and clipping share one multiplication, as each pass over all weights is costly.
         factor = 1 / (scale * count)
-        gradients = {index: _times(each, factor) for index, each in gradients.items()}
-        norm = tf.linalg.global_norm(list(gradients.values()))
+        norm = tf.linalg.global_norm(list(gradients.values())) * factor
+        if limit := self._resolved.clip_norm:
+            factor *= limit / tf.maximum(norm, limit)
 
         def apply() -> None:
-            clipped = self._clip(gradients, norm)
+            clipped = {index: _times(each, factor) for index, each in gradients.items()}
             updates = tf.cast(step - self._phase.first_step + 1, tf.float32)
             self.optimizer.apply([*map(clipped.get, range(len(self._variables)))], rate, updates)
 
@@ -142,12 +144,6 @@ class Step:
         return tf.IndexedSlices(
             tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)), rows
         )
-
-    def _clip(self, gradients: dict[int, Gradient], norm: tf.Tensor) -> dict[int, Gradient]:
-        if not (limit := self._resolved.clip_norm):
-            return gradients
-        factor = limit / tf.maximum(norm, limit)
-        return {index: _times(each, factor) for index, each in gradients.items()}
 
 
 def _times(gradient: Gradient, factor: tf.Tensor) -> Gradient:

@@ -54,6 +54,7 @@ export default function jobPage({ signal, id, tab }) {
         jobProgress(job),
       ),
       job.error && problem(job.error),
+      Object.values(job.warnings).map(warning),
       job.result?.warnings.map(warning),
     );
   }

@@ -1,0 +1,119 @@
+"""Pixels, tokens and frozen features, kept on the host for later attempts and jobs.
+
+A file is named by all that decides its content, so it is never stale. Trainers share the folder
+with no lock: two that make the same file write the same thing, and an open file outlives its name.
+"""
+
+import hashlib
+import json
+import math
+import os
+import shutil
+import zlib
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubtune.orders import TrainOrder
+
+_LIBRARIES = ("hubtune", "tensorflow", "keras", "keras-hub")
+_CHECK_BYTES = 4
+
+
+class ArrayFile:
+    """An array that is whole or absent."""
+
+    def __init__(self, path: Path, scratch: Path, room: int) -> None:
+        self.draft = scratch / f"{path.name}.draft"
+        """Where to write it, as a .npy file."""
+        self._path = path
+        self._room = room
+
+    def read(self) -> NDArray[Any] | None:
+        with suppress(FileNotFoundError, EOFError, ValueError):  # The last two: it is cut short.
+            array = np.load(self._path, mmap_mode="r")
+            os.utime(self._path)
+            return np.asarray(array)
+        return None
+
+    def keep(self) -> NDArray[Any]:
+        """Share the draft if there is room, and give it either way."""
+        array = np.asarray(np.load(self.draft, mmap_mode="r"))
+        if array.nbytes <= self._room:
+            arriving = self._path.with_suffix(f".{os.getpid()}")
+            with suppress(OSError):
+                with Path(shutil.move(self.draft, arriving)).open("rb") as file:
+                    os.fsync(file.fileno())
+                arriving.rename(self._path)
+            arriving.unlink(missing_ok=True)
+        return array
+
+
+class RowFile:
+    """Rows of bytes, each written when first needed. A checksum tells a whole row from a hole."""
+
+    def __init__(self, path: Path, shape: tuple[int, ...], room: int) -> None:
+        self._shape = shape
+        self._stride = _CHECK_BYTES + math.prod(shape)
+        self._rows_with_room = room // self._stride
+        self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        os.utime(self._file)
+
+    def read(self, row: int) -> NDArray[np.uint8] | None:
+        record = memoryview(os.pread(self._file, self._stride, row * self._stride))
+        check, content = record[:_CHECK_BYTES], record[_CHECK_BYTES:]
+        if len(record) < self._stride or check != _checksum(content):
+            return None
+        return np.frombuffer(content, np.uint8).reshape(self._shape)
+
+    def write(self, row: int, values: NDArray[np.uint8]) -> None:
+        if row < self._rows_with_room:
+            content = values.tobytes()
+            with suppress(OSError):  # On a full disk, the row is made again.
+                os.pwritev(self._file, [_checksum(content), content], row * self._stride)
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECK_BYTES)
+
+
+class Caches:
+    def __init__(self, order: TrainOrder) -> None:
+        self._order = order
+        self._versions = [*map(version, _LIBRARIES)]
+        shared = order.resolved.data_digest and order.resolved.model_digest and order.cache
+        self._folder = shared.folder if shared else order.work_dir
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._room = shutil.disk_usage(self._folder).free // 4
+        if shared:
+            self._room = min(self._room, shared.max_bytes)
+            _drop_oldest(self._folder, shared.max_bytes)
+
+    def pixels(self, split: str, shape: tuple[int, ...]) -> RowFile:
+        return RowFile(self._path("pixels", split, shape), shape, self._room)
+
+    def of_model(self, kind: str, split: str) -> ArrayFile:
+        """Something that the pretrained model makes of a split."""
+        decisive = {"model_digest", "preprocessor_digest", "image_size", "max_length", "precision"}
+        path = self._path(kind, split, self._order.resolved.model_dump(include=decisive))
+        return ArrayFile(path, self._order.work_dir, self._room)
+
+    def _path(self, kind: str, *decisive: object) -> Path:
+        key = json.dumps([self._versions, self._order.resolved.data_digest, *decisive])
+        return self._folder / f"{kind}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+
+
+def _drop_oldest(folder: Path, max_bytes: int) -> None:
+    files = []
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            files.append((path.stat(), path))
+    kept = 0
+    for status, path in sorted(files, key=lambda file: -file[0].st_mtime_ns):
+        kept += status.st_blocks * 512
+        if kept > max_bytes:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,83 @@
+"""What earlier jobs on this host found in the same model and data, with their prepared examples."""
+
+import hashlib
+import json
+import shutil
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from hubtune.orders import ValidateOrder
+from hubtune.settings import Settings
+
+from .fetch.cache import open_slot
+from .fetch.folders import walk
+from .fetch.progress import Progress
+
+# Named by exception, so that a new field is taken to matter until someone says otherwise.
+_NOT_READ: dict[str, Any] = dict.fromkeys(
+    ("gpus", "strategy", "validate_only", "name", "tags", "priority", "exports", "webhook_url"),
+    True,
+) | {
+    "hyperparameters": {
+        *("epochs", "head_epochs", "batch_size", "accumulation_steps", "learning_rate"),
+        *("optimizer", "weight_decay", "ema_decay", "clip_norm", "dropout", "class_weight"),
+        *("augment", "precision", "xla", "best_metric", "patience", "checkpoint_every_steps"),
+    }
+}
+_ONLY_VERSION = "1"
+
+
+@dataclass(frozen=True)
+class Examined:
+    findings: dict[str, Any]
+    examples: Path
+
+
+class _LinkedFolderError(OSError):
+    """It may lead anywhere, and only the trainer checks where."""
+
+
+def key_of(order: ValidateOrder, progress: Progress) -> str | None:
+    """It changes with any file and any setting that is read. None if that cannot be told."""
+    asked = order.model_dump_json(exclude={"spec": _NOT_READ, "examples_dir": True})
+    digest = hashlib.sha256(f"{version('hubtune')} {asked}".encode())
+
+    def check(path: Path) -> None:
+        progress.check()
+        if path.is_symlink() and not path.is_file():
+            raise _LinkedFolderError
+
+    try:
+        for field, top in order.inputs:
+            for path in [top, *(walk(top, check) if top.is_dir() else ())] if top else ():
+                status = path.stat()
+                # Nothing can put the change time back. But snapshots link a model's files, and
+                # that changes it.
+                changed = status.st_ctime_ns if "dataset" in field else 0
+                marks = str(path), status.st_ino, status.st_size, status.st_mtime_ns, changed
+                digest.update(ascii(marks).encode())
+    except OSError:
+        return None
+    return f"examined/{digest.hexdigest()}"
+
+
+def find(key: str, settings: Settings, progress: Progress) -> Examined | None:
+    with open_slot(settings.cache_dir, key, progress) as slot:
+        return _read(folder) if (folder := slot.find(_ONLY_VERSION)) else None
+
+
+def keep(key: str, examined: Examined, settings: Settings, progress: Progress) -> Examined:
+    """Moves the examples into the cache."""
+    with open_slot(settings.cache_dir, key, progress) as slot:
+        if (folder := slot.find(_ONLY_VERSION)) is None:
+            (draft := slot.scratch / "examined").mkdir()
+            (draft / "findings.json").write_text(json.dumps(examined.findings))
+            shutil.move(examined.examples, draft / "examples")
+            folder = slot.keep(_ONLY_VERSION, draft)
+        return _read(folder)
+
+
+def _read(folder: Path) -> Examined:
+    return Examined(json.loads((folder / "findings.json").read_bytes()), folder / "examples")
