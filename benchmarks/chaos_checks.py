@@ -51,15 +51,15 @@ def booked_once(session):
 
 def held_once(session, sightings):
     """By the processes: no trainer started while another on one of its devices was alive."""
-    members = {member.id: member for member in session.scalars(select(Member))}
-    devices = {m.id: {f"{m.worker}/{name}" for name in m.devices} for m in members.values()}
+    members = [m for m in session.scalars(select(Member)) if m.attempt.work is Work.TRAIN]
+    devices = defaultdict(set, {m.id: {f"{m.worker}/{d}" for d in m.devices} for m in members})
     starts = Counter(member for member, _ in sightings)
     found = [
         f"Member {member} had {count} trainers." for member, count in starts.items() if count > 1
     ]
     found += [
         f"The trainer of member {member.id} succeeded unseen."
-        for member in members.values()
+        for member in members
         if member.attempt.end_reason is EndReason.SUCCEEDED and not starts[member.id]
     ]
     return found + [

@@ -11,6 +11,7 @@ import runpy
 import sys
 import threading
 import time
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,8 +53,8 @@ def _read_order(folder):
     order = json.loads(line)
     if order["type"] == "train":
         sign_in(folder, Path(order["work_dir"]).name)
-    elif order["type"] == "validate":
-        sign_in(folder, Path(order["examples_dir"]).parent.name)
+    elif order["type"] == "validate":  # It holds no device, but may be hit too.
+        sign_in(folder, f"validator-{uuid.uuid4().hex}")
     reader, writer = os.pipe()
     os.dup2(reader, 0)
 

@@ -17,9 +17,9 @@ def catchable_trainer(folder, step):
     hold, held, rows = (Path(folder, name) for name in ("hold", "held", "rows"))
     report = Loop._report_progress
 
-    def report_and_wait(self, phase, *, force=False):
+    def report_and_wait(self, *arguments, force=False):
         caught = self.state.step == step and hold.exists()
-        report(self, phase, force=force or caught)
+        report(self, *arguments, force=force or caught)
         if caught:
             held.write_text(str(os.getpid()))
         while caught and hold.exists() and not self._channel.stop_requested:

@@ -24,6 +24,12 @@ EVERYTHING_ON = {
     "clip_norm": 2,
     "ema_decay": 0.9,
 }
+
+
+def fixed_at(precision):
+    return {"precision": precision, "precision_follows_gpus": False}
+
+
 TOPOLOGIES = {
     "1 device": {},
     "1 device, accumulating": {"changes": {"accumulation_steps": 3}},
@@ -31,7 +37,7 @@ TOPOLOGIES = {
     "3 devices": {"devices": 3, "changes": {"accumulation_steps": 2}},
     "2 hosts": {"members": 2, "changes": {"accumulation_steps": 2}},
     # A SavedModel's graph stays float32, so this isolates the scaling, which must then be exact.
-    "2 devices, scaling the loss": {"devices": 2, "changes": {"precision": "mixed_float16"}},
+    "2 devices, scaling the loss": {"devices": 2, "changes": fixed_at("mixed_float16")},
     "2 hosts of 2 devices": {"members": 2, "devices": 2},
 }
 CLASSES = {"images": ("blue", "green", "red"), "texts": ("food", "sport", "weather")}
@@ -160,9 +166,7 @@ def test_mixed_precision_follows_float32(trainers, on_one_device, precision, top
     validated, expected = on_one_device("text_preset")
     where = TOPOLOGIES[topology]
 
-    run = trainers.train(
-        validated, **where | {"changes": where["changes"] | {"precision": precision}}
-    )
+    run = trainers.train(validated, **where | {"changes": where["changes"] | fixed_at(precision)})
 
     assert run.losses != pytest.approx(expected.losses, abs=2e-5)  # More than float32 rounding.
     assert run.losses == pytest.approx(expected.losses, abs=0.25)
@@ -177,7 +181,7 @@ def test_an_overflow_skips_the_update_and_lowers_the_scale(trainers, on_one_devi
     command = [*trainers.command, "tests.trainer.in_fork:trainer_with_loss_scale", f"[{start}]"]
 
     run = trainers.train(
-        validated, devices=2, export=False, command=command, changes={"precision": "mixed_float16"}
+        validated, devices=2, export=False, command=command, changes=fixed_at("mixed_float16")
     )
 
     with safe_open(run.last(Checkpointed).path, "numpy") as file:
