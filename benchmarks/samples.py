@@ -4,6 +4,8 @@ import csv
 import random
 import shutil
 
+HELD_OUT = 100
+
 
 def sample_images(source, folder, per_class):
     for each in sorted(path for path in source.iterdir() if path.is_dir()):
@@ -43,4 +45,37 @@ def split_rows(source, folder, train, validation):
     for split, chosen in (("train", rows[:train]), ("validation", held_out)):
         with (folder / f"{split}.csv").open("w", newline="") as out:
             csv.writer(out).writerows([header, *chosen])
+    return folder
+
+
+def reshaped(source, folder, count_of):
+    """Keep `count_of(place, largest)` of each class, where places run from 0 for the largest to 1.
+
+    A table keeps its test file. Class folders hold out `HELD_OUT` images each as one.
+    """
+
+    def thinned(groups):
+        groups = sorted(groups, key=len, reverse=True)
+        for index, group in enumerate(groups):
+            count = count_of(index / (len(groups) - 1), len(groups[0]))
+            yield from random.Random(0).sample(group, min(count, len(group)))
+
+    folder.mkdir()
+    if (source / "train.csv").is_file():
+        with (source / "train.csv").open(newline="") as file:
+            header, *rows = csv.reader(file)
+        labels = sorted({row[-1] for row in rows})
+        kept = thinned([row for row in rows if row[-1] == label] for label in labels)
+        with (folder / "train.csv").open("w", newline="") as out:
+            csv.writer(out).writerows([header, *kept])
+        shutil.copy(source / "test.csv", folder)
+        return folder
+    groups = [sorted(each.iterdir()) for each in sorted(source.iterdir()) if each.is_dir()]
+    for group in groups:
+        random.Random(0).shuffle(group)
+    test = [path for group in groups for path in group[:HELD_OUT]]
+    for split, paths in (("test", test), ("train", thinned(g[HELD_OUT:] for g in groups))):
+        for path in paths:
+            (folder / split / path.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / split / path.parent.name)
     return folder
