@@ -10,6 +10,7 @@ import math
 import os
 import shutil
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -27,13 +28,21 @@ _CHECK_BYTES = 4
 class ArrayFile:
     """An array that is whole or absent."""
 
-    def __init__(self, path: Path, scratch: Path, room: int) -> None:
+    def __init__(
+        self, path: Path, scratch: Path, room: int, on_all_hosts: Callable[[bool], int] = bool
+    ) -> None:
         self.draft = scratch / f"{path.name}.draft"
         """Where to write it, as a .npy file."""
         self._path = path
         self._room = room
+        self._on_all_hosts = on_all_hosts
 
     def read(self) -> NDArray[Any] | None:
+        """None unless every host has it: one that ran ahead would time out waiting for the rest."""
+        array = self._read_here()
+        return array if self._on_all_hosts(array is not None) else None
+
+    def _read_here(self) -> NDArray[Any] | None:
         with suppress(FileNotFoundError, EOFError, ValueError):  # The last two: it is cut short.
             array = np.load(self._path, mmap_mode="r")
             os.utime(self._path)
@@ -82,29 +91,39 @@ def _checksum(content: bytes | memoryview) -> bytes:
 
 
 class Caches:
-    def __init__(self, order: TrainOrder) -> None:
+    def __init__(self, order: TrainOrder, on_all_hosts: Callable[[bool], int] = bool) -> None:
         self._order = order
+        self._on_all_hosts = on_all_hosts
         self._versions = [*map(version, _LIBRARIES)]
         shared = order.resolved.data_digest and order.resolved.model_digest and order.cache
+        if shared and not _can_write(shared.folder):  # As in a pod with a read-only home.
+            shared = None
         self._folder = shared.folder if shared else order.work_dir
         self._folder.mkdir(parents=True, exist_ok=True)
         self._room = shutil.disk_usage(self._folder).free // 4
         if shared:
-            self._room = min(self._room, shared.max_bytes)
+            self._room = min(self._room, shared.max_bytes // 2)
             _drop_oldest(self._folder, shared.max_bytes)
 
     def pixels(self, split: str, shape: tuple[int, ...]) -> RowFile:
+        self._folder.mkdir(parents=True, exist_ok=True)  # Someone may have cleared the cache.
         return RowFile(self._path("pixels", split, shape), shape, self._room)
 
     def of_model(self, kind: str, split: str) -> ArrayFile:
         """Something that the pretrained model makes of a split."""
         decisive = {"model_digest", "preprocessor_digest", "image_size", "max_length", "precision"}
         path = self._path(kind, split, self._order.resolved.model_dump(include=decisive))
-        return ArrayFile(path, self._order.work_dir, self._room)
+        return ArrayFile(path, self._order.work_dir, self._room, self._on_all_hosts)
 
     def _path(self, kind: str, *decisive: object) -> Path:
         key = json.dumps([self._versions, self._order.resolved.data_digest, *decisive])
         return self._folder / f"{kind}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+
+
+def _can_write(folder: Path) -> bool:
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder.is_dir() and os.access(folder, os.W_OK)
 
 
 def _drop_oldest(folder: Path, max_bytes: int) -> None:
@@ -114,6 +133,7 @@ def _drop_oldest(folder: Path, max_bytes: int) -> None:
             files.append((path.stat(), path))
     kept = 0
     for status, path in sorted(files, key=lambda file: -file[0].st_mtime_ns):
-        kept += status.st_blocks * 512
-        if kept > max_bytes:
+        if kept + (size := status.st_blocks * 512) > max_bytes:
             path.unlink(missing_ok=True)
+        else:
+            kept += size

@@ -14,7 +14,7 @@ from .tasks.task import Findings
 
 def validate(order: ValidateOrder, channel: Channel) -> None:
     found = Findings.model_validate(order.findings) if order.findings else _examine(order, channel)
-    reusable = found.model_dump(mode="json") if found.self_contained else None
+    reusable = found.model_dump(mode="json") if found.reusable else None
     resolved = task_for(order.spec.task, found.model.kind).resolve(order, found)
     found.data.warnings += unfit_warnings(order.spec.exports, resolved)
     channel.emit(Validated(resolved=resolved, data=found.data, findings=reusable))

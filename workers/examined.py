@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import shutil
+import os
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +14,7 @@ from hubtune.settings import Settings
 from .fetch.cache import open_slot
 from .fetch.folders import walk
 from .fetch.progress import Progress
+from .fetch.snapshots import cache_snapshot, cached_snapshot
 
 # Named by exception, so that a new field is taken to matter until someone says otherwise.
 _NOT_READ: dict[str, Any] = dict.fromkeys(
@@ -57,7 +58,7 @@ def key_of(order: ValidateOrder, progress: Progress) -> str | None:
                 # that changes it.
                 changed = status.st_ctime_ns if "dataset" in field else 0
                 marks = str(path), status.st_ino, status.st_size, status.st_mtime_ns, changed
-                digest.update(ascii(marks).encode())
+                digest.update(ascii((*marks, os.access(path, os.R_OK))).encode())
     except OSError:
         return None
     return f"examined/{digest.hexdigest()}"
@@ -65,19 +66,17 @@ def key_of(order: ValidateOrder, progress: Progress) -> str | None:
 
 def find(key: str, settings: Settings, progress: Progress) -> Examined | None:
     with open_slot(settings.cache_dir, key, progress) as slot:
-        return _read(folder) if (folder := slot.find(_ONLY_VERSION)) else None
+        if (note := slot.find(_ONLY_VERSION)) is None:
+            return None
+        findings, digest = json.loads(note.read_bytes())
+    examples = cached_snapshot(digest, settings, progress)
+    return Examined(findings, examples) if examples else None
 
 
 def keep(key: str, examined: Examined, settings: Settings, progress: Progress) -> Examined:
-    """Moves the examples into the cache."""
+    """Moves the examples into the cache, where equal ones are kept once."""
+    digest, examples = cache_snapshot(examined.examples, settings, progress)
     with open_slot(settings.cache_dir, key, progress) as slot:
-        if (folder := slot.find(_ONLY_VERSION)) is None:
-            (draft := slot.scratch / "examined").mkdir()
-            (draft / "findings.json").write_text(json.dumps(examined.findings))
-            shutil.move(examined.examples, draft / "examples")
-            folder = slot.keep(_ONLY_VERSION, draft)
-        return _read(folder)
-
-
-def _read(folder: Path) -> Examined:
-    return Examined(json.loads((folder / "findings.json").read_bytes()), folder / "examples")
+        (note := slot.scratch / "findings.json").write_text(json.dumps([examined.findings, digest]))
+        slot.keep(_ONLY_VERSION, note)
+    return Examined(examined.findings, examples)

@@ -52,7 +52,7 @@ class LocalJob:
         assert isinstance(validated, events.Validated)
         plan = self._with_digests(validated.resolved, inputs, examples)
         self.report["spec"] = spec.model_dump(mode="json")
-        self.report |= validated.model_dump(mode="json", exclude={"type"})
+        self.report |= validated.model_dump(mode="json", exclude={"type", "findings"})
         for warning in validated.data.warnings:
             self.say(f"Warning: {warning}")
 

@@ -62,6 +62,9 @@ def test_each_check_of_the_rows_can_fail(store, store_settings, tmp_path):
 
 
 def test_a_process_that_is_left_is_found(tmp_path):
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=tmp_path) as left:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(["cat"], cwd=tmp_path, **pipes) as left:
+        left.stdin.write(b".")
+        left.stdout.read(1)  # Its command line is empty until it runs.
         assert chaos_checks.none_left(tmp_path) == [f"Process {left.pid} is left: cat"]
     assert chaos_checks.none_left(tmp_path) == []

@@ -79,7 +79,7 @@ def catch(submit, controls, undisturbed):
 
 
 def series(cluster, job):
-    listed = cluster.get(f"/jobs/{job}/metrics")["data"]
+    listed = [e for e in cluster.get(f"/jobs/{job}/metrics")["data"] if e["split"] != "system"]
     return {(each["split"], each["name"]): (each["steps"], each["values"]) for each in listed}
 
 

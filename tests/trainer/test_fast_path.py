@@ -48,10 +48,8 @@ def test_a_later_job_reads_the_cache_and_ends_the_same(
     assert second.losses == pytest.approx(first.losses, abs=1e-6)
 
 
-def test_hosts_agree_when_only_one_has_the_features(trainers, tiny_models, tiny_data, tmp_path):
-    checked = trainers.validate(
-        tiny_models.text_saved_model, tiny_data.texts, fine_tune=False, epochs=2
-    )
+def test_hosts_agree_when_only_one_has_a_cache(trainers, tiny_models, tiny_data, tmp_path):
+    checked = trainers.validate(tiny_models.text_preset, tiny_data.texts, fine_tune=False, epochs=2)
     alone = trainers.train(checked, changes=DIGESTS, cache=cache_in(tmp_path / "0"), export=False)
     chief, other = (
         trainers.order(
@@ -104,6 +102,18 @@ def test_folded_batch_norm_gives_the_same_outputs_and_gradients(forks):
 
     assert folded == ["plain", "biased"]
     assert max(gaps) < 1e-5
+
+
+def test_folded_batch_norm_trains_in_mixed_precision(trainers, tiny_models, tiny_data):
+    checked = trainers.validate(tiny_models.image_preset, tiny_data.images, **SHORT)
+    as_on_ampere = [*trainers.command, f"{FORK}:trainer_on_generation", "[8]"]
+
+    plain = trainers.train(checked, export=False)
+    mixed = trainers.train(checked, devices=2, command=as_on_ampere)
+
+    assert mixed.result.metrics
+    assert mixed.resolved.precision == "mixed_bfloat16"
+    assert mixed.losses == pytest.approx(plain.losses, abs=0.1)
 
 
 def test_batches_of_cached_tokens_are_the_tokenizers_own(trainers, forks, tiny_models, tmp_path):
@@ -200,11 +210,25 @@ def test_an_array_that_is_cut_short_is_absent(tmp_path, size):
 
 
 def test_the_least_recently_used_files_go_first(tmp_path):
-    for age, name in enumerate(("new", "older", "oldest")):
-        (tmp_path / name).write_bytes(b"x" * 2**16)
+    for age, name in enumerate(("new", "too large", "older", "oldest")):
+        (tmp_path / name).write_bytes(b"x" * 2 ** (18 if name == "too large" else 16))
         os.utime(tmp_path / name, (0, 1000 - age))
     cache = Cache(folder=tmp_path, max_bytes=2**17 + 2**15)
 
     Caches(SimpleNamespace(resolved=SimpleNamespace(**DIGESTS), cache=cache))
 
     assert {path.name for path in tmp_path.iterdir()} == {"new", "older"}
+
+
+def test_a_cache_that_cannot_be_written_gives_way_to_the_work_folder(tmp_path):
+    (tmp_path / "home").touch()
+    order = SimpleNamespace(
+        resolved=SimpleNamespace(**DIGESTS),
+        cache=cache_in(tmp_path / "home/cache"),
+        work_dir=tmp_path / "work",
+    )
+
+    rows = Caches(order).pixels("train", (2,))
+    rows.write(0, np.uint8([3, 4]))
+
+    assert rows.read(0).tolist() == [3, 4]

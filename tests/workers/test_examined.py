@@ -1,12 +1,14 @@
 """A job may reuse an earlier one's reading only if nothing that was read has changed."""
 
 import os
+import shutil
 
 import pytest
 
 from hubtune.orders import ValidateOrder
+from hubtune.settings import Settings
 from hubtune.spec import JobSpec
-from hubtune.workers.examined import key_of
+from hubtune.workers.examined import Examined, find, keep, key_of
 from hubtune.workers.fetch.progress import Progress
 
 
@@ -77,3 +79,18 @@ def test_a_changed_file_changes_the_key(key, tmp_path, change):
 def test_a_linked_folder_is_not_followed(key, tmp_path):
     (tmp_path / "data/c").symlink_to(tmp_path / "model")
     assert key() is None
+
+
+def test_equal_examples_are_kept_once_and_missed_if_deleted(tmp_path):
+    settings = Settings(home=tmp_path / "home")
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "input.bin").write_text("same")
+        keep(name, Examined({"of": name}, tmp_path / name), settings, Progress())
+
+    first, second = (find(name, settings, Progress()) for name in "ab")
+
+    assert (first.findings, second.findings) == ({"of": "a"}, {"of": "b"})
+    assert [*settings.cache_dir.rglob("input.bin")] == [second.examples / "input.bin"]
+    shutil.rmtree(first.examples)
+    assert find("a", settings, Progress()) is None

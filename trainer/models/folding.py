@@ -32,16 +32,15 @@ def _is_foldable(layer: Any) -> bool:
 
 
 def _fold(convolution: Any, norm: Any) -> None:
+    # Taken here, as inside a call under a mixed policy `.value` is a cast of the variable.
+    kernel, bias = convolution.kernel.value, convolution.bias.value if convolution.use_bias else 0.0
+    mean, variance = norm.moving_mean.value, norm.moving_variance.value
+    gamma, beta = norm.gamma.value if norm.scale else 1.0, norm.beta.value if norm.center else 0.0
+
     def call(inputs: tf.Tensor) -> tf.Tensor:
-        # `.value` is float32 under any policy.
-        scale = tf.math.rsqrt(norm.moving_variance.value + norm.epsilon)
-        if norm.scale:
-            scale *= norm.gamma.value
-        bias = convolution.bias.value if convolution.use_bias else 0.0
-        shift = (bias - norm.moving_mean.value) * scale + (norm.beta.value if norm.center else 0.0)
-        kernel = tf.cast(convolution.kernel.value * scale, inputs.dtype)
-        outputs = convolution.convolution_op(inputs, kernel)
-        return tf.nn.bias_add(outputs, tf.cast(shift, inputs.dtype))
+        scale = tf.math.rsqrt(variance + norm.epsilon) * gamma
+        outputs = convolution.convolution_op(inputs, tf.cast(kernel * scale, inputs.dtype))
+        return tf.nn.bias_add(outputs, tf.cast((bias - mean) * scale + beta, inputs.dtype))
 
     convolution.call = call
     norm.call = lambda inputs, **_: inputs

@@ -28,6 +28,8 @@ class ModelFacts:
     replicable: bool = True
     """It runs under a strategy. If not, one device embeds the examples."""
     untunable_because: str | None = None
+    raised: bool = False
+    """The verdict comes from an exception, which more memory or another library may cure."""
     embedding_share: float = 0.0
     """The share of the tunable numbers that are in lookup tables."""
 
@@ -59,9 +61,8 @@ def probe_model(request: ModelRequest, *, for_tuning: bool) -> tuple[Encoder, Mo
         return encoder, _probe_gradients(strategy, encoder, model, forward)
     except Exception as error:
         log.warning("The model's gradients failed on two devices.", exc_info=True)
-        return encoder, replace(
-            model, untunable_because=f"its gradients fail ({summary_of(error)})"
-        )
+        why = f"its gradients fail ({summary_of(error)})"
+        return encoder, replace(model, untunable_because=why, raised=True)
 
 
 def _forward_pass(encoder: Encoder) -> Callable[[], tf.Tensor]:
@@ -85,7 +86,8 @@ def _probe_one_device(request: ModelRequest, why: str) -> tuple[Encoder, ModelFa
             param="model",
             hint="Check that its files are whole. The job's log has the traceback.",
         ) from error
-    return encoder, replace(_facts_of(encoder, features), replicable=False, untunable_because=why)
+    model = _facts_of(encoder, features)
+    return encoder, replace(model, replicable=False, untunable_because=why, raised=True)
 
 
 def _probe_gradients(

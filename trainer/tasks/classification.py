@@ -41,7 +41,8 @@ class Classification:
             model=model,
             data=data,
             settings=settings | {"task": self.name, "columns": prepared.columns},
-            self_contained="image" not in prepared.columns,  # A table's paths may lead anywhere.
+            # A table's paths may lead anywhere.
+            reusable="image" not in prepared.columns and not model.raised,
         )
 
     def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:

@@ -145,7 +145,7 @@ class Classifier:
         self._inputs = inputs
         self._devices = devices
         self._channel = channel
-        self._caches = Caches(order)
+        self._caches = Caches(order, devices.least)
         self._splits = {name: Split(order.examples_dir / name) for name in ("train", "validation")}
         classes = read_classes(order.examples_dir)
         by_class = resolved.class_weight or {}
@@ -227,8 +227,7 @@ class Classifier:
     def _features(self, name: str) -> NDArray[np.float32]:
         """The `features` phase: embed each example once, unless an earlier job has."""
         file = self._caches.of_model("features", name)
-        cached = file.read()
-        if self._devices.least(cached is not None) and cached is not None:
+        if (cached := file.read()) is not None:
             log.info("The %s examples' features are in this host's cache.", name)
             return cached
         resolved, feed = self._order.resolved, self._backbone.feeds[name]

@@ -30,8 +30,8 @@ class Findings(BaseModel):
     data: DataReport
     settings: dict[str, Any]
     """The fields of `Resolved` that the model and the data decide."""
-    self_contained: bool = True
-    """No file was read that the order does not name."""
+    reusable: bool = True
+    """They depend on nothing but the files that the order names."""
 
 
 class Export(Portable, Protocol):

@@ -83,6 +83,20 @@ def restore_snapshot(
     return run_reporting("Fetching a snapshot", work, report)
 
 
+def cache_snapshot(folder: Path, settings: Settings, progress: Progress) -> tuple[str, Path]:
+    """Move `folder` into this host's cache without storing it. Gives its digest and its place."""
+    digest = folder_digest(folder, progress)
+    with open_slot(settings.cache_dir, _key(digest), progress) as slot:
+        if (content := slot.find(digest)) is None:
+            content = slot.keep(digest, Path(shutil.move(folder, slot.scratch / "snapshot")))
+        return digest, content
+
+
+def cached_snapshot(digest: str, settings: Settings, progress: Progress) -> Path | None:
+    with open_slot(settings.cache_dir, _key(digest), progress) as slot:
+        return slot.find(digest)
+
+
 def _key(digest: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{64}", digest):
         raise ValueError(f"Not a snapshot's digest: {digest!r}")
