@@ -29,6 +29,8 @@ SETTINGS = {
     "dropout": 0.1,
 }
 TOPOLOGIES = {
+    # The control: all that changes is the order in which one device adds.
+    "1 device, 2 passes": {"changes": {"accumulation_steps": 2}},
     "2 devices": {"devices": 2, "changes": {"accumulation_steps": 2}},
     "3 devices": {"devices": 3, "changes": {"accumulation_steps": 2}},
     "2 hosts": {"members": 2, "changes": {"accumulation_steps": 2}},
@@ -66,10 +68,11 @@ def compare(name, forks, trainers, validated):
     losses, scores = outcome()
     for topology, where in TOPOLOGIES.items():
         other_losses, other_scores = outcome(**where)
+        gaps = np.abs(other_scores - scores).max(axis=1)
         print(
             f"  {topology} against 1: losses differ by at most "
             f"{np.abs(other_losses - losses).max():.1e}, "
-            f"probabilities by {np.abs(other_scores - scores).max():.1e}",
+            f"probabilities by {gaps.max():.1e} (median {np.median(gaps):.1e})",
             flush=True,
         )
 
