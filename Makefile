@@ -1,6 +1,8 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# A file's tests share their servers and trained jobs, so they stay in one process.
+PARALLEL ?= -n 2 --dist loadfile
 
 .PHONY: install demo lint test test-full constraints
 
@@ -24,10 +26,10 @@ lint: install
 	PYTHONPATH=. $(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -m 'not full' $(PYTEST_ARGS)
+	$(BIN)/pytest $(PARALLEL) -m 'not full' $(PYTEST_ARGS)
 
 test-full: lint
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest $(PARALLEL) $(PYTEST_ARGS)
 
 constraints: install
 	$(BIN)/uv pip compile --quiet --upgrade --no-header --no-annotate --strip-extras \

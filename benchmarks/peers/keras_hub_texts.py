@@ -34,7 +34,9 @@ def arrays(rows):
 model = keras_hub.models.TextClassifier.from_preset(model_folder, num_classes=len(classes))
 if steps:
     times = []
-    clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: times.append(time.time()))
+    clock = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: times.append(time.time())
+    )
     model.fit(*arrays(train[: BATCH * int(steps[0])]), batch_size=BATCH, callbacks=clock, verbose=0)
     print(BATCH * (len(times) - 1) / (times[-1] - times[0]))
 else:
