@@ -7,6 +7,16 @@ import shutil
 HELD_OUT = 100
 
 
+def _read_rows(path):
+    with path.open(newline="") as file:
+        return list(csv.reader(file))
+
+
+def _write_rows(path, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
 def sample_images(source, folder, per_class):
     for each in sorted(path for path in source.iterdir() if path.is_dir()):
         (folder / each.name).mkdir(parents=True)
@@ -16,9 +26,8 @@ def sample_images(source, folder, per_class):
 
 
 def sample_rows(source, path, count):
-    with source.open(newline="") as file, path.open("w", newline="") as out:
-        header, *rows = csv.reader(file)
-        csv.writer(out).writerows([header, *random.Random(0).sample(rows, count)])
+    header, *rows = _read_rows(source)
+    _write_rows(path, [header, *random.Random(0).sample(rows, count)])
     return path
 
 
@@ -36,15 +45,13 @@ def split_images(source, folder, train_share, validation_share):
 
 def split_rows(source, folder, train, validation):
     """Validation gets only labels that training has."""
-    with source.open(newline="") as file:
-        header, *rows = csv.reader(file)
+    header, *rows = _read_rows(source)
     random.Random(0).shuffle(rows)
     labels = {row[-1] for row in rows[:train]}
     held_out = [row for row in rows[train:] if row[-1] in labels][:validation]
     folder.mkdir()
     for split, chosen in (("train", rows[:train]), ("validation", held_out)):
-        with (folder / f"{split}.csv").open("w", newline="") as out:
-            csv.writer(out).writerows([header, *chosen])
+        _write_rows(folder / f"{split}.csv", [header, *chosen])
     return folder
 
 
@@ -62,12 +69,10 @@ def reshaped(source, folder, count_of):
 
     folder.mkdir()
     if (source / "train.csv").is_file():
-        with (source / "train.csv").open(newline="") as file:
-            header, *rows = csv.reader(file)
+        header, *rows = _read_rows(source / "train.csv")
         labels = sorted({row[-1] for row in rows})
         kept = thinned([row for row in rows if row[-1] == label] for label in labels)
-        with (folder / "train.csv").open("w", newline="") as out:
-            csv.writer(out).writerows([header, *kept])
+        _write_rows(folder / "train.csv", [header, *kept])
         shutil.copy(source / "test.csv", folder)
         return folder
     groups = [sorted(each.iterdir()) for each in sorted(source.iterdir()) if each.is_dir()]
