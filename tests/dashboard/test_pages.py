@@ -65,8 +65,11 @@ def test_a_job_is_paused_resumed_cancelled_and_deleted(service, page, visit):
     assert service.http.get(f"/jobs/{job}").json()["spec"]["gpus"] == 4
     press("Cancel", "Cancel job")
     expect(page.locator(".badge")).to_have_text("Cancelled")
+    methods = []
+    page.on("request", lambda request: job in request.url and methods.append(request.method))
     press("Delete", "Delete job")
     expect(page.get_by_text("No jobs yet")).to_be_visible()
+    assert methods[-1] == "DELETE"
 
 
 def test_a_log_shows_its_end_and_earlier_lines_on_request(service, page, visit):

@@ -1,13 +1,14 @@
 // The buttons beside a job's name. `act` runs a change, and shows its error.
+// `leaveAfter` runs the page's last request.
 import { request } from "../lib/api.js";
 import { el } from "../lib/dom.js";
 import { artifactLink, hasEnded } from "../lib/jobs.js";
 import { frame } from "../parts/field.js";
 import { button, confirmed } from "../parts/widgets.js";
 
-export function actions(job, act) {
+export function actions(job, act, leaveAfter) {
   const action = (text, change, attributes) =>
-    button(text, () => act(() => change(job)), { id: change.name, ...attributes });
+    button(text, () => act(() => change(job, leaveAfter)), { id: change.name, ...attributes });
   const canResume = job.state === "paused" || job.state === "failed";
   const again = job.spec.validate_only ? "Train with these settings" : "Run again with changes";
   return [
@@ -36,10 +37,9 @@ async function cancel(job) {
   }
 }
 
-async function remove(job) {
+async function remove(job, leaveAfter) {
   const consequence = el("p", "Its model, checkpoints, curves and logs go with it. This cannot be undone.");
   if (await confirmed("Delete this job?", consequence, "Delete job")) {
-    await request("DELETE", `jobs/${job.id}`);
-    location.hash = "#/";
+    await leaveAfter(() => request("DELETE", `jobs/${job.id}`));
   }
 }

@@ -22,9 +22,12 @@ export default function jobPage({ signal, id, tab }) {
   const tabBar = el("nav.tabs", { "aria-label": "Parts of the job", hidden: true });
   const made = new Map();
   let current = TABS.has(tab) ? tab : "overview";
-  let job;
+  let job, reading;
+  let isLeaving = false;
 
-  const refresh = keepFresh(signal, async () => {
+  const refresh = keepFresh(signal, () => (isLeaving ? 1 : (reading = read())));
+
+  async function read() {
     try {
       let panel;
       [job, panel] = await Promise.all([get(`jobs/${id}`, {}, signal), panelOf(current)]);
@@ -37,14 +40,27 @@ export default function jobPage({ signal, id, tab }) {
       return 3600;
     }
     return hasEnded(job) ? 15 : 1;
-  });
+  }
+
+  // A read that overlapped a deletion would show "No such job" on the way out.
+  async function leaveAfter(lastRequest) {
+    isLeaving = true;
+    try {
+      await Promise.allSettled([reading]);
+      await lastRequest();
+    } catch (error) {
+      isLeaving = false;
+      throw error;
+    }
+    location.hash = "#/";
+  }
 
   function drawHeader() {
     const { spec } = job;
     setTitle(nameOf(job));
     tabBar.hidden = panels.hidden = false;
     redraw(header,
-      el("div.heading", el("h1", nameOf(job)), badge(job.state), el("div.actions", actions(job, act))),
+      el("div.heading", el("h1", nameOf(job)), badge(job.state), el("div.actions", actions(job, act, leaveAfter))),
       el("p.muted",
         dotted(readableUri(spec.model), readableUri(spec.dataset), job.owner, moment(job.created_at)),
         spec.tags.map((tag) => el("span.tag", tag)),
