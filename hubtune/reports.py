@@ -52,6 +52,7 @@ class Resolved(BaseModel):
     ema_decay: float
     clip_norm: float
     dropout: float
+    margin: float = 0.0
     class_weight: dict[str, float] | None
     augment: bool
     image_size: int | None

@@ -78,6 +78,8 @@ class Hyperparameters(_Request):
     """Caps the global norm of the gradients. 0 turns it off."""
     dropout: Real | None = Field(None, ge=0, lt=1)
     """The head's dropout rate. 0 turns off every source of dropout, the backbone's too."""
+    margin: Real | None = Field(None, ge=0, le=100)
+    """Taken off the right class's logit in a classifier's `tune` phase. 0 turns it off."""
     class_weight: ClassWeights | None = None
     """`balanced`, or a weight for each class name."""
     augment: bool | None = None

@@ -52,6 +52,7 @@ def train(model_dir, examples_dir, resolved):
         labels = split.labels[rows]
         with tf.GradientTape() as tape:
             logits = (model(tf.gather(inputs, rows)) - mean) / spread @ kernel + bias
+            logits -= resolved.margin * np.eye(len(classes), dtype=np.float32)[labels]
             each_loss = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
             loss = tf.reduce_mean(each_loss * class_weights[labels])
             loss += sum(penalty() for penalty in model.regularization_losses)

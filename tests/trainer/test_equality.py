@@ -64,6 +64,7 @@ def referenced(trainers, forks, tiny_models, tiny_data):
             | {"adamw": {"learning_rate": 0.003}}.get(optimizer, {}),
             head_epochs=0,
             dropout=0,
+            margin=0.2,
             augment=False,
             class_weight=dict(zip(CLASSES[data_for(model)], (0.5, 1, 2), strict=True)),
         )

@@ -85,6 +85,7 @@ class _CrossEntropy:
         weights: Sequence[Weight],
         train: _Labelled,
         class_weights: NDArray[np.float32],
+        margin: float,
         penalties: Callable[[], list[tf.Tensor]],
         validate: Callable[[], dict[str, float]],
     ) -> None:
@@ -94,11 +95,13 @@ class _CrossEntropy:
         self.validate = validate
         self._logits = logits
         self._class_weights = class_weights
+        self._margin = margin
 
     def loss(self, batch: Batch, real: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         labels = batch["label"]
         inputs = {name: batch[name] for name in self.train.signature if name != "label"}
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, self._logits(inputs))
+        logits = self._logits(inputs) - tf.one_hot(labels, len(self._class_weights), self._margin)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
         weights = real * tf.gather(self._class_weights, labels)
         return tf.reduce_sum(losses * weights), tf.reduce_sum(real)
 
@@ -192,6 +195,7 @@ class Classifier:
             backbone.feeds,
             backbone.encoder.regularization_losses,
             inference_rows(self._order),
+            self._order.resolved.margin,
         )
 
     def _objective(
@@ -201,6 +205,7 @@ class Classifier:
         feeds: Mapping[str, Feed],
         penalties: Callable[[], list[tf.Tensor]],
         rows_to_validate_at_once: int,
+        margin: float = 0.0,
     ) -> Objective:
         validation = feeds["validation"]
         predict = Inference(
@@ -218,7 +223,9 @@ class Classifier:
             return scores.metrics()
 
         train = _Labelled(feeds["train"], self._splits["train"].labels)
-        return _CrossEntropy(logits, weights, train, self._class_weights, penalties, validate)
+        return _CrossEntropy(
+            logits, weights, train, self._class_weights, margin, penalties, validate
+        )
 
     def _tick(self) -> None:
         self._channel.show_life()

@@ -20,7 +20,9 @@ HEAD_RATE = 0.1
 HEAD_DECAY = 2000
 """Divided by the number of examples, as a fixed prior weighs less against more data."""
 TUNE_STEPS = {"image": 150, "text": 600}
-TUNE_RATES = {"image": 6e-5, "text": 6e-5}
+TUNE_RATE = 6e-5
+BASE_TEXT_WIDTH = 768
+"""A narrower transformer tunes faster in proportion, up to twice, and a wider one slower."""
 EMBEDDING_RATE = 1e-3
 """For a model that is nearly all lookup table: each row is seen in few steps."""
 SGD_RATE_FACTOR = 10
@@ -86,6 +88,7 @@ def resolve_classifier(
         ema_decay=asked.ema_decay or 0,
         clip_norm=_given(asked.clip_norm, 1.0 if tunes else 0.0),
         dropout=_given(asked.dropout, 0.1),
+        margin=_margin(asked, model, len(data.classes)),
         class_weight=_class_weights(asked, train, data.classes),
         augment=tunes and model.kind == "image" and asked.augment is not False,
         precision=precision,
@@ -115,12 +118,25 @@ def _head_phase(asked: Hyperparameters, model: ModelFacts, count: int, *, last: 
 
 
 def _tune_phase(asked: Hyperparameters, model: ModelFacts, count: int, after_step: int) -> Phase:
-    kind = model.kind
     batch_size = asked.batch_size or 32
-    epochs = asked.epochs or _clamp(TUNE_STEPS[kind] / divide_up(count, batch_size), 2, 10)
-    automatic = EMBEDDING_RATE if model.embedding_share > 0.9 else TUNE_RATES[kind]
-    rate = asked.learning_rate or _for_optimizer(automatic, asked.optimizer)
+    epochs = asked.epochs or _clamp(TUNE_STEPS[model.kind] / divide_up(count, batch_size), 2, 10)
+    rate = asked.learning_rate or _for_optimizer(_tune_rate(model), asked.optimizer)
     return _phase("tune", after_step, count, epochs, batch_size, rate, _decay(asked, 0.01))
+
+
+def _tune_rate(model: ModelFacts) -> float:
+    if model.embedding_share > 0.9:
+        return EMBEDDING_RATE
+    return TUNE_RATE * (min(BASE_TEXT_WIDTH / model.feature_size, 2) if model.kind == "text" else 1)
+
+
+def _margin(asked: Hyperparameters, model: ModelFacts, classes: int) -> float:
+    """A fitted head already gets most training texts right, which leaves tuning little to learn.
+
+    Images have augmentation for that.
+    """
+    follows_head = model.kind == "text" and asked.head_epochs != 0
+    return _given(asked.margin, math.log(classes) * follows_head) * _tunes(asked, model)
 
 
 def _phase(
