@@ -152,7 +152,8 @@ class Loop:
             if not math.isfinite(loss := state.metrics["loss"]):
                 raise self._not_finite(state.step)
             metric = self._resolved.best_metric
-            rank = (-loss if metric == "loss" else state.metrics[metric], -loss)
+            score = -loss if metric == "loss" else state.metrics[metric]
+            rank = (score, self._resolved.phases.index(phase), -loss)
             if state.best_rank is None or rank > state.best_rank:
                 state.best_rank, state.best_step = rank, state.step
                 state.best_metrics = state.metrics

@@ -17,8 +17,12 @@ from hubtune.reports import PhaseName
 
 from ..weights import Arrays
 
-Rank = tuple[float, float]
-"""How good some weights are: by `best_metric`, then by loss. Greater is better."""
+Rank = tuple[float, int, float]
+"""How good some weights are: by `best_metric`, then by phase, then by loss. Greater is better.
+
+A tie goes to the later phase: the head's score is the luckiest of many epochs, and a margin raises
+the loss of tuning.
+"""
 
 START_LOSS_SCALE = 2.0**15
 STEPS_BEFORE_DOUBLING = 2000
