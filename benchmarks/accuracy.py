@@ -41,11 +41,11 @@ def save_in_hub_format(preset, folder):
     """The preset's backbone as a Reusable SavedModel that takes images in [0, 1]."""
     import tensorflow as tf
 
-    from hubtune.trainer.models.encoder import ModelRequest
-    from hubtune.trainer.models.registry import load_encoder
+    from hubtune.trainer.models.model import ModelRequest
+    from hubtune.trainer.models.registry import load_model
     from hubtune.trainer.weights import variables_of
 
-    encoder = load_encoder(ModelRequest(preset))
+    encoder = load_model(ModelRequest(preset))
     root = tf.train.Checkpoint()
     root.__call__ = tf.function(lambda images, training=False: encoder(images), autograph=False)
     for training in (False, True):

@@ -6,6 +6,8 @@ from hubtune.workers.fetch.inputs import fetch_inputs
 
 RESNET = "hf://timm/resnet18.a1_in1k"
 MINILM = "hf://sentence-transformers/all-MiniLM-L6-v2"
+BART = "hf://facebook/bart-base"
+DISTILGPT2 = "hf://distilbert/distilgpt2"
 
 
 def fetch_model(handle, folder):

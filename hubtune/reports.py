@@ -56,7 +56,11 @@ class Resolved(BaseModel):
     class_weight: dict[str, float] | None
     augment: bool
     image_size: int | None
+    input_shape: tuple[int, int] | None = None
+    """A detector's height and width. The longer is `image_size`."""
     max_length: int | None
+    max_target_length: int | None = None
+    lora_rank: int | None = None
     precision: Precision
     precision_follows_gpus: bool = False
     """Each attempt takes the fastest precision that all its GPUs have."""
@@ -82,6 +86,14 @@ class Problem(BaseModel):
     reason: str
 
 
+class BoxCounts(BaseModel):
+    """Of the images that are used. `kept` includes `mended`."""
+
+    kept: int = 0
+    mended: int = 0
+    skipped: int = 0
+
+
 class DataReport(BaseModel):
     """`train`, `validation`, `test` and `skipped` add up to the input."""
 
@@ -92,10 +104,13 @@ class DataReport(BaseModel):
     classes: list[str] = []
     """In the order of the model's outputs."""
     class_counts: dict[str, dict[str, int]] = {}
-    """By split, then by class."""
+    """By split, then by class. A detector's count boxes."""
+    boxes: BoxCounts | None = None
     truncated_share: float | None = None
+    truncated: dict[str, int] = {}
+    """Training rows whose `source` or `target` is cut at its limit."""
     problems: list[Problem] = []
-    """The first of the skipped examples."""
+    """The first of the skipped examples and boxes."""
     warnings: list[str] = []
 
 
@@ -108,12 +123,20 @@ class ClassScores(BaseModel):
     f1: float | None
 
 
+class BoxScores(BaseModel):
+    """A class with no validation box is not scored: its figures are null."""
+
+    support: int
+    map50: float | None
+    map: float | None
+
+
 class Result(BaseModel):
     """Scores of the reloaded export."""
 
     metrics: dict[str, float]
     test_metrics: dict[str, float] | None = None
-    per_class: dict[str, ClassScores] = {}
+    per_class: dict[str, ClassScores | BoxScores] = {}
     best_step: int
     warnings: list[str] = []
     """Such as an export that failed its check, and was left out."""
@@ -131,14 +154,42 @@ class Mistake(BaseModel):
     """A small JPEG, in base64."""
 
 
+class TextSample(BaseModel):
+    item: str
+    source: str
+    """Its start."""
+    targets: list[str]
+    prediction: str
+    rouge_l: float
+
+
+class LabelledBox(BaseModel):
+    label: str
+    score: float | None = None
+    box: tuple[float, float, float, float]
+    """Left, top, right and bottom, in pixels of the upright image."""
+
+
+class ImageSample(BaseModel):
+    item: str
+    thumbnail: str
+    """A small JPEG, in base64."""
+    width: int
+    height: int
+    labelled: list[LabelledBox]
+    predicted: list[LabelledBox]
+
+
 class Evaluation(BaseModel):
     """The artifact `evaluation.json`: how the export did on the validation data."""
 
-    classes: list[str]
-    confusion: list[tuple[int, int, int]]
+    classes: list[str] = []
+    confusion: list[tuple[int, int, int]] = []
     """True class, predicted class and count, for the cells that are not 0."""
-    mistakes: list[Mistake]
-    """The most confident ones first."""
+    mistakes: list[Mistake] = []
+    """A classifier's, the most confident first."""
+    texts: list[TextSample] = []
+    images: list[ImageSample] = []
 
 
 class Progress(BaseModel):

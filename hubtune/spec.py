@@ -50,7 +50,9 @@ class Columns(_Request):
     image: Column | None = None
     """Image paths, or image bytes."""
     source: Column | ColumnList | None = None
+    """What a language model reads. A list is joined in order."""
     target: Column | None = None
+    """What it should write."""
 
 
 class Hyperparameters(_Request):
@@ -88,6 +90,9 @@ class Hyperparameters(_Request):
     max_length: Whole | None = Field(None, ge=4, le=131_072)
     """Tokens kept of each text."""
     max_target_length: Whole | None = Field(None, ge=1, le=131_072)
+    """Tokens kept of each target, and the most that the model writes."""
+    lora_rank: Whole | None = Field(None, ge=1, le=4096)
+    """Train adapters of this rank in place of a language model's own weights."""
     precision: Precision | Literal["auto"] | None = None
     """`auto` is mixed on GPUs with tensor cores, and otherwise float32."""
     xla: bool = True

@@ -43,3 +43,8 @@ class ExportedModel:
             serve = self._loaded.signatures["serving_default"]
             outputs = serve(inputs=tf.constant(inputs, tf.string))
         return {name: value.numpy() for name, value in outputs.items()}
+
+    def losses(self, *inputs: Any) -> NDArray[Any]:
+        """Each example's summed loss and its count, for a task whose answers do not tell it."""
+        with tf.device("CPU:0"):
+            return self._loaded.losses(*map(tf.constant, inputs)).numpy()  # type: ignore[no-any-return]

@@ -28,7 +28,11 @@ def decode_image(encoded: tf.Tensor) -> tf.Tensor:
 
 def read_image(encoded: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
     """The whole picture at the model's size. Rounded, so that cached pixels equal served ones."""
-    resized = tf.image.resize(decode_image(encoded), size, antialias=True)
+    return resize_image(decode_image(encoded), size)
+
+
+def resize_image(pixels: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
+    resized = tf.image.resize(pixels, size, antialias=True)
     return tf.ensure_shape(tf.saturate_cast(tf.round(resized), tf.uint8), [*size, 3])
 
 

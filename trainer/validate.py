@@ -6,16 +6,16 @@ from hubtune.reports import Progress
 
 from .channel import Channel
 from .exports.formats import unfit_warnings
-from .models.encoder import ModelRequest
+from .models.model import ModelRequest
 from .models.probe import probe_model
-from .tasks.registry import task_for
+from .tasks.registry import TASKS, task_for
 from .tasks.task import Findings
 
 
 def validate(order: ValidateOrder, channel: Channel) -> None:
     found = Findings.model_validate(order.findings) if order.findings else _examine(order, channel)
     reusable = found.model_dump(mode="json") if found.reusable else None
-    resolved = task_for(order.spec.task, found.model.kind).resolve(order, found)
+    resolved = TASKS[found.settings["task"]].resolve(order, found)
     found.data.warnings += unfit_warnings(order.spec.exports, resolved)
     channel.emit(Validated(resolved=resolved, data=found.data, findings=reusable))
 
@@ -29,5 +29,5 @@ def _examine(order: ValidateOrder, channel: Channel) -> Findings:
     request = ModelRequest(
         order.inputs.model, order.inputs.preprocessor, asked.image_size, asked.max_length
     )
-    encoder, model = probe_model(request, for_tuning=asked.fine_tune is not False)
-    return task_for(order.spec.task, model.kind).examine(order, encoder, model, report)
+    model, facts = probe_model(request, for_tuning=asked.fine_tune is not False)
+    return task_for(order, facts.kind).examine(order, model, facts, report)

@@ -17,6 +17,8 @@ class Weight:
     """The same under every strategy, so a checkpoint moves between them."""
     parts: Sequence[tf.Variable]
     """One variable, or the blocks of rows of a sharded one."""
+    rate_factor: float = 1
+    """On the learning rate: new layers must move faster than pretrained ones."""
 
     @property
     def size(self) -> int:

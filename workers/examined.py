@@ -25,7 +25,7 @@ _NOT_READ: dict[str, Any] = dict.fromkeys(
         *("epochs", "head_epochs", "batch_size", "accumulation_steps", "learning_rate"),
         *("optimizer", "weight_decay", "ema_decay", "clip_norm", "dropout", "class_weight"),
         *("augment", "precision", "xla", "best_metric", "patience", "checkpoint_every_steps"),
-        "margin",
+        *("margin", "lora_rank"),
     }
 }
 _ONLY_VERSION = "1"

@@ -135,6 +135,8 @@ class Gatherer:
                 return _refusal(row.fault)
             if images:
                 return _image_path(cells[0].strip(), path.parent)
+            if self._keys("source"):  # As in training, a blank line parts its columns.
+                return "\n\n".join(filter(None, (_joined([cell]) for cell in cells)))
             return [_joined(cells[:-1]), _joined(cells[-1:])] if paired else _joined(cells)
 
         def each() -> Iterator[Item]:

@@ -103,7 +103,8 @@ def headline(job: JobView) -> str:
     """The one thing to know about a job besides its state."""
     if job.result and job.resolved:
         metrics = job.result.metrics
-        name = "accuracy" if "accuracy" in metrics else job.resolved.best_metric
+        usual = (name for name in ("accuracy", "rouge_l", "map50") if name in metrics)
+        name = next(usual, job.resolved.best_metric)
         return f"{name} {metrics[name]:.4f}" if name in metrics else ""
     return job.error.code if job.error else activity(job)
 
@@ -157,13 +158,17 @@ def _data_facts(data: DataReport, *, in_full: bool) -> Iterator[tuple[str, objec
     if data.classes:
         more = ", ..." if len(data.classes) > 10 else ""
         yield "Classes", f"{len(data.classes):,}: {', '.join(data.classes[:10])}{more}"
-    if data.truncated_share is not None:
+    if boxes := data.boxes:
+        yield "Boxes", f"{boxes.kept:,} kept ({boxes.mended:,} mended), {boxes.skipped:,} skipped"
+    if data.truncated:
+        yield "Truncated", ", ".join(f"{count:,} {role}s" for role, count in data.truncated.items())
+    elif data.truncated_share is not None:
         yield "Truncated", f"{data.truncated_share:.1%} of the texts"
     yield from (("Warning", warning) for warning in data.warnings)
     problems = data.problems if in_full else data.problems[:10]
     yield from (("Skipped", f"{each.item}: {each.reason}") for each in problems)
-    if data.skipped > len(problems):
-        yield "Skipped", f"and {data.skipped - len(problems):,} more"
+    if (more_skipped := data.skipped + (boxes.skipped if boxes else 0) - len(problems)) > 0:
+        yield "Skipped", f"and {more_skipped:,} more"
 
 
 def _class_counts(data: DataReport) -> Iterator[list[str]]:

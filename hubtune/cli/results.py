@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hubtune.cli import output
+from hubtune.cli.answers import answers_of
 from hubtune.cli.items import Item, Items
 from hubtune.cli.spreadsheet import write_csv
 from hubtune.errors import ErrorCode, Refusal
@@ -25,6 +26,7 @@ class Scoring:
     def __init__(self, job: Job, items: Items) -> None:
         self._job, self._items = job, items
         self._names = _distinct(items.names)
+        self._answers = answers_of(job.resolved.task if job.resolved else "")
         # Reading all of it first finds a bad encoding before any work is done.
         self.total = sum(1 for _ in items.each())
         self.done = self.failed = 0
@@ -82,18 +84,19 @@ class Scoring:
             given = f"{given[: SHOWN_CHARACTERS - 3]}..."
         if isinstance(outcome, Refusal):
             return [given, "-", f"Not scored. {outcome.message}"]
-        return [given, outcome.label, f"{outcome.confidence:.4f}"]
+        return [given, *self._answers.line(outcome)]
 
     def _rows(self, results: Iterable[Result], scores: bool) -> Iterator[list[object]]:
         classes = self._job.data.classes if scores and self._job.data else []
-        added = ["prediction", "confidence", *(f"score {name}" for name in classes), "error"]
-        yield [*_distinct([*self._names, *added])]
+        added = self._answers.columns(classes)
+        yield [*_distinct([*self._names, *added, "error"])]
         for item, outcome in results:
             if isinstance(outcome, Refusal):
-                yield [*item.cells, *[None] * (len(added) - 1), str(outcome)]
+                yield [*item.cells, *[None] * len(added), str(outcome)]
             else:
-                shares = [outcome.confidence, *(outcome["scores"].get(n, 0) for n in classes)]
-                yield [*item.cells, outcome.label, *(f"{share:.6f}" for share in shares), None]
+                yield from (
+                    [*item.cells, *row, None] for row in self._answers.rows(outcome, classes)
+                )
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -22,7 +22,7 @@ _PLACE_IN_BATCH = re.compile(r"^Instance \d+ (cannot be used: )?")
 
 
 class Prediction(dict[str, Any]):
-    """The route's answer for one instance, with a classifier's keys as attributes too."""
+    """The route's answer for one instance, with its keys as attributes too."""
 
     @property
     def label(self) -> str:
@@ -37,6 +37,16 @@ class Prediction(dict[str, Any]):
     def confidence(self) -> float:
         """The probability of `label`."""
         return float(self["scores"][self["label"]])
+
+    @property
+    def text(self) -> str:
+        """What a language model wrote."""
+        return str(self["text"])
+
+    @property
+    def boxes(self) -> list[dict[str, Any]]:
+        """What a detector found, the surest first. Each has a `label`, a `score` and a `box`."""
+        return list(self["boxes"])
 
 
 class Scorer:

@@ -6,6 +6,7 @@ import keras
 import keras_hub
 import numpy as np
 import tensorflow as tf
+from keras_hub.src.tokenizers.byte_pair_tokenizer import bytes_to_unicode
 
 from .tiny_data import WORDS
 
@@ -291,3 +292,72 @@ def keras2_bert_preprocessor(folder):
     model.bert_pack_inputs = packer
     model.save(folder)
     source.unlink()
+
+
+def _byte_pairs(special):
+    """Every byte, and each of the tiny data's words as one token, with or without its space."""
+    merges = {}
+    for word in (prefix + word for word in WORDS for prefix in ("\u0120", "")):
+        merges |= {f"{word[:end]} {word[end]}": word[: end + 1] for end in range(1, len(word))}
+    ordered = sorted(merges, key=lambda merge: not merge.startswith("\u0120"))
+    tokens = dict.fromkeys([*special, *bytes_to_unicode()[1], *merges.values()])
+    return {"vocabulary": {token: number for number, token in enumerate(tokens)}, "merges": ordered}
+
+
+def _save_language_model(folder, backbone_class, tokenizer, **config):
+    keras.utils.set_random_seed(0)
+    size = tokenizer.vocabulary_size()
+    backbone = backbone_class(size, num_layers=1, hidden_dim=16, intermediate_dim=16, **config)
+    for index, weight in enumerate(backbone.trainable_weights):
+        if len(weight.shape) > 1:  # Large enough for every input to matter.
+            weight.assign(_random(f"weight{index}", *weight.shape))
+    backbone.save_to_preset(folder)
+    tokenizer.save_to_preset(folder)
+
+
+def seq2seq_preset(folder):
+    tokenizer = keras_hub.models.BartTokenizer(**_byte_pairs(["<s>", "<pad>", "</s>", "<mask>"]))
+    _save_language_model(
+        folder, keras_hub.models.BartBackbone, tokenizer, num_heads=2, max_sequence_length=48
+    )
+
+
+def causal_preset(folder):
+    tokenizer = keras_hub.models.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
+    _save_language_model(
+        folder, keras_hub.models.GPT2Backbone, tokenizer, num_heads=2, max_sequence_length=48
+    )
+
+
+def _pyramid_backbone():
+    keras.utils.set_random_seed(0)
+    return keras_hub.models.ResNetBackbone(
+        input_conv_filters=[64],
+        input_conv_kernel_sizes=[3],
+        # With fewer, oneDNN's gradient of a strided 1 by 1 convolution corrupts the heap.
+        stackwise_num_filters=[64, 16, 16, 16],
+        stackwise_num_blocks=[1, 1, 1, 1],
+        stackwise_num_strides=[1, 2, 2, 2],
+        block_type="basic_block",
+    )
+
+
+def pyramid_preset(folder):
+    _pyramid_backbone().save_to_preset(folder)
+
+
+def detector_preset(folder):
+    backbone = keras_hub.models.RetinaNetBackbone(_pyramid_backbone(), 3, 5, use_p5=False)
+    detector = keras_hub.models.RetinaNetObjectDetector(backbone, 5, pre_logits_num_conv_layers=1)
+    detector.save_to_preset(folder)
+
+
+def sealed_detector(folder):
+    """As TF Hub's: one image of integers in, and final boxes out."""
+    weight = _random("weight", 4)
+
+    def detect(images):
+        return {"detection_boxes": tf.cast(images[:, 0, :, :1], tf.float32) * weight}
+
+    serve = tf.function(detect, input_signature=[tf.TensorSpec([1, None, None, 3], tf.uint8)])
+    tf.saved_model.save(tf.train.Checkpoint(weight=weight), folder, signatures=serve)

@@ -10,7 +10,7 @@ from hubtune.orders import TrainOrder
 from hubtune.trainer.caches import Caches
 from hubtune.trainer.data.examples import Split
 from hubtune.trainer.models.folding import fold_batch_norms
-from hubtune.trainer.models.registry import load_encoder
+from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.process import main
 from hubtune.trainer.tasks.classifier import model_request
 from hubtune.trainer.tasks.text_feed import TokenFeed, Tokenizer
@@ -48,7 +48,7 @@ def folding_gaps():
 def compare_token_batches(order):
     order = TrainOrder.model_validate(order)
     split = Split(order.examples_dir / "train")
-    tokenizer = Tokenizer(load_encoder(model_request(order)), split)
+    tokenizer = Tokenizer(load_model(model_request(order)), split)
     feed, widths = TokenFeed(split, tokenizer, Caches(order), lambda: None), []
     for row in range(len(split)):
         rows = np.array([row, feed.lengths.argmin()])

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from hubtune.trainer.models import sharding
-from hubtune.trainer.models.encoder import ModelRequest
-from hubtune.trainer.models.registry import load_encoder
+from hubtune.trainer.models.model import ModelRequest
+from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.process import main
 from hubtune.trainer.tasks import classifier
 from hubtune.trainer.training.devices import ParameterServers
@@ -20,7 +20,7 @@ TEXTS = ["rain and snow today", "goal!", "", "the soup was unheard-of, very very
 
 def pretrained_weights(folder, preprocessor):
     request = ModelRequest(Path(folder), preprocessor and Path(preprocessor))
-    return read_weights(load_encoder(request).weights)
+    return read_weights(load_model(request).weights)
 
 
 def serve(folder, instances, are_files):
@@ -34,7 +34,7 @@ def serve(folder, instances, are_files):
 
 def beside_a_session(folder, tags, signature_name):
     """Outputs and gradients from the encoder, and from the original graph in a TF1 session."""
-    encoder = load_encoder(ModelRequest(Path(folder)))
+    encoder = load_model(ModelRequest(Path(folder)))
     if encoder.kind == "image":
         inputs = np.random.default_rng(0).random([3, *encoder.size, 3], np.float32)
     else:
@@ -90,13 +90,13 @@ def trainer_that_logs_its_largest_tensors():
         return submit(self, function, arguments)
 
     def load(request):
-        encoder = load_encoder(request)
+        encoder = load_model(request)
         weight = max(encoder.weights, key=lambda each: each.size)
         places = [part.device for part in weight.parts]
         print(f"largest weight {weight.size} on {places}", file=sys.stderr, flush=True)
         return encoder
 
-    ParameterServers._submit, classifier.load_encoder = logged, load
+    ParameterServers._submit, classifier.load_model = logged, load
     main()
 
 
@@ -106,7 +106,7 @@ def beside_its_sharded_copy(folder, preprocessor):
     request = ModelRequest(Path(folder), preprocessor and Path(preprocessor))
     results, parts = [], []
     for servers in ((), ("first", "second")):
-        encoder = load_encoder(replace(request, embedding_devices=servers))
+        encoder = load_model(replace(request, embedding_devices=servers))
         with tf.GradientTape() as tape:
             outputs = encoder(encoder.tokenize([tf.constant(TEXTS)]))
             loss = tf.reduce_sum(outputs**2) + sum(encoder.regularization_losses())

@@ -1,11 +1,13 @@
 """What the trainer's tests run inside a process that has TensorFlow."""
 
+import base64
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
-from hubtune.trainer.models.encoder import ModelRequest
-from hubtune.trainer.models.registry import load_encoder
+from hubtune.trainer.models.model import ModelRequest
+from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.process import main
 from hubtune.trainer.tasks import classifier
 from hubtune.trainer.training import state
@@ -13,7 +15,7 @@ from hubtune.trainer.weights import read_weights
 
 
 def pretrained_weights(folder):
-    return read_weights(load_encoder(ModelRequest(Path(folder))).weights)
+    return read_weights(load_model(ModelRequest(Path(folder))).weights)
 
 
 def trainer_that_logs_rows():
@@ -53,3 +55,20 @@ def call_as_hub_layer(folder, images):
     import tensorflow_hub as hub
 
     return tf.nn.softmax(hub.KerasLayer(folder, trainable=True)(tf.constant(images))).numpy()
+
+
+def serve_one_by_one(folder, inputs):
+    """The serving signature's outputs for each line of base64, in a batch of its own."""
+    model = tf.saved_model.load(folder)
+    answers = []
+    for line in Path(inputs).read_text().splitlines():
+        outputs = model.signatures["serving_default"](inputs=tf.constant([base64.b64decode(line)]))
+        answers.append(
+            {
+                name: np.char.decode(value.numpy().astype(bytes))[0]
+                if value.dtype == tf.string
+                else value.numpy()[0]
+                for name, value in outputs.items()
+            }
+        )
+    return answers

@@ -133,3 +133,19 @@ def test_a_set_smaller_than_one_batch_trains(trainers, tiny_models, tmp_path):
     run = trainers.train(validated, devices=2)
     assert len(run.losses) == run.resolved.phases[-1].last_step
     assert run.result.metrics["accuracy"] == 1
+
+
+def test_a_tie_with_the_head_goes_to_the_tuned_weights(trainers, tiny_models, tiny_data):
+    # Decay alone shrinks every weight: no answer changes, and the loss gets worse.
+    validated = trainers.validate(
+        tiny_models.image_saved_model, tiny_data.images, epochs=1, learning_rate=1e-6
+    )
+    *earlier, tune = validated.resolved.phases
+    phases = [*earlier, tune.model_copy(update={"weight_decay": 1e4})]
+
+    run = trainers.train(validated, changes={"phases": phases})
+
+    scores, losses = (dict(run.series("validation", name)) for name in ("accuracy", "loss"))
+    assert scores[tune.last_step] == scores[tune.first_step - 1] == max(scores.values())
+    assert losses[tune.last_step] > losses[tune.first_step - 1]
+    assert run.result.best_step == tune.last_step

@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 
 import pytest
@@ -28,6 +29,17 @@ def test_epochs_and_rate_describe_the_head_when_it_is_last(trainers, tiny_models
 
     _, head = resolved.phases
     assert (head.name, head.last_step, head.learning_rate) == ("head", 12, 0.02)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "rate", "margin"),
+    [("text_preset", "texts", 1.2e-4, math.log(3)), ("image_saved_model", "images", 6e-5, 0)],
+)
+def test_a_narrow_text_model_tunes_faster_and_with_a_margin(
+    trainers, tiny_models, tiny_data, model, data, rate, margin
+):
+    resolved = trainers.validate(getattr(tiny_models, model), getattr(tiny_data, data)).resolved
+    assert (resolved.learning_rate, resolved.margin) == pytest.approx((rate, margin))
 
 
 def test_cut_texts_are_reported(trainers, tiny_models, tiny_data):
@@ -76,6 +88,7 @@ def test_a_model_that_cannot_be_tuned_trains_its_head_and_says_why(
             "invalid_hyperparameter",
             "class_weight",
         ),
+        ("image_saved_model", {"lora_rank": 4}, "invalid_hyperparameter", "lora_rank"),
         ("text_preset", {"max_length": 99}, "invalid_hyperparameter", "max_length"),
     ],
 )
@@ -95,7 +108,7 @@ def test_a_damaged_model_is_refused(trainers, tiny_models, tiny_data, tmp_path):
     assert trainers.validate(model, tiny_data.images).error.code == "invalid_model"
 
 
-@pytest.mark.parametrize("architecture", ["t5", "gpt2"])
+@pytest.mark.parametrize("architecture", ["t5", "whisper"])
 def test_an_unsupported_architecture_lists_those_supported(
     trainers, tiny_data, tmp_path, architecture
 ):

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubtune.errors import ErrorCode, Refusal
-from hubtune.reports import Problem
+from hubtune.reports import DataReport, Problem
 from hubtune.spec import JobSpec
 
 from .examples import Split, SplitWriter
@@ -38,6 +38,9 @@ class Example(NamedTuple):
 class Skipped(NamedTuple):
     origin: str
     reason: str
+
+
+Item = Example | Skipped
 
 
 class Ticker:
@@ -77,13 +80,12 @@ class Collection:
         self._writer.__exit__()
         del self._writer
 
-    def add(self, item: Example | Skipped, split: SplitName) -> None:
+    def add(self, item: Item, split: SplitName) -> None:
         self._seen += 1
         self._ticker.tick("Reading examples", self._seen)
         if isinstance(item, Skipped):
             self.skipped += 1
-            if len(self.problems) < MAX_PROBLEMS:
-                self.problems.append(Problem(item=item.origin, reason=item.reason))
+            self.note(item)
             return
         content = b"\xff".join([item.values[name] for name in self._compared])
         self._largest = max(self._largest, len(content))
@@ -91,6 +93,21 @@ class Collection:
         self._splits.append(SPLITS.index(split))
         label = self.labels.setdefault(item.label, len(self.labels))
         self._writer.add({**item.values, "origin": item.origin.encode()}, label)
+
+    def note(self, problem: Skipped) -> None:
+        """Lists it in the report without counting it, as for a part of an example."""
+        if len(self.problems) < MAX_PROBLEMS:
+            self.problems.append(Problem(item=problem.origin, reason=problem.reason))
+
+    def report(self, examples: "Arranged", warnings: Sequence[str]) -> DataReport:
+        return DataReport(
+            train=len(examples.members("train")),
+            validation=len(examples.members("validation")),
+            test=len(examples.members("test")),
+            skipped=self.skipped,
+            problems=self.problems,
+            warnings=list(warnings[:MAX_PROBLEMS]),
+        )
 
     def check_skipped(self) -> None:
         skipped = self.skipped

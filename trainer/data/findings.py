@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -16,6 +16,19 @@ from .wording import counted, listed, quoted
 
 ClassCounts = Mapping[str, Mapping[str, int]]
 _HEAVY_IMBALANCE = 10
+_MAX_LABEL_CHARACTERS = 1_000
+
+
+def is_name(label: str) -> bool:
+    return len(label) <= _MAX_LABEL_CHARACTERS and "\0" not in label
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Sorted. Whole numbers go by value, so that the label 10 is output 10."""
+    classes = sorted(labels)
+    if all(name.removeprefix("-").isdecimal() for name in classes):
+        classes.sort(key=int)
+    return classes
 
 
 def class_counts(examples: Arranged, classes: Sequence[str]) -> dict[str, dict[str, int]]:
@@ -104,8 +117,12 @@ def class_warnings(counts: ClassCounts) -> Iterator[str]:
             f"examples and {quoted(small)} has {train[small]:,}. Judge the model by macro_f1, and "
             'consider `class_weight: "balanced"`.'
         )
+    yield from label_warnings(counts)
+
+
+def label_warnings(counts: ClassCounts) -> Iterator[str]:
     spellings: dict[str, list[str]] = {}
-    for name in train:
+    for name in counts["train"]:
         spellings.setdefault(_folded(name), []).append(quoted(name))
     if alike := [" and ".join(names[:5]) for names in spellings.values() if len(names) > 1]:
         yield (

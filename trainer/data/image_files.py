@@ -89,6 +89,17 @@ def decodable_image(content: bytes, max_pixels: int = _DEFAULT_MAX_PIXELS) -> by
         raise UnreadableImage(f"it is truncated or damaged ({error})") from error
 
 
+def stored_shape(content: bytes) -> tuple[tuple[int, int], int]:
+    """The width and height before any turning, and the EXIF orientation. It reads the header."""
+    try:
+        with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+            if image.format == "PNG" and b"eXIf" in content:
+                image.load()  # The chunk may follow the pixels.
+            return image.size, _orientation(image.info.get("exif"))
+    except _DAMAGE as error:
+        raise UnreadableImage(f"it is truncated or damaged ({error})") from error
+
+
 def _graph_reads(image: Image.Image, content: bytes) -> bool:
     """TensorFlow's decoders are stricter than Pillow's, and one failure would end a training."""
     match image.format:

@@ -1,22 +1,30 @@
 """Which files of a job's data sets go to which split."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import ValidateOrder
+from hubtune.reports import DataReport
 
+from .collection import Example, Item
 from .layouts.part import Found
 from .source import Source
 from .splitting import SPLITS, SplitName
-from .wording import listed, quoted
+from .wording import counted, listed, quoted
 
 
 class Piece(NamedTuple):
     source: Source
     path: Path
     split: SplitName
+
+
+class PreparedData(NamedTuple):
+    columns: dict[str, Any]
+    """As used. Empty unless the data is a table."""
+    report: DataReport
 
 
 def replaced_splits(order: ValidateOrder) -> set[SplitName]:
@@ -28,13 +36,8 @@ def find_pieces(
     order: ValidateOrder, find: Callable[[Source], Found], warnings: list[str]
 ) -> list[Piece]:
     """The tables and folders to read, the training data first."""
-    _check_settings(order)
     pieces = []
-    for split in SPLITS:
-        param = "dataset" if split == "train" else f"{split}_dataset"
-        if (path := getattr(order.inputs, param)) is None:
-            continue
-        source = Source(path, param, order.limits, order.spec.encoding)
+    for split, source in sources_of(order):
         found = find(source)
         if found.unread:
             warnings.append(f"Not read: {listed(map(source.name, found.unread))}.")
@@ -44,11 +47,7 @@ def find_pieces(
             pieces += [Piece(source, part.path, split) for part in found.parts]
             continue
         if split not in has:
-            raise source.refusal(
-                ErrorCode.INVALID_DATASET,
-                f"`{param}` has {' and '.join(sorted(has))} data, but no {split} data.",
-                f"Set `{param}` to the one file or folder to use.",
-            )
+            raise lacks_split(source, has, split)
         for part in found.parts:
             if part.split == split or (
                 split == "train" and part.split not in replaced_splits(order)
@@ -58,6 +57,42 @@ def find_pieces(
                 name = source.name(part.path)
                 warnings.append(f"Not read, because `{part.split}_dataset` is set: {name}.")
     return sorted(pieces, key=lambda piece: SPLITS.index(piece.split))
+
+
+def placed(
+    items: Iterable[Item], piece: Piece, order: ValidateOrder, warnings: list[str]
+) -> Iterator[tuple[Item, SplitName]]:
+    """Each item with its split, which an example of the training data may name itself."""
+    replaced, left_out = replaced_splits(order), 0
+    for item in items:
+        if not (isinstance(item, Example) and item.split and piece.split == "train"):
+            yield item, piece.split
+        elif item.split in replaced:
+            left_out += 1
+        else:
+            yield item, item.split
+    if left_out:
+        warnings.append(
+            f"Not read: {counted(left_out, 'row')} of {piece.source.name(piece.path)}, marked for "
+            "a split that `validation_dataset` or `test_dataset` replaces."
+        )
+
+
+def sources_of(order: ValidateOrder) -> Iterator[tuple[SplitName, Source]]:
+    """The data sets that the job names, the training data first."""
+    _check_settings(order)
+    for split in SPLITS:
+        param = "dataset" if split == "train" else f"{split}_dataset"
+        if (path := getattr(order.inputs, param)) is not None:
+            yield split, Source(path, param, order.limits, order.spec.encoding)
+
+
+def lacks_split(source: Source, has: Iterable[str], split: SplitName) -> Refusal:
+    return source.refusal(
+        ErrorCode.INVALID_DATASET,
+        f"`{source.param}` has {' and '.join(sorted(has))} data, but no {split} data.",
+        f"Set `{source.param}` to the one file or folder to use.",
+    )
 
 
 def _joined_files(found: Found, source: Source) -> Iterator[str]:

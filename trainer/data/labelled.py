@@ -1,31 +1,20 @@
 """Prepares a classifier's examples: find, read, check, split, write and report."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import ValidateOrder
-from hubtune.reports import DataReport
 
 from . import findings
-from .collection import Collection, Example, Ticker
+from .collection import Collection, Item, Ticker
 from .examples import write_classes
-from .job_data import Piece, find_pieces, replaced_splits
+from .job_data import Piece, PreparedData, find_pieces, placed
 from .labelled_columns import Kind
-from .labelled_readers import Item, folder_examples, table_examples
+from .labelled_readers import folder_examples, table_examples
 from .labelled_search import LabelledSearch
-from .splitting import SplitName
-from .wording import counted, listed
-
-
-@dataclass(frozen=True)
-class PreparedData:
-    columns: dict[str, Any]
-    """As used. Empty for class folders."""
-    report: DataReport
+from .wording import listed
 
 
 def prepare_labelled(
@@ -48,7 +37,7 @@ def prepare_labelled(
             for piece, items in streams:
                 _gather(collection, piece, items, order, warnings)
         collection.check_skipped()
-        classes = _in_order(collection.labels)
+        classes = findings.in_order(collection.labels)
         examples = collection.arrange(classes)
         where = listed(one.source.name(one.path) for one in pieces if one.split == "train")
         if roles and spec.task is None:
@@ -62,19 +51,9 @@ def prepare_labelled(
         examples.write(order.examples_dir, ticker)
     write_classes(order.examples_dir, classes)
 
-    return PreparedData(
-        roles.as_used() if roles else {},
-        DataReport(
-            train=len(examples.members("train")),
-            validation=len(examples.members("validation")),
-            test=len(examples.members("test")),
-            skipped=collection.skipped,
-            classes=classes,
-            class_counts=counts,
-            problems=collection.problems,
-            warnings=warnings[:100],
-        ),
-    )
+    data = collection.report(examples, warnings)
+    data.classes, data.class_counts = classes, counts
+    return PreparedData(roles.as_used() if roles else {}, data)
 
 
 def _open(piece: Piece, search: LabelledSearch, warnings: list[str]) -> Iterator[Item] | None:
@@ -92,14 +71,7 @@ def _gather(
     order: ValidateOrder,
     warnings: list[str],
 ) -> None:
-    replaced, left_out = replaced_splits(order), 0
-    for item in items:
-        split: SplitName = piece.split
-        if isinstance(item, Example) and item.split and split == "train":
-            split = item.split
-            if split in replaced:
-                left_out += 1
-                continue
+    for item, split in placed(items, piece, order, warnings):
         collection.add(item, split)
         if len(collection.labels) > order.limits.max_classes:
             raise Refusal(
@@ -108,16 +80,3 @@ def _gather(
                 param="columns.label",
                 hint="Set `columns.label` to the column that holds each example's class.",
             )
-    if left_out:
-        warnings.append(
-            f"Not read: {counted(left_out, 'row')} of {piece.source.name(piece.path)}, marked for "
-            "a split that `validation_dataset` or `test_dataset` replaces."
-        )
-
-
-def _in_order(labels: Iterable[str]) -> list[str]:
-    """Sorted. Whole numbers go by value, so that the label 10 is output 10."""
-    classes = sorted(labels)
-    if all(name.removeprefix("-").isdecimal() for name in classes):
-        classes.sort(key=int)
-    return classes

@@ -9,10 +9,9 @@ from hubtune.errors import ErrorCode, Refusal
 from hubtune.spec import Columns
 
 from .image_files import SUFFIXES
-from .splitting import SPLIT_WORDS
 from .tables import names
-from .tables.columns import Column, ColumnFinder, named
-from .tables.table import Table, first_rows
+from .tables.columns import Column, ColumnFinder, check_has_rows, named, split_column
+from .tables.table import Table
 
 Kind = Literal["image", "text"]
 
@@ -53,10 +52,7 @@ def holds_images(column: Column) -> bool:
 
 def find_roles(table: Table, given: Columns, kind: Kind) -> Roles:
     finder = ColumnFinder(table)
-    if not table.sample:
-        raise table.file.refusal(
-            _why_empty(table), "Give it a row for each example.", ErrorCode.TOO_FEW_EXAMPLES
-        )
+    check_has_rows(table)
     keys = given.text if kind == "text" else given.image
     keys = keys if isinstance(keys, list) else [] if keys is None else [keys]
     inputs = [finder.given(key, kind) for key in keys]
@@ -75,25 +71,6 @@ def find_roles(table: Table, given: Columns, kind: Kind) -> Roles:
     if not inputs:
         inputs, pair = _texts(finder, free(), pair)
     return Roles(kind, inputs, pair, label)
-
-
-def split_column(finder: ColumnFinder) -> Column | None:
-    """A column that says which split each row belongs to."""
-    for column in finder.every:
-        words = (
-            {str(cell).strip().lower() for cell in column.values}
-            if column.plain_name in names.SPLIT
-            else set()
-        )
-        if words and words <= SPLIT_WORDS.keys():
-            return column
-    return None
-
-
-def _why_empty(table: Table) -> str:
-    for row in first_rows(table.rows()):
-        return f"has no usable rows; at {table.unit} {row.number}, {row.fault}"
-    return "has no rows below its header"
 
 
 def _by_name(finder: ColumnFinder, free: list[Column], usual: tuple[str, ...]) -> list[Column]:

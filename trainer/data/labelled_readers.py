@@ -1,29 +1,25 @@
 """Streams a classifier's examples from class folders and from tables."""
 
 import json
-import os
 import unicodedata
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from .collection import Example, Skipped
+from .collection import Example, Item, Skipped
+from .findings import is_name
 from .image_files import SUFFIXES, UnreadableImage, decodable_image, has_image_signature
 from .image_paths import ImagePaths
-from .labelled_columns import Kind, Roles, split_column
+from .labelled_columns import Kind, Roles
+from .reading import a_few_at_once, file_fault, image_bytes
 from .source import Source, is_paperwork, readable_name
 from .splitting import SPLIT_WORDS, SplitName
-from .tables.columns import ColumnFinder
+from .tables.cells import joined, text_of
+from .tables.columns import ColumnFinder, split_column
 from .tables.table import Cell, Table, TableFile, is_blank
 from .wording import listed
 
-Item = Example | Skipped
-_MAX_FILE_BYTES = 2**30
 _MAX_TEXT_FILE_BYTES = 64 * 2**20
-_MAX_LABEL_CHARACTERS = 1_000
-_THREADS = min(8, os.cpu_count() or 1)
 
 
 class _Unchecked(NamedTuple):
@@ -103,11 +99,11 @@ def _labelled_rows(
             yield Skipped(place, row.fault)
             continue
         cell = row.cells[roles.label.position]
-        label = json.dumps(cell, default=str) if isinstance(cell, list) else _text(cell)
-        word = _text(row.cells[splits.position]).strip().lower() if splits else ""
+        label = json.dumps(cell, default=str) if isinstance(cell, list) else text_of(cell)
+        word = text_of(row.cells[splits.position]).strip().lower() if splits else ""
         if is_blank(label):
             yield Skipped(place, f"its label ({roles.label}) is empty")
-        elif len(label) > _MAX_LABEL_CHARACTERS or "\0" in label:
+        elif not is_name(label):
             yield Skipped(place, f"its label ({roles.label}) is too long for a name, or holds NUL")
         elif word and word not in SPLIT_WORDS:
             yield Skipped(place, f"its {splits} is not train, validation or test")
@@ -123,35 +119,22 @@ def _text_rows(table: Table, roles: Roles) -> Iterator[Item]:
             yield row
             continue
         place, cells, label, split = row
-        values = {"input": _joined([cells[at] for at in positions])}
+        values = {"input": joined([cells[at] for at in positions])}
         if roles.pair:
-            values["input_pair"] = _joined([cells[roles.pair.position]])
+            values["input_pair"] = joined([cells[roles.pair.position]])
         if any(values.values()):
             yield Example(place, values, label, split)
         else:
             yield Skipped(place, "its text is empty")
 
 
-def _joined(cells: Iterable[object]) -> bytes:
-    text = " ".join([part for cell in cells if (part := _text(cell).strip())])
-    return text.replace("\r\n", "\n").replace("\r", "\n").encode(errors="replace")
-
-
-def _text(cell: object) -> str:
-    if isinstance(cell, str):
-        return cell
-    if isinstance(cell, list):
-        return " ".join(str(part).strip() for part in cell if part is not None)
-    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
-
-
 def _text_file(path: Path, label: str, source: Source) -> Item:
     name = source.name(path)
     if path.suffix.lower() != ".txt":
         return Skipped(name, "it is not a .txt file")
-    if fault := _file_fault(path, _MAX_TEXT_FILE_BYTES):
+    if fault := file_fault(path, _MAX_TEXT_FILE_BYTES):
         return Skipped(name, fault)
-    text = _joined(["".join(TableFile(path, source).lines())])
+    text = joined(["".join(TableFile(path, source).lines())])
     return Example(name, {"input": text}, label) if text else Skipped(name, "it is empty")
 
 
@@ -165,43 +148,20 @@ def _image_rows(table: Table, roles: Roles) -> Iterator[Skipped | _Unchecked]:
         cell = cells[roles.inputs[0].position]
         if isinstance(cell, bytes):
             yield _Unchecked(place, cell, label, split)
-        elif isinstance(found := paths.find(_text(cell), place), Skipped):
+        elif isinstance(found := paths.find(text_of(cell), place), Skipped):
             yield found
         else:
             yield _Unchecked(f"{place} ({readable_name(found.name)})", found, label, split)
 
 
 def _checked(items: Iterable[Skipped | _Unchecked], source: Source) -> Iterator[Item]:
-    """Decodes a few images at a time, in order. Pillow lets other threads run meanwhile."""
-    waiting: deque[Future[Item]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for item in items:
-            waiting.append(pool.submit(_check, item, source.limits.max_image_pixels))
-            if len(waiting) > 2 * _THREADS:
-                yield waiting.popleft().result()
-        yield from (future.result() for future in waiting)
+    def check(item: Skipped | _Unchecked) -> Item:
+        if isinstance(item, Skipped):
+            return item
+        try:
+            content = decodable_image(image_bytes(item.image), source.limits.max_image_pixels)
+        except UnreadableImage as error:
+            return Skipped(item.origin, error.reason)
+        return Example(item.origin, {"input": content}, item.label, item.split)
 
-
-def _check(item: Skipped | _Unchecked, max_pixels: int) -> Item:
-    if isinstance(item, Skipped):
-        return item
-    image = item.image
-    if isinstance(image, Path) and (fault := _file_fault(image, _MAX_FILE_BYTES)):
-        return Skipped(item.origin, fault)
-    try:
-        content = decodable_image(
-            image.read_bytes() if isinstance(image, Path) else image, max_pixels
-        )
-    except UnreadableImage as error:
-        return Skipped(item.origin, error.reason)
-    return Example(item.origin, {"input": content}, item.label, item.split)
-
-
-def _file_fault(path: Path, max_bytes: int) -> str | None:
-    if not path.is_file():
-        return "it is a broken link, or not an ordinary file"
-    if not os.access(path, os.R_OK):
-        return "the worker's user may not read it"
-    if path.stat().st_size > max_bytes:
-        return f"it is larger than {max_bytes // 2**20:,} MiB"
-    return None
+    return a_few_at_once(check, items)

@@ -15,7 +15,7 @@ from .layouts.finding import find_parts
 from .layouts.part import Found, Search
 from .source import Source
 from .tables import names
-from .tables.columns import Column, ColumnFinder, named
+from .tables.columns import Column, ColumnFinder, check_roles, is_set, named, names_in
 from .tables.formats import open_table
 from .tables.table import Table, TableFile
 
@@ -30,15 +30,9 @@ class LabelledSearch:
         self._given, self._warnings = given, warnings
         self._headerless = False
         self._known_labels: frozenset[str] = frozenset()
-        self._known_names = names.USUAL | _names_in(given)
-        used = {"label", "image"} if kind == "image" else {"label", "text", "text_pair"}
-        if unused := sorted(given.model_dump(exclude_none=True).keys() - used):
-            raise Refusal(
-                ErrorCode.INVALID_COLUMNS,
-                f"`columns.{unused[0]}` is set, but this model classifies by {kind}.",
-                param=f"columns.{unused[0]}",
-                hint=f"Use `columns.{kind}` and `columns.label`, or set `model` to another.",
-            )
+        self._known_names = names.USUAL | names_in(given)
+        used = ["image", "label"] if kind == "image" else ["text", "label", "text_pair"]
+        check_roles(given, used, f"classifies by {kind}")
 
     def find(self, source: Source) -> Found:
         is_example = partial(is_example_file, kind=self.kind)
@@ -67,7 +61,7 @@ class LabelledSearch:
                 f"{name} holds single texts, but the training data has pairs.",
                 "Give every split as a table with the same columns.",
             )
-        if piece.split == "train" and _is_set(self._given):
+        if piece.split == "train" and is_set(self._given):
             self._warnings.append(f"`columns` is not used: {name} holds class folders.")
 
     def open(self, piece: Piece) -> tuple[Table, Roles] | None:
@@ -77,7 +71,7 @@ class LabelledSearch:
         if self.training_roles is None:
             roles = find_roles(table, self._given, self.kind)
             self.training_roles, self._headerless = roles, not table.has_header
-            self._known_names |= _names_in(Columns(**roles.as_used()))
+            self._known_names |= names_in(Columns(**roles.as_used()))
             self._known_labels = frozenset(map(str, roles.label.values))
             return table, roles
         first, finder = self.training_roles, ColumnFinder(table)
@@ -127,24 +121,10 @@ class LabelledSearch:
             table = self._table(source, path)
             roles = find_roles(table, self._given, self.kind)
         except Refusal:
-            return _is_set(self._given)
+            return is_set(self._given)
         return (
-            _is_set(self._given)
+            is_set(self._given)
             or not table.has_header
             or roles.label.plain_name in names.LABEL
             or (self.kind == "image" and _NAMED_FOR_LABELS.search(path.name) is not None)
         )
-
-
-def _is_set(columns: Columns) -> bool:
-    return bool(columns.model_dump(exclude_none=True))
-
-
-def _names_in(columns: Columns) -> frozenset[str]:
-    keys = [
-        key
-        for value in columns.model_dump().values()
-        for key in (value if isinstance(value, list) else [value])
-    ]
-    plain = (names.plain_name(key) for key in keys if isinstance(key, str))
-    return frozenset(name for name in plain if name and not name.isdecimal())

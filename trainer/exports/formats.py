@@ -43,23 +43,32 @@ FORMATS: dict[ExportName, Format] = {"keras": keras_file, "tflite": tflite}
 def unfit_warnings(asked: Iterable[ExportName], resolved: Resolved) -> Iterator[str]:
     """What is known before training."""
     for name, each in _chosen(asked):
-        if why := each.unfit_because(resolved):
+        if why := _unfit_because(each, resolved):
             yield _left_out(name, why)
 
 
 def convert(
-    order: TrainOrder, model: Portable, saved: ExportedModel, report: Callable[[str], None]
+    order: TrainOrder, model: Portable | None, saved: ExportedModel, report: Callable[[str], None]
 ) -> tuple[list[Path], list[str]]:
     """The files that passed their check, and a warning for each that did not."""
     files, warnings = [], []
     for name, each in _chosen(order.exports):
         report(f"Exporting {each.FILE}")
         path = order.work_dir / each.FILE
-        if why := each.unfit_because(order.resolved) or _write_and_check(each, model, saved, path):
+        why = _unfit_because(each, order.resolved)
+        if model and not why:
+            why = _write_and_check(each, model, saved, path)
+        if why:
             warnings.append(_left_out(name, why))
         else:
             files.append(path)
     return files, warnings
+
+
+def _unfit_because(each: Format, resolved: Resolved) -> str | None:
+    if not resolved.task.endswith("classification"):
+        return "it is for classifiers only"
+    return each.unfit_because(resolved)
 
 
 def _write_and_check(each: Format, model: Portable, saved: ExportedModel, path: Path) -> str | None:

@@ -39,10 +39,7 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
             ["Metric", "Validation", "Test"],
             [(name, value, tested.get(name)) for name, value in result.metrics.items()],
         ),
-        _table(
-            ["Class", "Validation examples", "Precision", "Recall", "F1"],
-            [(name, *each.model_dump().values()) for name, each in result.per_class.items()],
-        ),
+        _by_class(result),
         "## Warnings\n\n" + "\n".join(f"- {_plain(each)}" for each in warnings) if warnings else "",
         "## Settings",
         _table(
@@ -57,6 +54,14 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
         ),
     ]
     path.write_text("\n\n".join(filter(None, sections)) + "\n", "utf-8")
+
+
+def _by_class(result: Result) -> str:
+    rows = [(name, *each.model_dump().values()) for name, each in result.per_class.items()]
+    if "map50" in result.metrics:
+        return _table(["Class", "Validation boxes", "AP@0.5", "COCO AP"], rows)
+    header = ["Class", "Validation examples", "Precision", "Recall", "F1"]
+    return _table(header, rows) if rows else ""
 
 
 def _table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

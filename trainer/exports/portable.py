@@ -5,12 +5,12 @@ from typing import Any, Protocol
 import keras
 import tensorflow as tf
 
-from ..models.encoder import Encoder
+from ..models.model import Model
 
 
 class Portable(Protocol):
     @property
-    def encoder(self) -> Encoder: ...
+    def encoder(self) -> Model: ...
 
     def probabilities(self, features: tf.Tensor) -> tf.Tensor:
         """Of each class, from the encoder's vectors."""

@@ -29,7 +29,7 @@ def publish(task: Task, order: TrainOrder, trained: Trained, report: Report) -> 
     result, files = export.score(saved, trained.step, report)
     log.info("Exported the weights of step %d: %s", trained.step, result.metrics)
 
-    converted, left_out = convert(order, export, saved, report)
+    converted, left_out = convert(order, export.portable, saved, report)
     result.warnings = [*_drift(order, trained, result), *left_out]
     for warning in result.warnings:
         log.warning("%s", warning)

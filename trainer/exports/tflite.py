@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hubtune.reports import Resolved
 
 from ..images import read_image
-from ..models.encoder import ImageEncoder
+from ..models.model import ImageEncoder
 from ..weights import variables_of
 from .portable import Portable
 

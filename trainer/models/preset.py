@@ -1,8 +1,8 @@
 """KerasHub presets, and the Hugging Face and timm checkpoints that KerasHub converts."""
 
 import base64
-import json
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,96 +14,46 @@ from keras_hub.src.utils.preset_utils import get_preset_loader, list_subclasses
 
 from hubtune.errors import ErrorCode, Refusal
 
-from ..dropout import take_over_dropout
-from ..weights import Weight
-from .encoder import (
+from .backbone import Preset, read_json, resources_of, unsupported
+from .language import LanguageModel
+from .model import (
     DEFAULT_IMAGE_SIZE,
-    Encoder,
     ImageEncoder,
+    Model,
     ModelRequest,
     Tensors,
     TextEncoder,
-    backbone_weights,
     image_size_for,
     pool,
 )
-from .folding import fold_batch_norms
-from .sharding import is_large, shard_rows
 
 DEFAULT_MAX_LENGTH = 256
-SUPPORTED = (
-    "Supported from Hugging Face: BERT, DistilBERT and RoBERTa for text; ViT, DINOv2 and timm's "
-    "ResNet for images. Also KerasHub presets of image backbones and text encoders, and TF Hub "
-    "models. Other encoders that KerasHub converts are accepted, but untested."
-)
+PYRAMID_LEVELS = ("P3", "P4", "P5")
 
 
 def recognises(folder: Path) -> bool:
     return (folder / "config.json").is_file()
 
 
-def load(request: ModelRequest) -> Encoder:
-    config = _read_json(request.folder / "config.json")
+def load(request: ModelRequest) -> Model:
+    config = read_json(request.folder / "config.json")
     try:
         backbone_class = get_preset_loader(str(request.folder)).check_backbone_class()
     except ValueError as error:
-        raise _unsupported(config) from error
+        raise unsupported(config) from error
     for preprocessor in list_subclasses(keras_hub.models.TextClassifierPreprocessor):
         if preprocessor.backbone_cls is backbone_class:
             return _PresetText(request, preprocessor)
+    for task in list_subclasses(keras_hub.models.CausalLM):
+        if task.backbone_cls is backbone_class:
+            return LanguageModel(request, config, task)
     tokenizers = list_subclasses(keras_hub.tokenizers.Tokenizer)
     if any(tokenizer.backbone_cls is backbone_class for tokenizer in tokenizers):
-        raise _unsupported(config)
+        raise unsupported(config)
     return _PresetImage(request, config, backbone_class)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
-
-
-def _unsupported(config: dict[str, Any]) -> Refusal:
-    name = config.get("model_type") or config.get("architecture") or config.get("class_name")
-    return Refusal(
-        ErrorCode.UNSUPPORTED_ARCHITECTURE,
-        f"The model's architecture, {name or 'unnamed in its config.json'}, is not supported.",
-        param="model",
-        hint=SUPPORTED,
-    )
-
-
-class _Preset(Encoder):
-    format = "keras_hub"
-    mixes_precision = True
-
-    def __init__(self, request: ModelRequest, **options: Any) -> None:
-        super().__init__()
-        with request.scope():
-            self._backbone = keras_hub.models.Backbone.from_preset(
-                str(request.folder), dtype=request.precision, **options
-            )
-            self.weights = backbone_weights(each.value for each in self._backbone.trainable_weights)
-            if len(request.embedding_devices) > 1:
-                self._shard_embeddings(request.embedding_devices)
-        take_over_dropout(self._backbone)
-        fold_batch_norms(self._backbone)
-        self.kept = [variable.value for variable in self._backbone.weights]
-
-    def regularization_losses(self) -> list[tf.Tensor]:
-        return list(self._backbone.losses)
-
-    def _shard_embeddings(self, devices: Sequence[str]) -> None:
-        positions = {id(weight.parts[0]): index for index, weight in enumerate(self.weights)}
-        for layer in self._backbone._flatten_layers():
-            if isinstance(layer, keras.layers.Embedding) and is_large(layer.embeddings.numpy()):
-                index = positions[id(layer.embeddings.value)]
-                shards = shard_rows(layer.embeddings.numpy(), devices)
-                self.weights[index] = Weight(self.weights[index].name, shards)
-                layer.call = lambda ids, shards=shards, dtype=layer.compute_dtype, **_: tf.cast(
-                    tf.nn.embedding_lookup(shards, ids), dtype
-                )
-
-
-class _PresetImage(_Preset, ImageEncoder):
+class _PresetImage(Preset, ImageEncoder):
     def __init__(self, request: ModelRequest, config: dict[str, Any], backbone_class: type) -> None:
         scale, offset, own_size = _input_convention(request.folder)
         size = request.image_size or own_size or DEFAULT_IMAGE_SIZE
@@ -112,18 +62,36 @@ class _PresetImage(_Preset, ImageEncoder):
         super().__init__(request, **({"image_shape": (size, size, 3)} if stretches else {}))
         shapes = [tuple(each.shape) for each in self._backbone.inputs]
         if len(shapes) != 1 or len(shapes[0]) != 4:
-            raise _unsupported(config)
+            raise unsupported(config)
         fixed = None not in shapes[0][1:3]
         self.size = image_size_for(shapes[0][1:3], request.image_size if fixed else size)
         self._scale, self._offset = np.float32(255 * np.asarray(scale)), np.float32(offset)
         self._has_class_token = stretches or backbone_class.__name__.startswith(("ViTB", "DeiT"))
+        levels = getattr(self._backbone, "pyramid_outputs", None) or {}
+        self.has_pyramid = not fixed and set(PYRAMID_LEVELS) <= set(levels)
 
     def __call__(self, images: tf.Tensor) -> tf.Tensor:
-        pixels = tf.nest.pack_sequence_as(
-            self._backbone.input, [images * self._scale + self._offset]
-        )
-        outputs = self._backbone(pixels, training=False)
+        outputs = self._run(self._backbone, images)
+        if isinstance(outputs, dict):  # A detector's pyramid.
+            outputs = outputs[PYRAMID_LEVELS[-1]]
         return pool(outputs[:, 0] if self._has_class_token else outputs)
+
+    def feature_maps(self, images: tf.Tensor) -> Tensors:
+        return dict(self._run(self._pyramid, images))
+
+    def feature_shapes(self) -> dict[str, tuple[Any, ...]]:
+        return {name: tuple(each.shape) for name, each in self._pyramid.output.items()}
+
+    @cached_property
+    def _pyramid(self) -> keras.Model:
+        if isinstance(self._backbone.output, dict):
+            return self._backbone
+        levels = self._backbone.pyramid_outputs
+        return keras.Model(self._backbone.input, {name: levels[name] for name in PYRAMID_LEVELS})
+
+    def _run(self, model: keras.Model, images: tf.Tensor) -> Any:
+        pixels = tf.nest.pack_sequence_as(model.input, [images * self._scale + self._offset])
+        return model(pixels, training=False)
 
     def keras_features(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         rescale = keras.layers.Rescaling((self._scale / 255).tolist(), self._offset.tolist())
@@ -137,7 +105,7 @@ class _PresetImage(_Preset, ImageEncoder):
 def _input_convention(folder: Path) -> tuple[Any, Any, int | None]:
     """The scale and offset for pixels from 0 to 255, and the size that the model was trained at."""
     # KerasHub converts the weights of transformers' image models, but not their preprocessing.
-    if processor := _read_json(folder / "preprocessor_config.json"):
+    if processor := read_json(folder / "preprocessor_config.json"):
         normalises = processor.get("do_normalize", True)
         mean = np.asarray(processor.get("image_mean", 0.5) if normalises else 0.0)
         deviation = np.asarray(processor.get("image_std", 0.5) if normalises else 1.0)
@@ -145,7 +113,7 @@ def _input_convention(folder: Path) -> tuple[Any, Any, int | None]:
         if isinstance(size, dict):
             size = size.get("height") or size.get("shortest_edge")
         return processor.get("rescale_factor", 1 / 255) / deviation, -mean / deviation, size
-    is_keras = "registered_name" in _read_json(folder / "config.json")
+    is_keras = "registered_name" in read_json(folder / "config.json")
     if is_keras and not (folder / "image_converter.json").is_file():
         return 1 / 255, 0.0, None
     converter = get_preset_loader(str(folder)).load_image_converter(keras_hub.layers.ImageConverter)
@@ -156,7 +124,7 @@ def _input_convention(folder: Path) -> tuple[Any, Any, int | None]:
     return scale, offset, converter.image_size and converter.image_size[0]
 
 
-class _PresetText(_Preset, TextEncoder):
+class _PresetText(Preset, TextEncoder):
     mask_name = "padding_mask"
 
     def __init__(self, request: ModelRequest, preprocessor_class: Any) -> None:
@@ -175,8 +143,8 @@ class _PresetText(_Preset, TextEncoder):
         )
         # A tokenizer makes its tables when first traced; an export must find them made.
         tf.function(self.tokenize, autograph=False)([tf.constant([""])])
-        self.kept += _resources_of(self._preprocessor.tokenizer)
-        pooling = _read_json(request.folder / "1_Pooling" / "config.json")
+        self.kept += resources_of(self._preprocessor.tokenizer)
+        pooling = read_json(request.folder / "1_Pooling" / "config.json")
         self._first_token = bool(pooling.get("pooling_mode_cls_token"))
 
     def tokenize(self, segments: Sequence[tf.Tensor]) -> Tensors:
@@ -209,12 +177,3 @@ def _keep_vocabulary_in_config(tokenizer: keras.Layer) -> None:
         value = getattr(tokenizer, name)
         config[name] = base64.b64encode(value).decode() if isinstance(value, bytes) else value
     tokenizer.get_config = config.copy
-
-
-def _resources_of(tokenizer: keras.Layer) -> list[Any]:
-    resource = tf.saved_model.experimental.TrackableResource
-    return [
-        each
-        for each in tf.train.TrackableView(tokenizer).descendants()
-        if isinstance(each, resource)
-    ]

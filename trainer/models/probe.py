@@ -13,8 +13,9 @@ from ..dropout import keyed_dropout
 from ..failures import summary_of
 from ..training.devices import mirrored_cpus
 from ..weights import variables_of
-from .encoder import Encoder, ImageEncoder, Kind, ModelRequest, TextEncoder
-from .registry import load_encoder
+from .language import LanguageModel
+from .model import ImageEncoder, Kind, Model, ModelRequest, TextEncoder
+from .registry import load_model
 
 log = logging.getLogger(__name__)
 
@@ -32,19 +33,21 @@ class ModelFacts:
     """The verdict comes from an exception, which more memory or another library may cure."""
     embedding_share: float = 0.0
     """The share of the tunable numbers that are in lookup tables."""
+    has_pyramid: bool = False
 
 
-def _facts_of(encoder: Encoder, features: tf.Tensor) -> ModelFacts:
-    return ModelFacts(encoder.kind, encoder.format, encoder.mixes_precision, features.shape[-1])
+def _facts_of(model: Model, features: tf.Tensor) -> ModelFacts:
+    facts = ModelFacts(model.kind, model.format, model.mixes_precision, features.shape[-1])
+    return replace(facts, has_pyramid=isinstance(model, ImageEncoder) and model.has_pyramid)
 
 
-def probe_model(request: ModelRequest, *, for_tuning: bool) -> tuple[Encoder, ModelFacts]:
+def probe_model(request: ModelRequest, *, for_tuning: bool) -> tuple[Model, ModelFacts]:
     strategy = mirrored_cpus(2)
     try:
-        encoder = load_encoder(replace(request, scope=strategy.scope))
-        forward = _forward_pass(encoder)
+        model = load_model(replace(request, scope=strategy.scope))
+        forward = _forward_pass(model)
         # KerasHub models are plain Keras layers, so they are spared seconds of tracing.
-        traced = encoder.format != "keras_hub"
+        traced = model.format != "keras_hub"
         run = functools.partial(strategy.run, forward)
         features = tf.function(run, autograph=False)() if traced else run()
     except (Refusal, MemoryError):
@@ -52,31 +55,33 @@ def probe_model(request: ModelRequest, *, for_tuning: bool) -> tuple[Encoder, Mo
     except Exception as error:
         log.warning("The model failed on two devices.", exc_info=True)
         return _probe_one_device(request, f"it fails on several devices ({summary_of(error)})")
-    model = _facts_of(encoder, strategy.experimental_local_results(features)[0])
-    if not encoder.weights:
-        return encoder, replace(model, untunable_because="it has no trainable weights")
+    facts = _facts_of(model, strategy.experimental_local_results(features)[0])
+    if not model.weights:
+        return model, replace(facts, untunable_because="it has no trainable weights")
     if not (for_tuning and traced):
-        return encoder, model
+        return model, facts
     try:
-        return encoder, _probe_gradients(strategy, encoder, model, forward)
+        return model, _probe_gradients(strategy, model, facts, forward)
     except Exception as error:
         log.warning("The model's gradients failed on two devices.", exc_info=True)
         why = f"its gradients fail ({summary_of(error)})"
-        return encoder, replace(model, untunable_because=why, raised=True)
+        return model, replace(facts, untunable_because=why, raised=True)
 
 
-def _forward_pass(encoder: Encoder) -> Callable[[], tf.Tensor]:
-    if isinstance(encoder, TextEncoder):
-        tokens = tf.function(encoder.tokenize, autograph=False)([tf.constant(["one two", "three"])])
-        return lambda: encoder(tokens)
-    assert isinstance(encoder, ImageEncoder)
-    return lambda: encoder(tf.fill([2, *encoder.size, 3], 0.5))
+def _forward_pass(model: Model) -> Callable[[], tf.Tensor]:
+    if isinstance(model, LanguageModel):
+        return lambda: model.target_states(tf.ones([2, 3], tf.int32), tf.ones([2, 2], tf.int32))
+    if isinstance(model, TextEncoder):
+        tokens = tf.function(model.tokenize, autograph=False)([tf.constant(["one two", "three"])])
+        return lambda: model(tokens)
+    assert isinstance(model, ImageEncoder)
+    return lambda: model(tf.fill([2, *model.size, 3], 0.5))
 
 
-def _probe_one_device(request: ModelRequest, why: str) -> tuple[Encoder, ModelFacts]:
+def _probe_one_device(request: ModelRequest, why: str) -> tuple[Model, ModelFacts]:
     try:
-        encoder = load_encoder(request)
-        features = _forward_pass(encoder)()
+        model = load_model(request)
+        features = _forward_pass(model)()
     except (Refusal, MemoryError):
         raise
     except Exception as error:
@@ -86,22 +91,22 @@ def _probe_one_device(request: ModelRequest, why: str) -> tuple[Encoder, ModelFa
             param="model",
             hint="Check that its files are whole. The job's log has the traceback.",
         ) from error
-    model = _facts_of(encoder, features)
-    return encoder, replace(model, replicable=False, untunable_because=why, raised=True)
+    facts = _facts_of(model, features)
+    return model, replace(facts, replicable=False, untunable_because=why, raised=True)
 
 
 def _probe_gradients(
     strategy: tf.distribute.Strategy,
-    encoder: Encoder,
-    model: ModelFacts,
+    model: Model,
+    facts: ModelFacts,
     forward: Callable[[], tf.Tensor],
 ) -> ModelFacts:
-    variables = variables_of(encoder.weights)
+    variables = variables_of(model.weights)
     sizes = {"tunable": 0, "sparse": 0}
 
     def differentiate() -> list[tf.Tensor]:
         with tf.GradientTape() as tape, keyed_dropout(0, 0, 0, 2):
-            loss = tf.reduce_sum(forward()) + sum(encoder.regularization_losses())
+            loss = tf.reduce_sum(forward()) + sum(model.regularization_losses())
         found = []
         for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
             if gradient is not None:
@@ -113,5 +118,5 @@ def _probe_gradients(
 
     tf.function(lambda: strategy.run(differentiate), autograph=False)()
     if not sizes["tunable"]:
-        return replace(model, untunable_because="no gradient reaches its weights")
-    return replace(model, embedding_share=sizes["sparse"] / sizes["tunable"])
+        return replace(facts, untunable_because="no gradient reaches its weights")
+    return replace(facts, embedding_share=sizes["sparse"] / sizes["tunable"])

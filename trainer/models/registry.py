@@ -7,8 +7,8 @@ from typing import Protocol
 
 from hubtune.errors import ErrorCode, Refusal
 
-from . import preset, saved_model, tf1_module
-from .encoder import Encoder, ModelRequest
+from . import preset, saved_model, sealed_detector, tf1_module
+from .model import Model, ModelRequest
 from .tuned import TunedWeights
 
 
@@ -17,24 +17,24 @@ class ModelFormat(Protocol):
     def recognises(self) -> Callable[[Path], bool]: ...
 
     @property
-    def load(self) -> Callable[[ModelRequest], Encoder]: ...
+    def load(self) -> Callable[[ModelRequest], Model]: ...
 
 
-FORMATS: tuple[ModelFormat, ...] = (tf1_module, saved_model, preset)
+FORMATS: tuple[ModelFormat, ...] = (sealed_detector, tf1_module, saved_model, preset)
 
 
-def load_encoder(request: ModelRequest) -> Encoder:
+def load_model(request: ModelRequest) -> Model:
     tuned = TunedWeights.beside(request.folder, "backbone")
     if tuned is None:
         return _load_pretrained(request)
     image_size = request.image_size or tuned.about.image_size
     max_length = request.max_length or tuned.about.max_length
-    encoder = _load_pretrained(replace(request, image_size=image_size, max_length=max_length))
-    tuned.apply_to(encoder)
-    return encoder
+    model = _load_pretrained(replace(request, image_size=image_size, max_length=max_length))
+    tuned.apply_to(model)
+    return model
 
 
-def _load_pretrained(request: ModelRequest) -> Encoder:
+def _load_pretrained(request: ModelRequest) -> Model:
     for model_format in FORMATS:
         if model_format.recognises(request.folder):
             return model_format.load(request)

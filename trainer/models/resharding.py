@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..weights import Weight
-from .encoder import ModelRequest
+from .model import ModelRequest
 from .sharding import is_large, shard_rows
 from .tf1_graph import CALL_OPS, Graph, Stored
 

@@ -17,9 +17,9 @@ import tensorflow_text  # noqa: F401  Registers operations that text models use.
 from hubtune.errors import ErrorCode, Refusal
 
 from ..dropout import dropout_is_on
-from .encoder import (
-    Encoder,
+from .model import (
     ImageEncoder,
+    Model,
     ModelRequest,
     Tensors,
     TextEncoder,
@@ -39,7 +39,7 @@ def recognises(folder: Path) -> bool:
     return (folder / "saved_model.pb").is_file()
 
 
-def load(request: ModelRequest) -> Encoder:
+def load(request: ModelRequest) -> Model:
     if len(request.embedding_devices) > 1:
         on_chief = _load(replace(request, scope=nullcontext))
         if isinstance(on_chief, TextEncoder) and on_chief.shard_tables(request):
@@ -103,7 +103,7 @@ class _Callable:
         return pool(pick_output(self._function(inputs, **options)))
 
 
-class _Loaded(Encoder):
+class _Loaded(Model):
     format = "saved_model"
 
     def __init__(self, model: _Callable) -> None:

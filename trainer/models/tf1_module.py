@@ -7,9 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from ..weights import Weight
-from .encoder import (
-    Encoder,
+from .model import (
     ImageEncoder,
+    Model,
     ModelRequest,
     Tensors,
     TextEncoder,
@@ -42,7 +42,7 @@ def recognises(folder: Path) -> bool:
     return not any(each.HasField("object_graph_def") for each in read_meta_graphs(folder))
 
 
-def load(request: ModelRequest) -> Encoder:
+def load(request: ModelRequest) -> Model:
     # The graph for training updates batch-norm statistics and draws its own dropout, so the graph
     # for inference is the one that is tuned. It has the fewest tags: none, or "serve".
     meta_graphs = sorted(
@@ -69,7 +69,7 @@ def _spec(tensor_info: Any) -> tf.TensorSpec:
     return tf.TensorSpec(tf.TensorShape(tensor_info.tensor_shape), dtype, tensor_info.name or None)
 
 
-class _Module(Encoder):
+class _Module(Model):
     format = "tf1"
 
     def __init__(

@@ -16,7 +16,7 @@ from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import TUNED_WEIGHTS
 
 from ..weights import Arrays, write_weights
-from .encoder import Encoder
+from .model import Model
 
 
 class TrainedFor(BaseModel):
@@ -32,7 +32,7 @@ class TunedWeights:
 
     @classmethod
     def beside(cls, model: Path, part: str) -> Self | None:
-        """The `head` or `backbone` weights in a model's folder, if it has any from a job."""
+        """The `backbone`, `head` or `detector` weights in a model's folder, if a job left any."""
         if not (path := model / TUNED_WEIGHTS).is_file():
             return None
         with safe_open(path, framework="numpy") as file:
@@ -43,8 +43,8 @@ class TunedWeights:
     def save(self, path: Path) -> None:
         save_file(self.arrays, path, metadata={"about": self.about.model_dump_json()})
 
-    def apply_to(self, encoder: Encoder) -> None:
-        sizes = {weight.name: weight.size for weight in encoder.weights}
+    def apply_to(self, model: Model) -> None:
+        sizes = {weight.name: weight.size for weight in model.weights}
         if any(sizes.get(name) != value.size for name, value in self.arrays.items()):
             raise Refusal(
                 ErrorCode.INVALID_MODEL,
@@ -52,4 +52,4 @@ class TunedWeights:
                 param="model",
                 hint="Leave `image_size` and `max_length` out, to keep that job's.",
             )
-        write_weights(encoder.weights, self.arrays)
+        write_weights(model.weights, self.arrays)

@@ -11,38 +11,44 @@ from ..channel import Channel
 from ..data.examples import Split
 from ..data.labelled import prepare_labelled
 from ..exported import ExportedModel
-from ..models.encoder import Encoder
+from ..models.model import Model
 from ..models.probe import ModelFacts
 from ..training.devices import Devices
 from ..training.protocols import Learner
 from ..weights import Arrays
-from .classifier import MOST_INFERENCE_ROWS, Classifier
+from .classifier import Classifier
 from .classifier_export import ClassifierExport
 from .defaults import check_settings, resolve_classifier
 from .inputs import Inputs
+from .instances import parse_each
+from .loading import MOST_INFERENCE_ROWS
 from .task import Export, Findings, Report
 
 
 class Classification:
-    def __init__(self, name: TaskName, inputs: type[Inputs]) -> None:
+    def __init__(self, name: TaskName, inputs: type[Inputs], example_model: str) -> None:
         self.name = name
+        self.example_model = example_model
         self.kind = inputs.kind
         self._inputs = inputs
 
+    def recognises(self, order: ValidateOrder) -> bool:
+        return True
+
     def examine(
-        self, order: ValidateOrder, encoder: Encoder, model: ModelFacts, report: Report
+        self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
     ) -> Findings:
-        check_settings(order.spec.hyperparameters, model)  # Before the slow part.
+        check_settings(order.spec.hyperparameters, facts)  # Before the slow part.
         prepared = prepare_labelled(order, self.kind, report)
         data, train = prepared.report, Split(order.examples_dir / "train")
-        data.warnings += encoder.warnings
-        settings = self._inputs(encoder).examine(train, data)
+        data.warnings += model.warnings
+        settings = self._inputs(model).examine(train, data)
         return Findings(
-            model=model,
+            model=facts,
             data=data,
             settings=settings | {"task": self.name, "columns": prepared.columns},
             # A table's paths may lead anywhere.
-            reusable="image" not in prepared.columns and not model.raised,
+            reusable="image" not in prepared.columns and not facts.raised,
         )
 
     def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:
@@ -57,7 +63,8 @@ class Classification:
         return ClassifierExport(order, self._inputs, weights)
 
     def predict(self, model: ExportedModel, instances: Sequence[Any]) -> list[dict[str, Any]]:
-        raw, classes = self._inputs.from_instances(instances, model.about), model.about.classes
+        raw = parse_each(instances, lambda each: self._inputs.from_instance(each, model.about))
+        classes = model.about.classes
         return [
             {
                 "label": classes[row.argmax()],

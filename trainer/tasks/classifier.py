@@ -18,8 +18,7 @@ from hubtune.reports import Phase, Progress
 from ..caches import Caches
 from ..channel import Channel
 from ..data.examples import Split, read_classes
-from ..models.encoder import ModelRequest
-from ..models.registry import load_encoder
+from ..models.registry import load_model
 from ..models.tuned import TunedWeights
 from ..training.batches import Share
 from ..training.devices import Devices, one_device
@@ -28,26 +27,14 @@ from ..training.protocols import Batch, Feed, Objective
 from ..weights import Arrays, Weight, variables_of, write_weights
 from .head import Head
 from .inputs import Inputs, Tick
+from .loading import inference_rows, model_request
 from .scores import Scores
 
 log = logging.getLogger(__name__)
 
-MOST_INFERENCE_ROWS = 32
 HEAD_ROWS = 256
 ROWS_TO_CALIBRATE_ON = 256
 """How many examples are embedded for the head's statistics when there is no `features` phase."""
-
-
-def model_request(order: TrainOrder) -> ModelRequest:
-    resolved = order.resolved
-    return ModelRequest(
-        order.model_dir, order.preprocessor_dir, resolved.image_size, resolved.max_length
-    )
-
-
-def inference_rows(order: TrainOrder) -> int:
-    """No more than training holds, so that `accumulation_steps` cures any lack of memory."""
-    return min(order.resolved.per_device_batch or 1, MOST_INFERENCE_ROWS)
 
 
 class _FeatureFeed:
@@ -120,7 +107,7 @@ class _Backbone:
     ) -> None:
         resolved = order.resolved
         own_devices = devices if resolved.replicable else one_device()
-        self.encoder = load_encoder(
+        self.encoder = load_model(
             replace(
                 model_request(order),
                 precision=resolved.precision,
@@ -157,7 +144,7 @@ class Classifier:
             self._head = Head(resolved.feature_size, len(classes), resolved)
         self.fixed = self._head.fixed
         earlier = TunedWeights.beside(order.model_dir, "head")
-        self._inherits_head = earlier is not None and earlier.about.classes == classes
+        self._inherits_head = bool(earlier and earlier.arrays and earlier.about.classes == classes)
         if earlier and self._inherits_head:
             self.write(earlier.arrays)
 

@@ -1,24 +1,24 @@
 """A classifier with its best weights: built again in float32, on the CPU, outside the strategy."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from hubtune.orders import JOB_WEIGHTS, TrainOrder
+from hubtune.orders import TrainOrder
 from hubtune.reports import Evaluation, Mistake, Result
 
 from ..data.examples import Split, read_classes
 from ..exported import About, ExportedModel, save_model
-from ..models.registry import load_encoder
-from ..models.tuned import TrainedFor, TunedWeights
+from ..models.registry import load_model
 from ..training.batches import Rows, inference_batches
 from ..weights import Arrays, variables_of, write_weights
-from .classifier import inference_rows, model_request
+from .export_files import write_evaluation, write_job_weights, write_labels
 from .head import Head
 from .inputs import Inputs
+from .loading import inference_rows, model_request
 from .scores import Scores
 from .task import Report
 
@@ -37,11 +37,15 @@ class ClassifierExport:
             pairs=self._validation.has("input_pair"),
         )
         with tf.device("CPU:0"):
-            self.encoder = load_encoder(model_request(order))
+            self.encoder = load_model(model_request(order))
             self._head = Head(order.resolved.feature_size, len(self._about.classes), order.resolved)
         self._inputs = inputs(self.encoder)
         self._tunable = [*self._head.trainable, *self.encoder.weights]
         write_weights([*self._tunable, *self._head.fixed], weights)
+
+    @property
+    def portable(self) -> Self:
+        return self
 
     def probabilities(self, features: tf.Tensor) -> tf.Tensor:
         return tf.nn.softmax(self._head(features))
@@ -82,7 +86,11 @@ class ClassifierExport:
             per_class=validation.per_class(self._about.classes),
             best_step=best_step,
         )
-        return result, [self._labels(), self._evaluation(validation), self._job_weights()]
+        return result, [
+            write_labels(self._order, self._about.classes),
+            self._evaluation(validation),
+            write_job_weights(self._order, self._about.classes, self._weights),
+        ]
 
     def _raw(self, split: Split, rows: Rows) -> list[Any]:
         raw = split.read("input", rows)
@@ -99,12 +107,6 @@ class ClassifierExport:
             report(f"Scored the export on {done:,} of {len(split):,} {split.name} examples")
         return scores
 
-    def _labels(self) -> Path:
-        path = self._order.work_dir / "labels.txt"
-        lines = (f"{' '.join(name.splitlines())}\n" for name in self._about.classes)
-        path.write_text("".join(lines), "utf-8")
-        return path
-
     def _evaluation(self, scores: Scores) -> Path:
         split, classes = self._validation, self._about.classes
         rows = scores.most_confident_mistakes(MISTAKES_SHOWN)
@@ -120,19 +122,4 @@ class ClassifierExport:
             for row, origin, raw in shown
         ]
         evaluation = Evaluation(classes=classes, confusion=scores.confusion(), mistakes=mistakes)
-        path = self._order.work_dir / "evaluation.json"
-        path.write_text(evaluation.model_dump_json(), "utf-8")
-        return path
-
-    def _job_weights(self) -> Path:
-        """All that differs from the pretrained model, through any line of earlier jobs."""
-        resolved = self._order.resolved
-        earlier = TunedWeights.beside(self._order.model_dir, "backbone")
-        about = TrainedFor(
-            classes=self._about.classes,
-            image_size=resolved.image_size,
-            max_length=resolved.max_length,
-        )
-        path = self._order.work_dir / JOB_WEIGHTS
-        TunedWeights(about, (earlier.arrays if earlier else {}) | self._weights).save(path)
-        return path
+        return write_evaluation(self._order, evaluation)

@@ -5,13 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from hubtune.errors import ErrorCode, Refusal
-from hubtune.reports import DataReport, Phase, PhaseName, Resolved
-from hubtune.spec import Hyperparameters, OptimizerName
+from hubtune.reports import DataReport, Phase, Resolved
+from hubtune.spec import Hyperparameters
 
 from ..data.examples import Split
 from ..models.probe import ModelFacts
 from ..training.batches import divide_up
+from .planning import (
+    check_asked,
+    clamp,
+    decay_for,
+    for_optimizer,
+    given,
+    invalid,
+    plan_phase,
+    resolve_plan,
+    will_tune,
+)
 from .scores import METRICS
 
 HEAD_STEPS = 1000
@@ -25,29 +35,16 @@ BASE_TEXT_WIDTH = 768
 """A narrower transformer tunes faster in proportion, up to twice, and a wider one slower."""
 EMBEDDING_RATE = 1e-3
 """For a model that is nearly all lookup table: each row is seen in few steps."""
-SGD_RATE_FACTOR = 10
 
 
 def check_settings(asked: Hyperparameters, model: ModelFacts) -> None:
-    if model.untunable_because and asked.fine_tune is True:
-        raise Refusal(
-            ErrorCode.NOT_TUNABLE,
-            f"The model cannot be fine-tuned: {model.untunable_because}.",
-            param="hyperparameters.fine_tune",
-            hint="Leave `fine_tune` out to train a head on the frozen model.",
-        )
-    if asked.head_epochs == 0 and not _tunes(asked, model):
+    check_asked(asked, model, "A classifier", METRICS, unused=["lora_rank"])
+    if asked.head_epochs == 0 and not will_tune(asked, model):
         why = model.untunable_because or "`fine_tune` is false"
-        raise _invalid(
+        raise invalid(
             "head_epochs",
             f"`head_epochs: 0` leaves nothing to train, because the model is frozen: {why}.",
             "Leave `head_epochs` out.",
-        )
-    if asked.best_metric not in (None, *METRICS):
-        raise _invalid(
-            "best_metric",
-            f"A classifier has no metric named {asked.best_metric!r}.",
-            f"Set `best_metric` to one of {', '.join(METRICS)}.",
         )
 
 
@@ -59,69 +56,38 @@ def resolve_classifier(
     known: dict[str, Any],
 ) -> Resolved:
     """Choose what `asked` leaves open, and add to `data.warnings` what cannot be as asked."""
-    tunes, optimizer = _tunes(asked, model), asked.optimizer or "adamw"
-    if model.untunable_because and asked.fine_tune == "auto":
-        data.warnings.append(f"Only the head is trained: {model.untunable_because}.")
-    precision = "float32" if asked.precision in (None, "auto") else asked.precision
-    if precision != "float32" and not model.mixes_precision:
-        precision = "float32"
-        data.warnings.append("A SavedModel's graph is fixed, so it trains in float32.")
-
-    phases = []
+    tunes, phases = will_tune(asked, model), []
     if asked.head_epochs != 0:
         phases += [Phase(name="features"), _head_phase(asked, model, len(train), last=not tunes)]
     if tunes:
         phases.append(_tune_phase(asked, model, len(train), phases[-1].last_step if phases else 0))
-    last = phases[-1]
-    return Resolved(
-        model_format=model.format,
-        feature_size=model.feature_size,
-        replicable=model.replicable,
-        fine_tune=tunes,
-        epochs=last.epochs,
-        head_epochs=sum(phase.epochs for phase in phases if phase.name == "head"),
-        batch_size=last.batch_size,
-        accumulation_steps=asked.accumulation_steps or 1,
-        learning_rate=last.learning_rate,
-        optimizer=optimizer,
-        weight_decay=last.weight_decay,
-        ema_decay=asked.ema_decay or 0,
-        clip_norm=_given(asked.clip_norm, 1.0 if tunes else 0.0),
-        dropout=_given(asked.dropout, 0.1),
+    return resolve_plan(
+        asked,
+        model,
+        data,
+        phases,
         margin=_margin(asked, model, len(data.classes)),
         class_weight=_class_weights(asked, train, data.classes),
-        augment=tunes and model.kind == "image" and asked.augment is not False,
-        precision=precision,
-        precision_follows_gpus=model.mixes_precision and asked.precision in (None, "auto"),
-        xla=asked.xla,
-        seed=asked.seed,
         best_metric=asked.best_metric or "accuracy",
-        patience=int(_given(asked.patience, 3 if tunes else 0)),
-        checkpoint_every_steps=asked.checkpoint_every_steps,
-        phases=phases,
         **known,
     )
 
 
-def _tunes(asked: Hyperparameters, model: ModelFacts) -> bool:
-    return asked.fine_tune is not False and model.untunable_because is None
-
-
 def _head_phase(asked: Hyperparameters, model: ModelFacts, count: int, *, last: bool) -> Phase:
-    batch_size = asked.batch_size or _clamp(2 ** round(math.log2(count / 24)), 16, 256)
-    epochs = asked.head_epochs or _clamp(HEAD_STEPS / divide_up(count, batch_size), 3, 40)
-    rate = _for_optimizer(HEAD_RATE / math.sqrt(model.feature_size), asked.optimizer)
+    batch_size = asked.batch_size or clamp(2 ** round(math.log2(count / 24)), 16, 256)
+    epochs = asked.head_epochs or clamp(HEAD_STEPS / divide_up(count, batch_size), 3, 40)
+    rate = for_optimizer(HEAD_RATE / math.sqrt(model.feature_size), asked.optimizer)
     if last:
         epochs, rate = asked.epochs or epochs, asked.learning_rate or rate
-    decay = _decay(asked, min(HEAD_DECAY / count, 3))
-    return _phase("head", 0, count, epochs, batch_size, rate, decay)
+    decay = decay_for(asked, min(HEAD_DECAY / count, 3))
+    return plan_phase("head", 0, count, epochs, batch_size, rate, decay)
 
 
 def _tune_phase(asked: Hyperparameters, model: ModelFacts, count: int, after_step: int) -> Phase:
     batch_size = asked.batch_size or 32
-    epochs = asked.epochs or _clamp(TUNE_STEPS[model.kind] / divide_up(count, batch_size), 2, 10)
-    rate = asked.learning_rate or _for_optimizer(_tune_rate(model), asked.optimizer)
-    return _phase("tune", after_step, count, epochs, batch_size, rate, _decay(asked, 0.01))
+    epochs = asked.epochs or clamp(TUNE_STEPS[model.kind] / divide_up(count, batch_size), 2, 10)
+    rate = asked.learning_rate or for_optimizer(_tune_rate(model), asked.optimizer)
+    return plan_phase("tune", after_step, count, epochs, batch_size, rate, decay_for(asked, 0.01))
 
 
 def _tune_rate(model: ModelFacts) -> float:
@@ -133,38 +99,10 @@ def _tune_rate(model: ModelFacts) -> float:
 def _margin(asked: Hyperparameters, model: ModelFacts, classes: int) -> float:
     """A fitted head already gets most training texts right, which leaves tuning little to learn.
 
-    Images have augmentation for that.
+    Images have augmentation for that. It gains accuracy at some cost in validation loss.
     """
-    follows_head = model.kind == "text" and asked.head_epochs != 0
-    return _given(asked.margin, math.log(classes) * follows_head) * _tunes(asked, model)
-
-
-def _phase(
-    name: PhaseName,
-    after_step: int,
-    count: int,
-    epochs: int,
-    batch_size: int,
-    rate: float,
-    decay: float,
-) -> Phase:
-    return Phase(
-        name=name,
-        first_step=after_step + 1,
-        last_step=after_step + epochs * divide_up(count, batch_size),
-        epochs=epochs,
-        batch_size=batch_size,
-        learning_rate=rate,
-        weight_decay=decay,
-    )
-
-
-def _for_optimizer(adam_rate: float, optimizer: OptimizerName | None) -> float:
-    return adam_rate * SGD_RATE_FACTOR if optimizer == "sgd" else adam_rate
-
-
-def _decay(asked: Hyperparameters, for_adamw: float) -> float:
-    return _given(asked.weight_decay, for_adamw if asked.optimizer in (None, "adamw") else 0)
+    helps = model.kind == "text" and asked.head_epochs != 0 and asked.best_metric != "loss"
+    return given(asked.margin, math.log(classes) * helps) * will_tune(asked, model)
 
 
 def _class_weights(
@@ -176,30 +114,16 @@ def _class_weights(
         counts = np.bincount(train.labels, minlength=len(classes))
         return dict(zip(classes, (len(train) / len(classes) / counts).tolist(), strict=True))
     if unknown := sorted(set(asked.class_weight) - set(classes)):
-        raise _invalid(
+        raise invalid(
             "class_weight",
             f"`class_weight` names {unknown[0]!r}, which is not a class of the data.",
             f"Use the data's class names, such as {', '.join(map(repr, classes[:5]))}.",
         )
     weights = {name: asked.class_weight.get(name, 1.0) for name in classes}
     if not any(weights.values()):
-        raise _invalid(
+        raise invalid(
             "class_weight",
             "Every class has a weight of 0, so nothing would be learned.",
             "Give the classes weights above 0.",
         )
     return weights
-
-
-def _given(value: float | None, otherwise: float) -> float:
-    return otherwise if value is None else value
-
-
-def _clamp(value: float, lowest: int, highest: int) -> int:
-    return min(max(round(value), lowest), highest)
-
-
-def _invalid(name: str, message: str, hint: str) -> Refusal:
-    return Refusal(
-        ErrorCode.INVALID_HYPERPARAMETER, message, param=f"hyperparameters.{name}", hint=hint
-    )

@@ -1,33 +1,29 @@
 """Images as a classifier's inputs: decoded once, cropped and flipped afresh at each step."""
 
-import base64
-import io
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
-from PIL import Image
 
 from hubtune.reports import DataReport, Resolved
 
 from ..caches import Caches
 from ..data.examples import Split
-from ..data.image_files import UnreadableImage, decodable_image
 from ..exported import About
-from ..images import decode_image, read_image
-from ..models.encoder import ImageEncoder
+from ..images import read_image
+from ..models.model import ImageEncoder, on_two_or_more
 from ..training.batches import Share
 from ..training.protocols import Batch, Feed
 from .inputs import Inputs, Tick
+from .instances import image_instance
+from .pixels import Pixels, thumbnail
 
 SMALLEST_CROP = 0.6  # Of the image's area.
 WIDEST_CROP = 4 / 3
-THUMBNAIL_SIZE = (224, 224)
+THUMBNAIL_SIZE = 224
 
 
 def crop_boxes(seed: int, step: int, count: int) -> NDArray[np.float32]:
@@ -47,35 +43,21 @@ class _ImageFeed:
     def __init__(
         self, split: Split, size: tuple[int, int], resolved: Resolved, caches: Caches
     ) -> None:
-        self._split = split
-        self._shape = (*size, 3)
+        self._pixels = Pixels(split, size, caches)
+        self._count = len(split)
         self._seed = resolved.seed
-        self._read = tf.function(
-            lambda encoded: read_image(encoded, size), autograph=False
-        ).get_concrete_function(tf.TensorSpec([], tf.string))
-        self._decoders = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="decode")
-        self._cache = caches.pixels(split.name, self._shape)
-        self.signature = {"pixels": tf.TensorSpec([None, *self._shape], tf.uint8)}
+        self.signature = {"pixels": self._pixels.spec}
         if resolved.augment and split.name == "train":
             self.signature["box"] = tf.TensorSpec([None, 4], tf.float32)
 
     def __len__(self) -> int:
-        return len(self._split)
+        return self._count
 
     def load(self, share: Share) -> Batch:
-        batch: Batch = {"pixels": np.stack(list(self._decoders.map(self._pixels, share.rows)))}
+        batch: Batch = {"pixels": self._pixels.load(share.rows)}
         if share.step is not None and "box" in self.signature:
             batch["box"] = crop_boxes(self._seed, share.step, len(share.batch))[share.source]
         return batch
-
-    def _pixels(self, row: int) -> NDArray[np.uint8]:
-        if (cached := self._cache.read(int(row))) is not None:
-            return cached
-        [encoded] = self._split.read("input", [row])
-        with tf.device("CPU:0"):  # Otherwise each full-size picture would visit the first GPU.
-            pixels: NDArray[np.uint8] = self._read(tf.constant(encoded)).numpy()
-        self._cache.write(int(row), pixels)
-        return pixels
 
 
 class ImageInputs(Inputs):
@@ -96,10 +78,7 @@ class ImageInputs(Inputs):
         return self._features(images)
 
     def _features(self, images: tf.Tensor) -> tf.Tensor:
-        # On AVX2, TensorFlow gives a batch of one to oneDNN's reference convolution, which is
-        # hundreds of times as slow. So a lone image goes through twice.
-        count = tf.shape(images)[0]
-        return self.encoder(tf.concat([images, images[: tf.maximum(2 - count, 0)]], 0))[:count]
+        return on_two_or_more(self.encoder, images)
 
     def encode_raw(self, inputs: tf.Tensor) -> tf.Tensor:
         size = self.encoder.size
@@ -128,17 +107,8 @@ class ImageInputs(Inputs):
         return images, self.encoder.keras_features(keras.ops.round(resized))
 
     def preview(self, raw: bytes) -> dict[str, Any]:
-        with tf.device("CPU:0"):
-            picture = Image.fromarray(decode_image(tf.constant(raw)).numpy())
-        picture.thumbnail(THUMBNAIL_SIZE)
-        picture.save(small := io.BytesIO(), "JPEG")
-        return {"thumbnail": base64.b64encode(small.getvalue()).decode()}
+        return {"thumbnail": thumbnail(raw, THUMBNAIL_SIZE)}
 
     @staticmethod
     def from_instance(instance: Any, about: About) -> bytes:
-        if not isinstance(instance, dict) or not isinstance(instance.get("b64"), str):
-            raise ValueError("the model takes images")
-        try:
-            return decodable_image(base64.b64decode(instance["b64"]))
-        except UnreadableImage as error:
-            raise ValueError(error) from error
+        return image_instance(instance)

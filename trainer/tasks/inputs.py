@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
-from hubtune.errors import ErrorCode, Refusal
 from hubtune.reports import DataReport, Resolved
 
 from ..caches import Caches
 from ..data.examples import Split
+from ..data.labelled_columns import Kind
 from ..exported import About
-from ..models.encoder import Encoder, Kind
+from ..models.model import Model
 from ..training.protocols import Batch, Feed
 
 Tick = Callable[[], None]
@@ -23,7 +23,7 @@ Tick = Callable[[], None]
 class Inputs(ABC):
     kind: ClassVar[Kind]
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Model) -> None:
         self.encoder = encoder
 
     @abstractmethod
@@ -60,18 +60,3 @@ class Inputs(ABC):
     @abstractmethod
     def from_instance(instance: Any, about: About) -> bytes | Sequence[bytes]:
         """One instance of a prediction request as the signature takes it, or ValueError."""
-
-    @classmethod
-    def from_instances(cls, instances: Sequence[Any], about: About) -> list[Any]:
-        parsed = []
-        for index, instance in enumerate(instances):
-            try:
-                parsed.append(cls.from_instance(instance, about))
-            except ValueError as error:
-                raise Refusal(
-                    ErrorCode.INVALID_INSTANCE,
-                    f"Instance {index} cannot be used: {error}.",
-                    param=f"instances.{index}",
-                    hint='Send a text as a string, and an image file as {"b64": "..."}.',
-                ) from error
-        return parsed

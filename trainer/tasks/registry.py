@@ -1,29 +1,38 @@
 """The tasks, and which one fits a job."""
 
 from hubtune.errors import ErrorCode, Refusal
-from hubtune.spec import TaskName
+from hubtune.orders import ValidateOrder
 
-from ..models.encoder import Kind
+from ..models.model import Kind
 from .classification import Classification
+from .detection.task import ObjectDetection
+from .generation.task import TextToText
 from .image_classification import ImageInputs
 from .task import Task
 from .text_classification import TextInputs
 
 _ALL: tuple[Task, ...] = (
-    Classification("image_classification", ImageInputs),
-    Classification("text_classification", TextInputs),
+    ObjectDetection(),
+    Classification("image_classification", ImageInputs, "hf://timm/resnet18.a1_in1k"),
+    Classification(
+        "text_classification", TextInputs, "hf://sentence-transformers/all-MiniLM-L6-v2"
+    ),
+    TextToText(),
 )
 TASKS = {task.name: task for task in _ALL}
 
+_WHAT_IT_DOES = {"image": "takes images", "text": "embeds text", "language": "writes text"}
 
-def task_for(asked: TaskName | None, kind: Kind) -> Task:
-    fitting = next(task for task in _ALL if task.kind == kind)
-    if asked in (None, fitting.name):
-        return fitting
-    cause = f"the model takes {kind}" if asked in TASKS else "this release does not have it"
-    raise Refusal(
-        ErrorCode.UNSUPPORTED_TASK,
-        f"The task cannot be {asked}: {cause}.",
-        param="task",
-        hint=f"Leave `task` out to train {fitting.name}, or choose another `model`.",
-    )
+
+def task_for(order: ValidateOrder, kind: Kind) -> Task:
+    if order.spec.task is None:
+        return next(task for task in _ALL if task.kind == kind and task.recognises(order))
+    asked = TASKS[order.spec.task]
+    if asked.kind != kind:
+        raise Refusal(
+            ErrorCode.UNSUPPORTED_TASK,
+            f"The task cannot be {asked.name}: the model {_WHAT_IT_DOES[kind]}.",
+            param="task",
+            hint=f"Leave `task` out, or set `model` to one such as {asked.example_model}.",
+        )
+    return asked

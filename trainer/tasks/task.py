@@ -1,4 +1,4 @@
-"""What a task supplies. Adding one is adding a module, and a line in the registry."""
+"""What a task supplies. Adding one is adding a module or a package, and a line in the registry."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from hubtune.spec import TaskName
 from ..channel import Channel
 from ..exported import ExportedModel
 from ..exports.portable import Portable
-from ..models.encoder import Encoder, Kind
+from ..models.model import Kind, Model
 from ..models.probe import ModelFacts
 from ..training.devices import Devices
 from ..training.protocols import Learner
@@ -34,8 +34,12 @@ class Findings(BaseModel):
     """They depend on nothing but the files that the order names."""
 
 
-class Export(Portable, Protocol):
+class Export(Protocol):
     """The model with its best weights, in float32 on the CPU."""
+
+    @property
+    def portable(self) -> Portable | None:
+        """What the formats other than the SavedModel are made from."""
 
     def save(self, folder: Path) -> None:
         """Write the SavedModel."""
@@ -54,8 +58,15 @@ class Task(Protocol):
     def kind(self) -> Kind:
         """What the models that fit it take."""
 
+    @property
+    def example_model(self) -> str:
+        """A handle that fits it, for refusals."""
+
+    def recognises(self, order: ValidateOrder) -> bool:
+        """Whether the data is for it. Of the tasks that fit a model, the first to say so runs."""
+
     def examine(
-        self, order: ValidateOrder, encoder: Encoder, model: ModelFacts, report: Report
+        self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
     ) -> Findings:
         """Write the prepared examples."""
 

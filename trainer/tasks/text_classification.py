@@ -1,6 +1,5 @@
 """Texts as a classifier's inputs."""
 
-import base64
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,9 +12,10 @@ from hubtune.reports import DataReport, Resolved
 from ..caches import Caches
 from ..data.examples import Split
 from ..exported import About
-from ..models.encoder import TextEncoder
+from ..models.model import TextEncoder
 from ..training.protocols import Batch, Feed
 from .inputs import Inputs, Tick
+from .instances import text_instance
 from .text_feed import TokenFeed, Tokenizer, WholeTextFeed, real_lengths
 
 TRUNCATION_SAMPLE = 10_000
@@ -77,15 +77,7 @@ class TextInputs(Inputs):
     @staticmethod
     def from_instance(instance: Any, about: About) -> bytes | Sequence[bytes]:
         if not about.pairs:
-            return _text(instance)
+            return text_instance(instance)
         if not isinstance(instance, list) or len(instance) != 2:
             raise ValueError("the model takes a list of two texts")
-        return [_text(each) for each in instance]
-
-
-def _text(instance: Any) -> bytes:
-    if isinstance(instance, dict) and isinstance(instance.get("b64"), str):
-        instance = base64.b64decode(instance["b64"]).decode()
-    if not isinstance(instance, str):
-        raise ValueError("the model takes texts")
-    return instance.encode()
+        return [text_instance(each) for each in instance]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..caches import Caches
 from ..data.examples import Split
-from ..models.encoder import Tensors, TextEncoder
+from ..models.model import Tensors, TextEncoder
 from ..training.batches import Rows, Share, inference_batches, prefetched
 from ..training.protocols import Batch
 from .inputs import Tick

@@ -52,15 +52,19 @@ class Optimizer:
         return [slot for slots in self._slots.values() for slot in slots]
 
     def apply(
-        self, gradients: Sequence[Gradient | None], rate: tf.Tensor, count: tf.Tensor
+        self, gradients: Sequence[Gradient | None], base_rate: tf.Tensor, count: tf.Tensor
     ) -> None:
         """Update this replica's variables. `count` is the number of this update, from 1."""
         powers = tf.pow(BETA_1, count), tf.pow(BETA_2, count)
-        decay = rate * self._weight_decay
+        rates = {
+            factor: (base_rate * factor, base_rate * (factor * self._weight_decay))
+            for factor in sorted({weight.rate_factor for weight in self._weights})
+        }
         # Warmed up, so that a short run does not export mostly its starting weights.
         forgetting = 1 - tf.minimum(self._ema_decay, count / (9 + count))
         remaining = iter(gradients)
         for index, weight in enumerate(self._weights):
+            rate, decay = rates[weight.rate_factor]
             for shard, variable in enumerate(weight.parts):
                 if (gradient := next(remaining)) is None:
                     continue

@@ -6,6 +6,7 @@ import { count, percent } from "../lib/format.js";
 import { artifactLink, hasEnded } from "../lib/jobs.js";
 import { bar, button, card, emptyState, longTable } from "../parts/widgets.js";
 import { confusionMatrix } from "./confusion.js";
+import { imageSamples, textSamples } from "./samples.js";
 
 export default function evaluationTab(id, signal) {
   const node = el("div.stack");
@@ -13,19 +14,25 @@ export default function evaluationTab(id, signal) {
 
   async function update(job) {
     if (isDrawn) return;
-    if (!job.result) return redraw(node, noModel(job, "The confusion matrix and the mistakes appear"));
+    if (!job.result) return redraw(node, noModel(job, "How the model does on the validation data appears"));
     const { data: artifacts } = await get(`jobs/${id}/artifacts`, {}, signal);
     const isKept = artifacts.some(({ name }) => name === "evaluation.json");
     const evaluation = isKept && (await get(artifactLink(job, "evaluation.json"), {}, signal));
     const classes = Object.entries(job.result.per_class);
+    const { confusion = [], mistakes, texts = [], images = [] } = evaluation || {};
+    const byClass = "map50" in job.result.metrics ? boxTable : classTable;
     const overview = [
-      evaluation && card("Confusion matrix", confusionMatrix(evaluation, signal)),
-      classes.length > 0 && card("By class, weakest first", classTable(classes)),
+      confusion.length > 0 && card("Confusion matrix", confusionMatrix(evaluation, signal)),
+      classes.length > 0 && card("By class, weakest first", byClass(classes)),
     ].filter(Boolean);
-    redraw(node);
-    node.append(el("div.side-by-side", { class: classes.length > 6 && "wide" }, overview));
-    if (evaluation) node.append(card("Most confident mistakes", mistakeList(evaluation.mistakes)));
-    if (!overview.length) redraw(node, emptyState("No evaluation", el("p", "This job kept only its overall scores.")));
+    const parts = [
+      overview.length > 0 && el("div.side-by-side", { class: (classes.length > 6 || overview.length < 2) && "wide" }, overview),
+      confusion.length > 0 && card("Most confident mistakes", mistakeList(mistakes)),
+      texts.length > 0 && card("Samples", textSamples(texts)),
+      images.length > 0 && card("Samples", imageSamples(images, evaluation.classes)),
+    ].filter(Boolean);
+    if (!parts.length) parts.push(emptyState("No evaluation", el("p", "This job kept only its overall scores.")));
+    node.replaceChildren(...parts);
     isDrawn = true;
   }
 
@@ -44,6 +51,15 @@ function classTable(classes) {
     classes.sort((a, b) => rank(a) - rank(b)),
     ([name, { support, precision, recall, f1 }]) =>
       [name, count(support), percent(precision), percent(recall), percent(f1), f1 != null && bar(f1, "F1")],
+  );
+}
+
+function boxTable(classes) {
+  const rank = ([, { map50 }]) => map50 ?? 2;
+  return longTable(
+    ["Class", "Boxes#", "AP@0.5#", "COCO AP#", ""],
+    classes.sort((a, b) => rank(a) - rank(b)),
+    ([name, { support, map50, map }]) => [name, count(support), percent(map50), percent(map), map50 != null && bar(map50, "AP@0.5")],
   );
 }
 

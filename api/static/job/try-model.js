@@ -6,6 +6,7 @@ import { takesImages } from "../lib/jobs.js";
 import { dropZone } from "../parts/drop-zone.js";
 import { frame } from "../parts/field.js";
 import { bar, problem, warning } from "../parts/widgets.js";
+import { boxedPicture, scoreSlider } from "./boxes.js";
 
 const MOST_PICTURES = 12;
 const CLASSES_SHOWN = 5;
@@ -24,11 +25,12 @@ export function tryModel(job, signal) {
       const result = el("div", el("small", "The first answer takes longer, while the model loads."), bar(null, "Predicting"));
       const answer = answers.appendChild(el("div.answer", result));
       try {
-        const { preview, instance } = await example();
+        const { preview, picture, instance } = await example();
         if (preview) answer.prepend(preview);
         const body = { instances: [instance] };
         const { predictions } = await request("POST", `jobs/${job.id}/predict`, { body, signal: stop });
-        redraw(result, shown(predictions[0]));
+        if (predictions[0].boxes) answer.replaceChildren(await found(predictions[0].boxes, preview, picture, job));
+        else redraw(result, shown(predictions[0]));
       } catch (error) {
         if (stop.aborted) return;
         // The API's words for a bad instance are about its JSON.
@@ -59,6 +61,7 @@ async function pictureOf(file) {
   });
   const picture = el("img", { src: reader.result, alt: "", onerror: () => picture.remove() });
   return {
+    picture,
     preview: el("figure", picture, el("figcaption", el("small.clamped", file.name))),
     instance: { b64: reader.result.split(",")[1] ?? "" },
   };
@@ -75,8 +78,17 @@ function textInput(job, ask) {
   return el("form.stack", { onsubmit }, fields.map((field) => field.node), el("div", el("button.primary", "Predict")));
 }
 
+async function found(predicted, preview, picture, job) {
+  // The model reads some formats that a browser does not.
+  const isShown = await picture.decode().then(() => true, () => false);
+  if (!isShown) return el("div", preview, shown({ boxes: predicted }));
+  const sample = { width: picture.naturalWidth, height: picture.naturalHeight, predicted };
+  const boxed = boxedPicture(picture, sample, job.data?.classes ?? []);
+  return el("div.stack", boxed, el("div.heading", preview.querySelector("small"), el("div.actions", scoreSlider(boxed))));
+}
+
 function shown(prediction) {
-  if (!prediction.scores) return el("pre", prediction.text ?? JSON.stringify(prediction, null, 2));
+  if (!prediction.scores) return el("pre", { dir: "auto" }, prediction.text ?? JSON.stringify(prediction, null, 2));
   const likeliest = Object.entries(prediction.scores).sort((a, b) => b[1] - a[1]).slice(0, CLASSES_SHOWN);
   return el("ol.scores", { "aria-label": "Prediction" },
     likeliest.map(([name, score]) => el("li", el("span", name), bar(score, name), el("span", percent(score)))));

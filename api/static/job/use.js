@@ -13,9 +13,9 @@ const ARTIFACTS = new Map([
   ["saved_model.tar.gz", "For TensorFlow and TensorFlow Serving"],
   ["model.keras", "For Keras 3"],
   ["model.tflite", "For phones and small devices"],
-  ["labels.txt", "The classes, in the order of the scores"],
+  ["labels.txt", "The classes, in the order of their numbers"],
   ["model_card.md", "The data, settings, versions and figures"],
-  ["evaluation.json", "The confusion matrix and the mistakes"],
+  ["evaluation.json", "How it did on the validation data"],
   ["tensorboard.tar.gz", "The curves, for TensorBoard"],
   ["weights.safetensors", "What `job://ID` starts from"],
 ]);

@@ -2,12 +2,14 @@
 
 const NONE = "–";
 const SHARES = new Set([
-  "accuracy", "macro_f1", "rouge_l", "map50", "utilization", "input_wait_share",
+  "accuracy", "macro_f1", "rouge_l", "map50", "map", "utilization", "input_wait_share",
 ]);
 const LABELS = {
   macro_f1: "Macro F1",
   rouge_l: "ROUGE-L",
-  map50: "mAP50",
+  map50: "mAP@0.5",
+  map: "COCO mAP",
+  lora_rank: "LoRA rank",
   gpus: "GPUs",
   ema_decay: "EMA decay",
   webhook_url: "Webhook URL",

@@ -11,6 +11,9 @@ const SUGGESTED = [
   ["text", "MiniLM", "Quick; for English", "hf://sentence-transformers/all-MiniLM-L6-v2"],
   ["text", "DistilBERT", "Medium; for English", "hf://distilbert/distilbert-base-uncased"],
   ["text", "RoBERTa base", "Large; best on a GPU", "hf://FacebookAI/roberta-base"],
+  ["writing", "BART base", "Summaries and titles", "hf://facebook/bart-base"],
+  ["writing", "SmolLM2 135M", "Follows instructions", "hf://HuggingFaceTB/SmolLM2-135M-Instruct"],
+  ["boxes", "ResNet-50", "Finds objects, as does ResNet-18", "hf://timm/resnet50.a1_in1k"],
 ].map(([kind, name, note, handle]) => ({ kind, name, note, handle }));
 
 export function modelField() {

@@ -1,6 +1,6 @@
 // What validating found in a job's data.
 import { el } from "../lib/dom.js";
-import { count, label, percent, plural } from "../lib/format.js";
+import { count, label, percent } from "../lib/format.js";
 import { bar, card, longTable, stat, warning } from "./widgets.js";
 
 export function dataReport(data) {
@@ -9,17 +9,20 @@ export function dataReport(data) {
     el("div.stats",
       parts.map((part) => stat(label(part), count(data[part]))),
       data.classes.length > 0 && stat("Classes", count(data.classes.length)),
+      data.boxes && stat("Boxes", count(data.boxes.kept), `${count(data.boxes.mended)} mended, ${count(data.boxes.skipped)} left out`),
       data.truncated_share > 0 && stat("Texts cut short", percent(data.truncated_share)),
+      data.truncated?.target > 0 && stat("Targets cut short", percent(data.truncated.target / data.train)),
     ),
     data.warnings.map(warning),
     data.problems.length > 0 && skipped(data),
-    data.classes.length > 0 && card("Examples by class", classCounts(data)),
+    data.classes.length > 0 && card(data.boxes ? "Boxes by class" : "Examples by class", classCounts(data)),
   );
 }
 
-function skipped({ problems, skipped: total }) {
-  return card("Skipped examples",
-    total > problems.length && el("p.muted", `The first ${count(problems.length)} of ${plural(total, "example")}.`),
+function skipped({ problems, skipped: examples, boxes }) {
+  const total = examples + (boxes?.skipped ?? 0);
+  return card(boxes?.skipped ? "Skipped images and boxes" : "Skipped examples",
+    total > problems.length && el("p.muted", `The first ${count(problems.length)} of ${count(total)}.`),
     longTable(["Example", "Reason"], problems, ({ item, reason }) => [item, reason], 5),
   );
 }

@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from hubtune.errors import ErrorCode, Refusal
+from hubtune.spec import Columns
 
+from ..splitting import SPLIT_WORDS
 from ..wording import listed, quoted
 from . import names
-from .table import Cell, Table, is_blank
+from .table import Cell, Table, first_rows, is_blank
 
 
 class Column:
@@ -93,3 +95,53 @@ def named(columns: Iterable[Column], usual: tuple[str, ...]) -> list[Column]:
     """The columns with the first of the usual names or, failing that, with any of them."""
     found = [column for column in columns if column.plain_name in usual]
     return [column for column in found if column.plain_name == usual[0]] or found
+
+
+def is_set(columns: Columns) -> bool:
+    return bool(columns.model_dump(exclude_none=True))
+
+
+def names_in(columns: Columns) -> frozenset[str]:
+    keys = [
+        key
+        for value in columns.model_dump().values()
+        for key in (value if isinstance(value, list) else [value])
+    ]
+    plain = (names.plain_name(key) for key in keys if isinstance(key, str))
+    return frozenset(name for name in plain if name and not name.isdecimal())
+
+
+def check_roles(given: Columns, used: list[str], what_the_model_does: str) -> None:
+    if unused := sorted(given.model_dump(exclude_none=True).keys() - set(used)):
+        raise Refusal(
+            ErrorCode.INVALID_COLUMNS,
+            f"`columns.{unused[0]}` is set, but this model {what_the_model_does}.",
+            param=f"columns.{unused[0]}",
+            hint=f"Use `columns.{used[0]}` and `columns.{used[1]}`, or set `model` to another.",
+        )
+
+
+def split_column(finder: ColumnFinder) -> Column | None:
+    """A column that says which split each row belongs to."""
+    for column in finder.every:
+        words = (
+            {str(cell).strip().lower() for cell in column.values}
+            if column.plain_name in names.SPLIT
+            else set()
+        )
+        if words and words <= SPLIT_WORDS.keys():
+            return column
+    return None
+
+
+def check_has_rows(table: Table) -> None:
+    if not table.sample:
+        raise table.file.refusal(
+            _why_empty(table), "Give it a row for each example.", ErrorCode.TOO_FEW_EXAMPLES
+        )
+
+
+def _why_empty(table: Table) -> str:
+    for row in first_rows(table.rows()):
+        return f"has no usable rows; at {table.unit} {row.number}, {row.fault}"
+    return "has no rows below its header"

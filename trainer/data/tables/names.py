@@ -25,6 +25,23 @@ TEXT_PAIRS = (
     ("question1", "question2"),
     ("premise", "hypothesis"),
 )
+SOURCE = (
+    *("source", "src", "prompt", "instruction", "input", "question", "body", "article", "abstract"),
+    *("document", "dialogue", "text", "content", "description", "inputs", "input_text"),
+    *("source_text", "issue_body"),
+)
+TARGET = (
+    *("target", "tgt", "completion", "response", "output", "answer", "summary", "highlights"),
+    *("tldr", "title", "headline", "targets", "output_text", "target_text", "issue_title"),
+)
+SOURCES_AND_TARGETS = (
+    (("source",), "target"),
+    (("prompt",), "completion"),
+    (("instruction", "input"), "output"),
+    (("instruction", "context"), "response"),
+    (("question", "context"), "answer"),
+)
+"""Sets of names that settle it, whatever other columns there are."""
 SPLIT = ("split", "set", "subset", "partition")
 INDEX = ("id", "idx", "index", "unnamed_0", "index_level_0")
 USUAL = frozenset({*TEXT, *LABEL, *IMAGE, *INDEX, *(name for pair in TEXT_PAIRS for name in pair)})

@@ -1,4 +1,4 @@
-"""What every model format is turned into: a function from a batch to one vector per example."""
+"""What every model format is turned into. An encoder gives one vector for each example."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ from hubtune.spec import Precision
 
 from ..weights import Weight
 
-Kind = Literal["image", "text"]
+Kind = Literal["image", "text", "language"]
 Tensors = dict[str, tf.Tensor]
 
 DEFAULT_IMAGE_SIZE = 224
@@ -34,7 +34,7 @@ class ModelRequest:
     """Parameter servers to shard large embeddings over."""
 
 
-class Encoder(ABC):
+class Model(ABC):
     format: str
     kind: ClassVar[Kind]
     mixes_precision: ClassVar[bool] = False
@@ -54,17 +54,26 @@ class Encoder(ABC):
         raise NotImplementedError(f"A {self.format} model is not made of Keras layers.")
 
 
-class ImageEncoder(Encoder):
+class ImageEncoder(Model):
     kind = "image"
     size: tuple[int, int]
     """Height and width."""
+    has_pyramid = False
+    """It takes images of any size, and gives `feature_maps`."""
+
+    def feature_maps(self, images: tf.Tensor) -> Tensors:
+        """`P3` has a stride of 8, `P4` of 16, and so on."""
+        raise NotImplementedError(f"A {self.format} model gives no feature maps.")
+
+    def feature_shapes(self) -> dict[str, tuple[Any, ...]]:
+        raise NotImplementedError(f"A {self.format} model gives no feature maps.")
 
     @abstractmethod
     def __call__(self, images: tf.Tensor) -> tf.Tensor:
         """Floats in [0, 1] to float32 vectors. Batch-norm statistics stay frozen."""
 
 
-class TextEncoder(Encoder):
+class TextEncoder(Model):
     """Takes strings, unless it overrides `tokenize`."""
 
     kind = "text"
@@ -112,6 +121,15 @@ def pool(outputs: tf.Tensor) -> tf.Tensor:
     if outputs.shape.rank in (None, 2):
         return outputs
     return tf.reduce_mean(outputs, axis=list(range(1, outputs.shape.rank - 1)))
+
+
+def on_two_or_more(function: Callable[[tf.Tensor], Any], images: tf.Tensor) -> Any:
+    """On AVX2, TensorFlow gives a batch of one to oneDNN's reference convolution, which is
+    hundreds of times as slow. So a lone image goes through twice.
+    """
+    count = tf.shape(images)[0]
+    outputs = function(tf.concat([images, images[: tf.maximum(2 - count, 0)]], 0))
+    return tf.nest.map_structure(lambda each: each[:count], outputs)
 
 
 def no_task_fits(takes: str) -> Refusal:

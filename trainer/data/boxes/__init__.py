@@ -1,0 +1,1 @@
+"""Object detection's data: images with boxes, in any of three formats."""

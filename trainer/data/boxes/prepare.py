@@ -1,0 +1,237 @@
+"""Prepares a detector's examples: find, read, mend, split, write and report.
+
+Their fields are `input`, `origin`, `size` (the upright width and height) and `boxes`, which has a
+row for each: left, top, right, bottom, the class's number, and 1 if ignored. Both are float32.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.orders import ValidateOrder
+from hubtune.reports import BoxCounts, DataReport
+
+from .. import findings
+from ..collection import Collection, Example, Skipped, Ticker
+from ..examples import Split, write_classes
+from ..image_files import UnreadableImage, decodable_image, stored_shape
+from ..job_data import Piece, lacks_split, replaced_splits, sources_of
+from ..reading import a_few_at_once, image_bytes
+from ..source import Source, readable_name
+from ..splitting import SPLITS, SplitName
+from ..wording import counted, listed, quoted
+from .annotation import Annotation, Box
+from .files import DataFiles
+from .finding import read_annotations
+from .mending import UNTURNED, Mended, UnusableBoxes, drawn_before_turning, mend
+
+MAX_BOXES_PER_IMAGE = 10_000
+
+
+class _DataSet(NamedTuple):
+    source: Source
+    annotations: list[Annotation]
+    skipped: list[Skipped]
+
+
+class _Checked(NamedTuple):
+    item: Example | Skipped
+    boxes: list[Mended | Skipped]
+
+
+def read_boxes(split: Split, rows: Iterable[int]) -> list[NDArray[np.float32]]:
+    return [np.frombuffer(each, np.float32).reshape(-1, 6) for each in split.read("boxes", rows)]
+
+
+def read_sizes(split: Split, rows: Iterable[int]) -> NDArray[np.float32]:
+    return np.frombuffer(b"".join(split.read("size", rows)), np.float32).reshape(-1, 2)
+
+
+def prepare_boxes(order: ValidateOrder, report: Callable[[str], None]) -> DataReport:
+    """Writes `order.examples_dir`, byte for byte the same for the same input and seed."""
+    report("Looking through the data set")
+    ticker, tally = Ticker(report), _Tally()
+    warnings: list[str] = []
+    if order.spec.columns.model_dump(exclude_none=True):
+        warnings.append("`columns` is not used: the data has boxes.")
+    data_sets = list(_data_sets(order, ticker, warnings))
+    every = [each for one in data_sets for each in one.annotations]
+    frequency = Counter(box.label for each in every for box in each.boxes if isinstance(box, Box))
+    classes = findings.in_order(frequency)
+    _check_classes(order, classes, every)
+
+    order.examples_dir.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=order.examples_dir) as spool:
+        with Collection(Path(spool), ["input", "size", "boxes"], order.spec, ticker) as collection:
+            for source, annotations, skipped in data_sets:
+                for each in skipped:
+                    collection.add(each, "train")
+                checked = _checked(source, annotations, classes, frequency)
+                for annotation, (item, boxes) in zip(annotations, checked, strict=True):
+                    collection.add(item, annotation.split or "train")
+                    tally.add(boxes, collection)
+        collection.check_skipped()
+        tally.check(order.spec.max_skipped_share)
+        examples = collection.arrange(["", *classes])
+        pieces = {(one.source, each.split or "train") for one in data_sets for each in one[1]}
+        findings.check_splits(examples, [Piece(one, one.path, split) for one, split in pieces])
+        examples.make_splits(order.spec)
+        # Equal images are compared by their rarest class here, which says little.
+        unlabelled = examples._replace(labels=np.zeros_like(examples.labels))
+        warnings += [*tally.warnings(), *findings.duplicate_warnings(unlabelled)]
+        examples.write(order.examples_dir, ticker)
+    write_classes(order.examples_dir, classes)
+
+    counts = _box_counts(order.examples_dir, classes)
+    data = collection.report(examples, [*warnings, *_class_warnings(counts)])
+    data.classes, data.class_counts, data.boxes = classes, counts, tally.counts
+    return data
+
+
+def _data_sets(order: ValidateOrder, ticker: Ticker, warnings: list[str]) -> Iterator[_DataSet]:
+    training = None
+    for split, source in sources_of(order):
+        files = DataFiles(source, training)
+        training = training or files
+        annotations, skipped = read_annotations(files, ticker, warnings)
+        has = {each.split or "train" for each in annotations}
+        if len(has) == 1:
+            for each in annotations:
+                each.split = split
+        elif has and split not in has:
+            raise lacks_split(source, has, split)
+        elif split == "train":
+            for replaced in sorted(has & replaced_splits(order)):
+                warnings.append(
+                    f"Not read, because `{replaced}_dataset` is set: the {replaced} images."
+                )
+        wanted: set[SplitName] = {*SPLITS} - replaced_splits(order) if split == "train" else {split}
+        yield _DataSet(source, [each for each in annotations if each.split in wanted], skipped)
+
+
+def _check_classes(order: ValidateOrder, classes: list[str], every: list[Annotation]) -> None:
+    if len(classes) > order.limits.max_classes:
+        raise Refusal(
+            ErrorCode.INVALID_LABELS,
+            f"The boxes have more than {order.limits.max_classes:,} classes.",
+            param="dataset",
+            hint="Give each box the name of its class, not of the object.",
+        )
+    folders = {readable_name(each.image.parent.name) for each in every}
+    if order.spec.task is None and len(folders) > 1 and folders <= set(classes):
+        raise Refusal(
+            ErrorCode.UNSUPPORTED_TASK,
+            "Two tasks fit the data: it has boxes, and also a folder for each class.",
+            param="task",
+            hint="Set `task` to object_detection or image_classification.",
+        )
+
+
+def _checked(
+    source: Source, annotations: list[Annotation], classes: list[str], frequency: Counter[str]
+) -> Iterator[_Checked]:
+    numbers = {name: number for number, name in enumerate(classes)}
+
+    @functools.cache
+    def others_before() -> bool | None:
+        """One tool has usually drawn them all, so the images that tell speak for the rest."""
+        told = set()
+        for each in annotations:
+            with suppress(UnreadableImage):
+                told.add(drawn_before_turning(each, *stored_shape(image_bytes(each.image))))
+        return told.pop() if len(told := told - {None}) == 1 else None
+
+    def check(annotation: Annotation) -> _Checked:
+        origin = source.name(annotation.image)
+        if len(annotation.boxes) > MAX_BOXES_PER_IMAGE:
+            return _Checked(Skipped(origin, f"it has over {MAX_BOXES_PER_IMAGE:,} boxes"), [])
+        try:
+            content = image_bytes(annotation.image)
+            decodable = decodable_image(content, source.limits.max_image_pixels)
+            size, boxes = mend(annotation, *stored_shape(content), others_before)
+        except (UnreadableImage, UnusableBoxes) as error:
+            return _Checked(Skipped(origin, str(error)), [])
+        kept = [each.box for each in boxes if isinstance(each, Mended)]
+        if not kept and (lost := [each for each in boxes if isinstance(each, Skipped)]):
+            why = f"none of its boxes can be used; at {lost[0].origin}, {lost[0].reason}"
+            return _Checked(Skipped(origin, why), [])  # It shows something, so it is no negative.
+        rows = sorted((*box.corners, numbers[box.label], box.ignored) for box in kept)
+        values = {
+            "input": decodable,
+            "size": np.array(size, np.float32).tobytes(),
+            "boxes": np.array(rows, np.float32).tobytes(),
+        }
+        rarest = min(sorted(box.label for box in kept), key=frequency.__getitem__, default="")
+        return _Checked(Example(origin, values, rarest), boxes)
+
+    return a_few_at_once(check, annotations)
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.counts = BoxCounts()
+        self._notes: Counter[str] = Counter()
+        self._first_with: dict[str, str] = {}
+        self._first_skipped = ""
+
+    def add(self, boxes: list[Mended | Skipped], collection: Collection) -> None:
+        for each in boxes:
+            if isinstance(each, Skipped):
+                self.counts.skipped += 1
+                self._first_skipped = self._first_skipped or f"{each.origin}: {each.reason}"
+                collection.note(each._replace(reason=f"{each.reason}; its image is kept"))
+                continue
+            self.counts.kept += 1
+            self.counts.mended += any(note != UNTURNED for note in each.notes)
+            self._notes.update(each.notes)
+            for note in each.notes:
+                self._first_with.setdefault(note, each.box.origin)
+
+    def check(self, max_share: float) -> None:
+        skipped, total = self.counts.skipped, self.counts.skipped + self.counts.kept
+        if skipped > max_share * total:
+            raise Refusal(
+                ErrorCode.TOO_MANY_SKIPPED,
+                f"{skipped:,} of {total:,} boxes cannot be used. First, {self._first_skipped}.",
+                param="max_skipped_share",
+                hint=f"Mend them, or raise `max_skipped_share` (now {max_share:g}).",
+            )
+
+    def warnings(self) -> Iterator[str]:
+        if self.counts.skipped:
+            left_out = counted(self.counts.skipped, "box")
+            yield f"Left out: {left_out}. First, {self._first_skipped}."
+        for note, count in self._notes.items():
+            yield f"Some boxes ({count:,}, such as {self._first_with[note]}) {note}."
+
+
+def _box_counts(folder: Path, classes: list[str]) -> dict[str, dict[str, int]]:
+    counts: dict[str, dict[str, int]] = {}
+    for name in SPLITS:
+        if (folder / name).is_dir():
+            split = Split(folder / name)
+            boxes = np.concatenate(read_boxes(split, range(len(split))))
+            numbers = np.bincount(boxes[boxes[:, 5] == 0, 4].astype(int), minlength=len(classes))
+            counts[name] = dict(zip(classes, numbers.tolist(), strict=True))
+            if not numbers.any():
+                raise Refusal(
+                    ErrorCode.TOO_FEW_EXAMPLES,
+                    f"No {name} image has a box.",
+                    param="dataset" if name == "train" else f"{name}_dataset",
+                    hint="Add images that have boxes, or give that split more of the data.",
+                )
+    return counts
+
+
+def _class_warnings(counts: findings.ClassCounts) -> Iterator[str]:
+    if unseen := [quoted(name) for name, count in counts["train"].items() if not count]:
+        yield f"Never found, having no box in the training set: {listed(unseen)}."
+    yield from findings.label_warnings(counts)

@@ -1,0 +1,64 @@
+"""Which columns of a table hold what a language model reads, and what it should write."""
+
+from typing import Any, NamedTuple
+
+from hubtune.spec import Columns
+
+from .tables import names
+from .tables.columns import Column, ColumnFinder, check_has_rows, named, split_column
+from .tables.table import Table
+
+
+class Roles(NamedTuple):
+    sources: list[Column]
+    target: Column
+    guessed: bool = False
+    """Only their order told them apart."""
+
+    def as_used(self) -> dict[str, Any]:
+        keys = [column.key for column in self.sources]
+        return {"source": keys if len(keys) > 1 else keys[0], "target": self.target.key}
+
+
+def find_roles(table: Table, given: Columns) -> Roles:
+    check_has_rows(table)
+    finder = ColumnFinder(table)
+    keys = given.source if isinstance(given.source, list) else [given.source]
+    sources = [finder.given(key, "source") for key in keys if key is not None]
+    target = None if given.target is None else finder.given(given.target, "target")
+    if target in sources:
+        raise finder.refusal(f"cannot use {target} as both the source and the target", "target")
+    taken = [*sources, target, split_column(finder)]
+    free = [column for column in finder.every if column not in taken and not column.is_index]
+
+    if not (sources or target) and (usual := _usual_set(free)):
+        return usual
+    free = [column for column in free if column.values]
+    sources = sources or _by_name(finder, free, names.SOURCE, "source")
+    targets = [target] if target else _by_name(finder, free, names.TARGET, "target")
+    rest = [column for column in free if column not in [*sources, *targets]]
+    if not (sources or targets) and len(rest) == 2:
+        return Roles(rest[:1], rest[1], guessed=True)
+    if not (sources and targets) and (len(rest) != 1 or not (sources or targets)):
+        role = "target" if sources else "source"
+        raise finder.refusal(f"has no column that is clearly the {role}", role)
+    return Roles(sources or rest, (targets or rest)[0])
+
+
+def _usual_set(free: list[Column]) -> Roles | None:
+    by_name = {column.plain_name: column for column in free}
+    for sources, target in names.SOURCES_AND_TARGETS:
+        if by_name.keys() >= {*sources, target}:
+            return Roles([by_name[name] for name in sources], by_name[target])
+    return None
+
+
+def _by_name(
+    finder: ColumnFinder, free: list[Column], usual: tuple[str, ...], role: str
+) -> list[Column]:
+    found = [column for column in free if column.plain_name in usual]
+    if len(found) > 1:  # Such as a `source` that only says where each row came from.
+        found = [column for column in found if column.distinct * 2 > len(column.values)] or found
+    if len(found := named(found, usual)) > 1:
+        raise finder.refusal(f"has several columns that could be the {role}", role)
+    return found

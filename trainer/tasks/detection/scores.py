@@ -1,0 +1,87 @@
+"""A detector's metrics, gathered batch by batch. pycocotools computes the average precisions."""
+
+import io
+from contextlib import redirect_stdout
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from hubtune.reports import BoxScores
+
+from ...data.boxes.prepare import read_boxes
+from ...data.examples import Split
+from ...training.batches import Rows
+from .anchors import MOST_DETECTIONS
+
+METRICS = ("loss", "map50", "map")
+
+
+class Scores:
+    def __init__(self, split: Split, classes: list[str]) -> None:
+        self.truth = read_boxes(split, range(len(split)))
+        self.found: dict[int, NDArray[np.float32]] = {}
+        """By image: rows of a box in pixels, a class and a score."""
+        self._classes = classes
+        self._loss = np.zeros(2)
+
+    def add(self, rows: Rows, losses: NDArray[np.float32], found: NDArray[np.float32]) -> None:
+        self._loss += losses.sum(axis=0, dtype=np.float64)
+        for row, each in zip(rows.tolist(), found, strict=True):
+            self.found[row] = each[each[:, 5] > 0]
+
+    def metrics(self) -> dict[str, float]:
+        """The means are over the classes that the split has boxes of."""
+        scored = self._precisions[:, self._precisions[0] >= 0]
+        return {
+            "loss": float(self._loss[0] / max(self._loss[1], 1)),
+            "map50": float(scored[0].mean()),
+            "map": float(scored.mean()),
+        }
+
+    def per_class(self) -> dict[str, BoxScores]:
+        boxes = np.concatenate(self.truth)
+        counts = np.bincount(boxes[boxes[:, 5] == 0, 4].astype(int), minlength=len(self._classes))
+        return {
+            name: BoxScores(support=count, map50=precisions[0], map=precisions.mean())
+            if count
+            else BoxScores(support=0, map50=None, map=None)
+            for name, count, precisions in zip(
+                self._classes, counts, self._precisions.T, strict=True
+            )
+        }
+
+    @cached_property
+    def _precisions(self) -> NDArray[np.float64]:
+        """Average precision by overlap (0.5 to 0.95) and class; -1 for a class with no box."""
+        with redirect_stdout(io.StringIO()):  # It prints its progress.
+            truth = self._as_coco(dict(enumerate(self.truth)), "iscrowd")
+            evaluation = COCOeval(truth, self._as_coco(self.found, "score"), "bbox")
+            evaluation.params.areaRng, evaluation.params.maxDets = [[0, np.inf]], [MOST_DETECTIONS]
+            evaluation.evaluate()
+            evaluation.accumulate()
+        return np.asarray(evaluation.eval["precision"][..., 0, 0].mean(axis=1))
+
+    def _as_coco(self, images: dict[int, NDArray[np.float32]], last_column: str) -> Any:
+        rows = ((image, row) for image in sorted(images) for row in images[image].tolist())
+        coco = COCO()
+        coco.dataset = {
+            "images": [{"id": image} for image in range(len(self.truth))],
+            "categories": [{"id": number} for number in range(len(self._classes))],
+            "annotations": [
+                {
+                    "id": number,  # From 1, because it takes 0 for "no match".
+                    "image_id": image,
+                    "category_id": int(label),
+                    "bbox": [left, top, right - left, bottom - top],
+                    "area": (right - left) * (bottom - top),
+                    last_column: last,
+                }
+                for number, (image, (left, top, right, bottom, label, last)) in enumerate(rows, 1)
+            ],
+        }
+        coco.createIndex()
+        return coco

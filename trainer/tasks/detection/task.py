@@ -1,0 +1,153 @@
+"""Object detection: RetinaNet on a pretrained backbone."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.orders import TrainOrder, ValidateOrder
+from hubtune.reports import Phase, PhaseName, Resolved
+from hubtune.spec import Hyperparameters, TaskName
+
+from ...channel import Channel
+from ...data.boxes.files import DataFiles
+from ...data.boxes.finding import has_boxes
+from ...data.boxes.prepare import prepare_boxes, read_boxes, read_sizes
+from ...data.examples import Split
+from ...data.job_data import sources_of
+from ...exported import ExportedModel
+from ...models.model import Kind, Model
+from ...models.probe import ModelFacts
+from ...models.sealed_detector import TRAINABLE_DETECTOR, USE_INSTEAD
+from ...training.batches import divide_up
+from ...training.devices import Devices
+from ...training.protocols import Learner
+from ...weights import Arrays
+from ..instances import image_instance, parse_each
+from ..planning import (
+    check_asked,
+    clamp,
+    decay_for,
+    for_optimizer,
+    given,
+    invalid,
+    plan_phase,
+    resolve_plan,
+    will_tune,
+)
+from ..task import Export, Findings, Report
+from .export import ROWS_AT_ONCE, DetectorExport, detect, labelled
+from .learner import Detector
+from .scores import METRICS
+
+STEPS = 400
+RATE = 1e-4
+STRIDE = 32
+"""Of the backbone's last level. The image's sides must be multiples of it."""
+SMALL_BOX_PIXELS = 24
+"""The smallest anchors, of 32 pixels, still match a box of this side."""
+IMAGES_MEASURED = 2_000
+
+
+class ObjectDetection:
+    name: TaskName = "object_detection"
+    kind: Kind = "image"
+    example_model = TRAINABLE_DETECTOR
+
+    def recognises(self, order: ValidateOrder) -> bool:
+        _, source = next(sources_of(order))
+        return has_boxes(DataFiles(source))
+
+    def examine(
+        self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
+    ) -> Findings:
+        asked = order.spec.hyperparameters
+        _check_settings(asked, facts)  # Before the slow part.
+        data = prepare_boxes(order, report)
+        shape = input_shape(Split(order.examples_dir / "train"), asked.image_size)
+        paths = order.inputs.dataset, order.inputs.validation_dataset, order.inputs.test_dataset
+        return Findings(
+            model=facts,
+            data=data,
+            settings={"task": self.name, "image_size": max(shape), "input_shape": shape},
+            # A lone annotation file's images lie outside it.
+            reusable=all(path.is_dir() for path in paths if path),
+        )
+
+    def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:
+        asked, count = order.spec.hyperparameters, findings.data.train
+        _check_settings(asked, findings.model)
+        batch_size = asked.batch_size or clamp(2 ** round(math.log2(count / 250)), 8, 32)
+        epochs = asked.epochs or clamp(STEPS / divide_up(count, batch_size), 12, 100)
+        usual_rate, decay = for_optimizer(RATE, asked.optimizer), decay_for(asked, 0.01)
+        plan: list[tuple[PhaseName, int]] = [("head", asked.epochs or asked.head_epochs or epochs)]
+        if will_tune(asked, findings.model):
+            plan = [("head", asked.head_epochs or 0), ("tune", epochs)]
+        phases: list[Phase] = []
+        for name, length in filter(lambda each: each[1], plan):
+            rate = (name == plan[-1][0] and asked.learning_rate) or usual_rate
+            after = phases[-1].last_step if phases else 0
+            phases.append(plan_phase(name, after, count, length, batch_size, rate, decay))
+        return resolve_plan(
+            asked,
+            findings.model,
+            findings.data,
+            phases,
+            augment=asked.augment is not False,
+            clip_norm=given(asked.clip_norm, 10.0),
+            patience=asked.patience or 0,  # The last epochs, at a low rate, gain the most.
+            best_metric=asked.best_metric or "map",
+            **findings.settings,
+        )
+
+    def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:
+        return Detector(order, devices, channel)
+
+    def export(self, order: TrainOrder, weights: Arrays) -> Export:
+        return DetectorExport(order, weights)
+
+    def predict(self, model: ExportedModel, instances: Sequence[Any]) -> list[dict[str, Any]]:
+        files, classes = parse_each(instances, image_instance), model.about.classes
+        return [
+            {"boxes": [box.model_dump(mode="json") for box in labelled(rows, classes, scored=True)]}
+            for start in range(0, len(files), ROWS_AT_ONCE)
+            for rows in detect(model, files[start : start + ROWS_AT_ONCE])
+        ]
+
+
+def input_shape(train: Split, longer_side: int | None) -> tuple[int, int]:
+    """The usual shape of the images, large enough for all but a twentieth of the boxes."""
+    rows = range(min(len(train), IMAGES_MEASURED))
+    sizes = read_sizes(train, rows)
+    if longer_side is None:
+        shares = np.concatenate(
+            [
+                np.sqrt((boxes[:, 2:4] - boxes[:, :2]).prod(1)) / size.max()
+                for boxes, size in zip(read_boxes(train, rows), sizes, strict=True)
+            ]
+        )
+        needed = SMALL_BOX_PIXELS / np.quantile(shares, 0.05) if len(shares) else 0
+        longer_side = clamp(min(needed, 2 * np.median(sizes.max(1))), 320, 1024)
+    aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
+    height, width = longer_side * min(1 / aspect, 1), longer_side * min(aspect, 1)
+    return STRIDE * max(round(height / STRIDE), 1), STRIDE * max(round(width / STRIDE), 1)
+
+
+def _check_settings(asked: Hyperparameters, model: ModelFacts) -> None:
+    if not (model.has_pyramid and model.replicable):
+        raise Refusal(
+            ErrorCode.UNSUPPORTED_ARCHITECTURE,
+            "The model cannot learn boxes: a detector needs feature maps at several scales, and "
+            "this model does not give them.",
+            param="model",
+            hint=f"{USE_INSTEAD} To classify the images instead, set `task`.",
+        )
+    if asked.fine_tune is False and asked.head_epochs == 0:
+        raise invalid(
+            "head_epochs",
+            "`head_epochs: 0` leaves nothing to train, because `fine_tune` is false.",
+            "Leave `head_epochs` out.",
+        )
+    check_asked(asked, model, "A detector", METRICS, ["lora_rank", "class_weight", "margin"])

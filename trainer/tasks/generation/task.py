@@ -1,0 +1,115 @@
+"""Text to text: a language model learns to write each row's target from its source."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.orders import TrainOrder, ValidateOrder
+from hubtune.reports import Resolved
+from hubtune.spec import Hyperparameters, TaskName
+
+from ...channel import Channel
+from ...data.examples import Split
+from ...data.text_targets import prepare_targets
+from ...exported import ExportedModel
+from ...models import lora
+from ...models.language import LanguageModel
+from ...models.model import Kind, Model
+from ...models.probe import ModelFacts
+from ...training.batches import divide_up
+from ...training.devices import Devices
+from ...training.protocols import Learner
+from ...weights import Arrays
+from ..instances import parse_each, text_instance
+from ..planning import (
+    check_asked,
+    clamp,
+    decay_for,
+    for_optimizer,
+    invalid,
+    plan_phase,
+    resolve_plan,
+)
+from ..task import Export, Findings, Report
+from .export import WriterExport, write_texts
+from .learner import Writer
+from .limits import choose_limits
+from .scores import METRICS
+
+STEPS = 600
+RATE = 5e-5
+LORA_RATE = 5e-4
+
+
+class TextToText:
+    name: TaskName = "text_to_text"
+    kind: Kind = "language"
+    example_model = "hf://facebook/bart-base"
+
+    def recognises(self, order: ValidateOrder) -> bool:
+        return True
+
+    def examine(
+        self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
+    ) -> Findings:
+        assert isinstance(model, LanguageModel)
+        asked = order.spec.hyperparameters
+        _check_settings(asked, facts)  # Before the slow part.
+        adaptable = bool(lora.projections(model))
+        if asked.lora_rank and not adaptable:
+            raise invalid(
+                "lora_rank",
+                "The model has no attention projections that adapters fit.",
+                "Leave `lora_rank` out.",
+            )
+        columns, data = prepare_targets(order, report)
+        limits = choose_limits(asked, model, Split(order.examples_dir / "train"), data, report)
+        settings = {"task": self.name, "columns": columns, **limits}
+        return Findings(model=facts, data=data, settings=settings, reusable=adaptable)
+
+    def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:
+        asked, count = order.spec.hyperparameters, findings.data.train
+        _check_settings(asked, findings.model)
+        batch_size = asked.batch_size or clamp(2 ** round(math.log2(count / 250)), 8, 64)
+        epochs = asked.epochs or clamp(STEPS / divide_up(count, batch_size), 1, 5)
+        automatic = for_optimizer(LORA_RATE if asked.lora_rank else RATE, asked.optimizer)
+        rate, decay = asked.learning_rate or automatic, decay_for(asked, 0.01)
+        return resolve_plan(
+            asked,
+            findings.model,
+            findings.data,
+            [plan_phase("tune", 0, count, epochs, batch_size, rate, decay)],
+            lora_rank=asked.lora_rank,
+            best_metric=asked.best_metric or "loss",
+            **findings.settings,
+        )
+
+    def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:
+        return Writer(order, devices, channel)
+
+    def export(self, order: TrainOrder, weights: Arrays) -> Export:
+        return WriterExport(order, weights)
+
+    def predict(self, model: ExportedModel, instances: Sequence[Any]) -> list[dict[str, Any]]:
+        sources = parse_each(instances, text_instance)
+        return [{"text": text} for text in write_texts(model, sources, lambda _: None)]
+
+
+def _check_settings(asked: Hyperparameters, model: ModelFacts) -> None:
+    if model.untunable_because:
+        raise Refusal(
+            ErrorCode.NOT_TUNABLE,
+            f"The model cannot be fine-tuned: {model.untunable_because}.",
+            param="model",
+            hint=f"Use another, such as {TextToText.example_model}.",
+        )
+    if asked.fine_tune is False:
+        raise invalid(
+            "fine_tune",
+            "A language model has no head to train alone.",
+            "Leave `fine_tune` out. To train few weights, set `lora_rank`.",
+        )
+    check_asked(
+        asked, model, "A language model", METRICS, ["head_epochs", "class_weight", "margin"]
+    )

@@ -1,0 +1,38 @@
+"""A prediction request's instances, as a serving signature takes them."""
+
+import base64
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from hubtune.errors import ErrorCode, Refusal
+
+from ..data.image_files import UnreadableImage, decodable_image
+
+
+def parse_each(instances: Sequence[Any], parse: Callable[[Any], Any]) -> list[Any]:
+    parsed = []
+    for index, instance in enumerate(instances):
+        try:
+            parsed.append(parse(instance))
+        except (ValueError, UnreadableImage) as error:
+            raise Refusal(
+                ErrorCode.INVALID_INSTANCE,
+                f"Instance {index} cannot be used: {error}.",
+                param=f"instances.{index}",
+                hint='Send a text as a string, and an image file as {"b64": "..."}.',
+            ) from error
+    return parsed
+
+
+def image_instance(instance: Any) -> bytes:
+    if not isinstance(instance, dict) or not isinstance(instance.get("b64"), str):
+        raise ValueError("the model takes images")
+    return decodable_image(base64.b64decode(instance["b64"]))
+
+
+def text_instance(instance: Any) -> bytes:
+    if isinstance(instance, dict) and isinstance(instance.get("b64"), str):
+        instance = base64.b64decode(instance["b64"]).decode()
+    if not isinstance(instance, str):
+        raise ValueError("the model takes texts")
+    return instance.encode()
