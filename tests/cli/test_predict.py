@@ -105,3 +105,29 @@ def test_a_mistake_is_named_before_any_work_and_loses_nothing(
     assert cause in run("predict", service.trained(), *arguments, status=status).err
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == files
     assert not service.asked
+
+
+def test_a_language_model_s_text_is_printed_and_saved_as_text(run, service):
+    Path("new.csv").write_text("instruction,input\n=1+1,now\n")
+    job = service.trained("text_to_text", [], {"source": ["instruction", "input"], "target": "x"})
+
+    run("predict", job, "new.csv", "--out", "out.csv")
+
+    assert rows_of("out.csv")[1] == ["'=1+1", "now", "'=1+1\n\nnow", ""]
+    assert run("predict", job, "--text", "hello").out.split() == ["hello", "hello"]
+
+
+def test_a_detector_gives_a_row_for_each_box(run, service):
+    write(Path("photos"), {"a.jpg": b"yes yes", "b.jpg": b"no"})
+    job = service.trained("object_detection")
+
+    run("predict", job, "photos", "--out", "out.csv")
+
+    box = ["photos/a.jpg", "yes", "0.750000", "24.0", "16.0", "72.0", "32.0", ""]
+    assert rows_of("out.csv") == [
+        ["input", "prediction", "confidence", "left", "top", "right", "bottom", "error"],
+        box,
+        box,
+        ["photos/b.jpg", *[""] * 7],
+    ]
+    assert "2 yes" in run("predict", job, "photos").out

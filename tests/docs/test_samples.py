@@ -18,12 +18,15 @@ from PIL import Image
 import hubtune
 from tests.docs.samples import PAGES, SAMPLES, samples_in
 from tests.support.cluster import TOKEN, environment, running_cluster
+from tests.support.tiny_data import WORDS
 from tests.support.web import Reply, WebServer
 
 MODELS = {
     "timm/resnet18.a1_in1k": "image_saved_model",
     "sentence-transformers/all-MiniLM-L6-v2": "text_saved_model",
+    "facebook/bart-base": "seq2seq_preset",
 }
+MODELS_BY_PAGE = {"object-detection.md": {"timm/resnet18.a1_in1k": "pyramid_preset"}}
 QUICK_PAGE = "README.md"
 WORKER = "first"
 
@@ -40,13 +43,17 @@ class Site:
         shutil.make_archive(folder / "flowers", "zip", self._data.images)
         with Image.open(self._data.images / "red/0.png") as image:
             image.save(folder / "rose.jpg")
+        shutil.copytree(self._data.boxes, folder / "cells")
+        shutil.copy(folder / "rose.jpg", folder / "smear.jpg")
+        rows = (f"{word} is {other},{word}" for word in WORDS[:6] for other in WORDS[:4])
+        (folder / "issues.csv").write_text("\n".join(["body,title", *rows]))
         (folder / ".curlrc").write_text("fail-with-body\nno-progress-meter\nnoproxy = *\n")
         for sample in samples_in("yaml"):
             if sample.page == page and (named := re.match(r"# (\S+)\n", sample.code)):
                 (folder / named[1]).write_text(sample.code)
-        for name in MODELS:
+        for name, model in (MODELS | MODELS_BY_PAGE.get(page, {})).items():
             if name in PAGES[page].read_text():
-                self._publish(name)
+                self._publish(name, model)
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         settings = environment(url=self.cluster.url, token=TOKEN, home=folder / "home")
         return settings | {"PATH": path, "CURL_HOME": str(folder)}
@@ -67,8 +74,8 @@ class Site:
             assert own or url.startswith(("hf:", "job:", "file:", "upload:")), f"{url} is not ours."
         return re.sub(r"(?<![\w$])(TEXT_)?JOB\b", lambda found: self._job_for(found[0]), code)
 
-    def _publish(self, name):
-        folder = getattr(self._models, MODELS[name])
+    def _publish(self, name, model):
+        folder = getattr(self._models, model)
         files = [path for path in folder.rglob("*") if path.is_file()]
         contents = {str(path.relative_to(folder)): path.read_bytes() for path in files}
         # Both models have a config.json, so each gets a folder of its own for its files.

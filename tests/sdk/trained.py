@@ -17,13 +17,14 @@ UNUSABLE = "unusable"
 class TrainedService(Service):
     """Its models give a text the last class if it holds "yes", and otherwise the first.
 
+    A language model says its text again, and a detector finds one box for each "yes".
     An image's bytes count as its text, and `UNUSABLE` is refused as the trainer would.
     """
 
     def __init__(self, settings):
         super().__init__(settings)
         self.asked = []
-        self._classes = {}
+        self._models = {}
         self._closed = threading.Event()
         with self.database.write() as session:
             fleet.register(session, settings, "host", "host", "127.0.0.1", [])
@@ -37,7 +38,7 @@ class TrainedService(Service):
 
     def trained(self, task="text_classification", classes=("no", "yes"), columns=None, **spec):
         job_id = self.submit(**spec)
-        self._classes[job_id] = classes
+        self._models[job_id] = task, classes
         with self.changing(job_id) as (_, job):
             job.plan = job.resolved = PLAN | {"task": task, "columns": columns or {}}
             job.data = {"train": 8, "validation": 2, "classes": [*classes]}
@@ -58,15 +59,23 @@ class TrainedService(Service):
             with self.database.write() as session:
                 asked = predictions.claim_next(session, "host")
                 self.asked.append(asked.instances)
-                answers = _answers(self._classes[asked.job_id], asked.instances)
+                answers = _answers(*self._models[asked.job_id], asked.instances)
                 predictions.answer(session, asked.id, *answers)
 
 
-def _answers(classes, instances):
-    texts = [base64.b64decode(i["b64"]).decode() if isinstance(i, dict) else i for i in instances]
+def _answers(task, classes, instances):
+    texts = [
+        base64.b64decode(each["b64"]).decode(errors="replace") if isinstance(each, dict) else each
+        for each in instances
+    ]
     if UNUSABLE in texts:
         message = f"Instance {texts.index(UNUSABLE)} cannot be used: it is not an image."
         return [], ErrorInfo(code="invalid_instance", message=message)
+    if task == "text_to_text":
+        return [{"text": text} for text in texts], None
+    if task == "object_detection":
+        box = {"label": classes[-1], "score": 0.75, "box": [24, 16, 72, 32]}
+        return [{"boxes": [box] * text.count("yes")} for text in texts], None
     labels = [classes[-1 if "yes" in str(text) else 0] for text in texts]
     return [
         {"label": label, "scores": {name: 0.75 if name == label else 0.25 for name in classes}}
