@@ -29,6 +29,7 @@ def test_rouge_l_is_the_f1_of_the_longest_common_subsequence(forks):
         ("a b c d", ("a x c",)): 2 * 2 / 7,
         ("a b", ("b a", "x", "a b c")): 2 * 2 / 5,
         ("", ("a",)): 0,
+        ("दिन", ("दान",)): 0,
         ("привет мир", ("Привет",)): 2 / 3,
         ("你好世界", ("世界",)): 2 * 2 / 6,
     }

@@ -109,7 +109,7 @@ class Collection:
             warnings=list(warnings[:MAX_PROBLEMS]),
         )
 
-    def check_skipped(self) -> None:
+    def check_skipped(self, more_hint: str = "") -> None:
         skipped = self.skipped
         if skipped and (
             skipped == self._seen or skipped / self._seen > self._spec.max_skipped_share
@@ -120,7 +120,7 @@ class Collection:
                 f"{skipped:,} of {counted(self._seen, 'example')} cannot be used. First, {first}.",
                 param="max_skipped_share",
                 hint="Mend them, or raise `max_skipped_share` (now "
-                f"{self._spec.max_skipped_share:g}) to train on the rest.",
+                f"{self._spec.max_skipped_share:g}) to train on the rest.{more_hint}",
             )
 
     def arrange(self, classes: Sequence[str]) -> "Arranged":

@@ -93,8 +93,8 @@ def stored_shape(content: bytes) -> tuple[tuple[int, int], int]:
     """The width and height before any turning, and the EXIF orientation. It reads the header."""
     try:
         with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
-            if image.format == "PNG" and b"eXIf" in content:
-                image.load()  # The chunk may follow the pixels.
+            if image.format == "PNG" and b"eXIf" in content:  # It may follow the pixels.
+                return image.size, _orientation(content.partition(b"eXIf")[2])
             return image.size, _orientation(image.info.get("exif"))
     except _DAMAGE as error:
         raise UnreadableImage(f"it is truncated or damaged ({error})") from error

@@ -30,6 +30,7 @@ def find_roles(table: Table, given: Columns) -> Roles:
         raise finder.refusal(f"cannot use {target} as both the source and the target", "target")
     taken = [*sources, target, split_column(finder)]
     free = [column for column in finder.every if column not in taken and not column.is_index]
+    free = _without_provenance(free)
 
     if not (sources or target) and (usual := _usual_set(free)):
         return usual
@@ -45,20 +46,30 @@ def find_roles(table: Table, given: Columns) -> Roles:
     return Roles(sources or rest, (targets or rest)[0])
 
 
+def _without_provenance(free: list[Column]) -> list[Column]:
+    """Beside another source, `source` often says only where each row came from."""
+
+    def says_where(column: Column) -> bool:
+        links = all(str(cell).startswith("http") for cell in column.values)
+        return column.plain_name == "source" and (
+            links or column.distinct * 2 <= len(column.values)
+        )
+
+    rest = [column for column in free if not says_where(column)]
+    return rest if named(rest, names.SOURCE) else free
+
+
 def _usual_set(free: list[Column]) -> Roles | None:
     by_name = {column.plain_name: column for column in free}
-    for sources, target in names.SOURCES_AND_TARGETS:
-        if by_name.keys() >= {*sources, target}:
-            return Roles([by_name[name] for name in sources], by_name[target])
+    for sources, targets in names.SOURCES_AND_TARGETS:
+        if by_name.keys() >= set(sources) and (found := [*filter(None, map(by_name.get, targets))]):
+            return Roles([by_name[name] for name in sources], found[0])
     return None
 
 
 def _by_name(
     finder: ColumnFinder, free: list[Column], usual: tuple[str, ...], role: str
 ) -> list[Column]:
-    found = [column for column in free if column.plain_name in usual]
-    if len(found) > 1:  # Such as a `source` that only says where each row came from.
-        found = [column for column in found if column.distinct * 2 > len(column.values)] or found
-    if len(found := named(found, usual)) > 1:
+    if len(found := named(free, usual)) > 1:
         raise finder.refusal(f"has several columns that could be the {role}", role)
     return found

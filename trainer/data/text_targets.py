@@ -23,8 +23,9 @@ from .tables import names
 from .tables.cells import joined, text_of
 from .tables.columns import ColumnFinder, check_roles, names_in, split_column
 from .tables.formats import open_table
-from .tables.table import Table, TableFile
+from .tables.table import Cell, Table, TableFile
 from .target_columns import Roles, find_roles
+from .wording import counted
 
 ALTERNATIVE = b"\xff"  # No UTF-8 text holds it.
 
@@ -42,7 +43,9 @@ def prepare_targets(order: ValidateOrder, report: Callable[[str], None]) -> Prep
     with TemporaryDirectory(dir=order.examples_dir) as spool:
         with Collection(Path(spool), ["input", "target"], order.spec, ticker) as collection:
             for piece, (table, roles) in opened:
-                for item, split in placed(_examples(table, roles), piece, order, warnings):
+                for item, split in placed(
+                    _examples(table, roles, warnings), piece, order, warnings
+                ):
                     collection.add(item, split)
         collection.check_skipped()
         examples = collection.arrange([""])
@@ -108,18 +111,20 @@ class _Tables:
             return False
 
 
-def _examples(table: Table, roles: Roles) -> Iterator[Item]:
+def _examples(table: Table, roles: Roles, warnings: list[str]) -> Iterator[Item]:
     splits = split_column(ColumnFinder(table))
     positions = [column.position for column in roles.sources]
+    with_several = 0
     for row in table.rows():
         place = table.place(row)
         if row.fault:
             yield Skipped(place, row.fault)
             continue
-        source = b"\n\n".join(filter(None, [joined([row.cells[at]]) for at in positions]))
-        cell = row.cells[roles.target.position]
+        parts = [joined([_said(row.cells[at])]) for at in positions]
+        source, cell = b"\n\n".join(filter(None, parts)), _said(row.cells[roles.target.position])
         answers = cell if isinstance(cell, list) else [cell]
         target = ALTERNATIVE.join(filter(None, [joined([each]) for each in answers if each]))
+        with_several += ALTERNATIVE in target
         word = text_of(row.cells[splits.position]).strip().lower() if splits else ""
         if not source:
             yield Skipped(place, "its source is empty")
@@ -129,3 +134,15 @@ def _examples(table: Table, roles: Roles) -> Iterator[Item]:
             yield Skipped(place, f"its {splits} is not train, validation or test")
         else:
             yield Example(place, {"input": source, "target": target}, "", SPLIT_WORDS.get(word))
+    if with_several:
+        warnings.append(
+            f"In {table.file.name}, a list in {roles.target} is taken as alternative answers "
+            f"({counted(with_several, 'row')}). If it holds the sentences of one, join them first."
+        )
+
+
+def _said(cell: Cell) -> Cell:
+    """A list of chat messages as the text of their contents."""
+    if isinstance(cell, list) and all(isinstance(one, dict) and "content" in one for one in cell):
+        return "\n\n".join(text_of(one["content"] or "") for one in cell)
+    return cell

@@ -123,7 +123,15 @@ FORMS = {
     "COCO from Windows": changed(
         as_coco(), ".json", lambda text: text.replace('file_name": "', r'file_name": "C:\\my\\')
     ),
+    "COCO beside a model's results": as_coco() | {"found.json": '[{"image_id": 1, "bbox": []}]'},
     "YOLO": as_yolo() | CLASSES_TXT,
+    "YOLO beside less VOC": as_yolo() | CLASSES_TXT | as_voc([1]),
+    "YOLO beside masks and other YAML": as_yolo(images="images/", labels="labels/")
+    | pictures(range(12), "masks/")
+    | CLASSES_TXT
+    | {"run.yaml": "a: 1\n---\nb: 2"},
+    "YOLO with poses": changed(as_yolo(), ".txt", lambda text: text.replace("\n", " 0 0 1 1\n"))
+    | {"data.yaml": f"kpt_shape: [2, 2]\nnames: {NAMES}"},
     "YOLO with a list in YAML": as_yolo(images="images/", labels="labels/")
     | {"data.yaml": f"names: {NAMES}", "README.txt": "1 2 3"},
     "YOLO with a map in YAML": as_yolo() | {"a.yml": "names:\n  0: red\n  1: green\n  2: blue"},
@@ -170,8 +178,14 @@ def listing(rows, form="{}\n"):
         CLASSES_TXT
         | as_yolo()
         | {"valid.txt": listing(VALID, "data/obj/{}.png\n"), "test.txt": listing(TEST, "{}.png\n")},
+        as_voc(TRAIN, "test_rig/", "test_rig/")
+        | as_voc(range(6, 12), "other/", "other/")
+        | {
+            f"autosplit_{name}.txt": listing(rows, "./{0}.png ./{0}.xml\n")
+            for name, rows in (("train", TRAIN), ("val", VALID), ("test", TEST))
+        },
     ],
-    ids=["VOC lists", "COCO files", "YOLO folders", "YOLO lists"],
+    ids=["VOC lists", "COCO files", "YOLO folders", "YOLO lists", "lists over folders"],
 )
 def test_a_data_set_keeps_its_own_splits(prepared, files):
     found = prepared(files)
@@ -181,14 +195,33 @@ def test_a_data_set_keeps_its_own_splits(prepared, files):
     assert found.splits == {name: {f"{at}.png" for at in rows} for name, rows in wanted.items()}
 
 
-def test_equal_names_in_two_splits_keep_their_own_boxes(prepared):
-    files = as_yolo([1, 2], "train/images/", "train/labels/") | CLASSES_TXT
-    other = as_yolo([3], "valid/images/", "valid/labels/")
+@pytest.mark.parametrize(
+    ("first", "second", "lists"),
+    [
+        ("train", "valid", {}),
+        ("a", "b", {"train.txt": "a/images/1.png\na/images/2.png", "val.txt": "b/images/1.png"}),
+    ],
+)
+def test_equal_names_in_two_splits_keep_their_own_boxes(prepared, first, second, lists):
+    files = as_yolo([1, 2], f"{first}/images/", f"{first}/labels/") | CLASSES_TXT | lists
+    other = as_yolo([3], f"{second}/images/", f"{second}/labels/")
     files |= {name.replace("3.", "1."): content for name, content in other.items()}
 
     counts = prepared(files).report.class_counts
 
     assert [sum(counts[name].values()) for name in ("train", "validation")] == [3, 3]
+
+
+def test_a_missing_image_is_not_replaced_by_another_split_s(prepared):
+    files = as_coco(range(11), "train/", "train/boxes.json") | as_coco([11], "val/", "val/b.json")
+    files["test/1.png"] = files.pop("train/1.png")
+    assert "no image '1.png'" in prepared(files).problems["train/boxes.json image '1'"]
+
+
+def test_what_yolo_leaves_unsaid_is_named(prepared):
+    warnings = prepared(as_yolo()).warnings
+    assert "having no label file: 0.png, 4.png, 8.png." in warnings
+    assert "go by their numbers" in warnings
 
 
 def test_separate_validation_data_takes_the_training_data_s_names(prepared):
@@ -310,9 +343,9 @@ def test_a_rotation_that_nothing_settles_is_named(prepared):
         ),
         (as_coco() | as_coco(name="copy.json"), "invalid_dataset", "annotated twice"),
         (
-            changed(as_yolo(), ".txt", lambda _: "0 48 32 20 20"),
+            changed(as_yolo(), ".txt", lambda _: "0 10 10 40 40"),
             "too_many_skipped",
-            "outside the image",
+            "not in shares",
         ),
         (
             changed(as_voc(), ".xml", lambda _: voc_text([GOOD, ("red", 1, 1, 1, 1)])),
@@ -326,6 +359,13 @@ def test_a_rotation_that_nothing_settles_is_named(prepared):
         ),
         (
             as_voc(TRAIN, "red/", "red/") | as_voc(VALID, "blue/", "blue/"),
+            "unsupported_task",
+            "Two tasks fit",
+        ),
+        (
+            as_voc([1], "Cats/", "Cats/")
+            | as_voc([2], "Dogs/", "Dogs/")
+            | {"Cats/1.xml": voc_text([GOOD]), "Dogs/2.xml": voc_text([("blue", *GOOD[1:])])},
             "unsupported_task",
             "Two tasks fit",
         ),

@@ -47,6 +47,9 @@ def table(header, rows=range(10)):
         ("Title,Body,Source", "Body", "Title"),
         ("completion,prompt,text", "prompt", "completion"),
         ("instruction,input,output", ["instruction", "input"], "output"),
+        ("instruction,input,response", ["instruction", "input"], "response"),
+        ("title,context,question,answers", ["question", "context"], "answers"),
+        ("Source,text,target", "text", "target"),
         ("article,highlights,id", "article", "highlights"),
         ("label,text", "text", "label"),
     ],
@@ -78,6 +81,7 @@ def test_lists_are_sentences_or_alternatives_and_empty_cells_are_reported(prepar
     data, rows = prepared(write("data.jsonl", "\n".join(map(json.dumps, records))))
 
     assert (rows["train"] | rows["validation"])["One 7. Two."] == ["A", "B"]
+    assert "alternative answers (30 rows)" in data.report.warnings[0]
     assert (data.report.train, data.report.validation, data.report.skipped) == (24, 6, 2)
     assert [each.item for each in data.report.problems] == [
         "data.jsonl line 31",
@@ -109,3 +113,12 @@ def test_unclear_columns_are_refused(prepared, write, header, columns, param):
     with pytest.raises(Refusal) as raised:
         prepared(write("data.csv", table(header)), columns=columns)
     assert (raised.value.code, raised.value.param) == ("invalid_columns", param)
+
+
+def test_chat_messages_give_their_contents(prepared, write):
+    records = (
+        {name: [{"role": "any", "content": f"{name} {at}"}] for name in ("prompt", "completion")}
+        for at in range(10)
+    )
+    _, rows = prepared(write("data.jsonl", "\n".join(map(json.dumps, records))))
+    assert (rows["train"] | rows["validation"])["prompt 3"] == ["completion 3"]

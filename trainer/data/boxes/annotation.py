@@ -33,6 +33,8 @@ class Annotation:
     stated_size: Size | None = None
     relative: bool = False
     """Corners are shares of the image's sides, not pixels."""
+    implied: bool = False
+    """The image has no annotation file, which in this format says that it shows nothing."""
 
 
 def numbers_in(values: Iterable[object]) -> tuple[float, ...] | None:

@@ -18,6 +18,9 @@ NAME = "COCO"
 
 _MAX_FILE_BYTES = 2 * 2**30
 _FILES_SAMPLED = 200
+_KEYS = ('"images"', '"bbox"', '"image_id"')
+_OTHER_CHALLENGES = ("person_keypoints_", "stuff_", "panoptic_")
+"""COCO's own download has these files too, for the same images."""
 
 
 def recognises(files: DataFiles) -> bool:
@@ -26,8 +29,9 @@ def recognises(files: DataFiles) -> bool:
 
 def read(files: DataFiles) -> Iterator[Annotation | Skipped]:
     paths = [path for path in files.ending(".json") if _is_coco(path)]
-    # COCO's own download has the people's boxes again, in person_keypoints_*.json.
-    for path in [path for path in paths if path.name.startswith("instances_")] or paths:
+    if any(path.name.startswith("instances_") for path in paths):
+        paths = [path for path in paths if not path.name.startswith(_OTHER_CHALLENGES)]
+    for path in paths:
         try:
             yield from _read_file(path, files)
         except KeyError as error:
@@ -42,7 +46,7 @@ def _is_coco(path: Path) -> bool:
         return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return any(
-            all(content.find(key.encode(encoding)) >= 0 for key in ('"bbox"', '"image_id"'))
+            all(content.find(key.encode(encoding)) >= 0 for key in _KEYS)
             for encoding in ("utf-8", "utf-16-le")
         )
 
@@ -50,7 +54,7 @@ def _is_coco(path: Path) -> bool:
 def _read_file(path: Path, files: DataFiles) -> Iterator[Annotation | Skipped]:
     name, document = files.source.name(path), _load(path, files)
     # Ids are compared as text: some tools write 7 in one list and "7" in another.
-    classes = {str(each["id"]): str(each["name"]) for each in document["categories"]}
+    classes = {str(each["id"]): str(each["name"] or "") for each in document["categories"]}
     images = {str(each["id"]): each for each in document["images"]}
     if len(images) < len(document["images"]):
         raise _invalid(path, files, "gives several images the same id")

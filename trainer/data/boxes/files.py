@@ -41,18 +41,21 @@ class DataFiles:
         """By its name alone, as the folders that a tool wrote are those of another machine."""
         given = PurePosixPath(written.strip().replace("\\", "/"))
         found = self.named(written) if self.source.path.is_dir() else self._beside(given)
+        if own := self.split_of(annotation.parent):  # Another split's namesake is another picture.
+            found = [path for path in found if self.split_of(path.parent) in (own, None)]
         if not found:
             return Skipped(origin, f"there is no image {quoted(written, 200)}")
         if len(found) == 1:
             return found[0]
         folders, split = {*annotation.parent.parts, *given.parent.parts}, self.split_of(annotation)
 
-        def closeness(path: Path) -> tuple[bool, bool, int, bool]:
+        def closeness(path: Path) -> tuple[bool, bool, int, bool, bool]:
             return (
                 path.parts[-len(given.parts) :] == given.parts,
                 path.parent == annotation.parent,
                 len(folders.intersection(path.parent.parts)),
                 self.split_of(path.parent) == split,
+                "images" in self.source.name(path.parent).lower(),  # And not masks.
             )
 
         best = max(map(closeness, found))

@@ -5,7 +5,8 @@ row for each: left, top, right, bottom, the class's number, and 1 if ignored. Bo
 """
 
 import functools
-from collections import Counter
+import threading
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -34,6 +35,7 @@ from .finding import read_annotations
 from .mending import UNTURNED, Mended, UnusableBoxes, drawn_before_turning, mend
 
 MAX_BOXES_PER_IMAGE = 10_000
+_IF_CLASS_FOLDERS = " The data has boxes; to classify whole images instead, set `task`."
 
 
 class _DataSet(NamedTuple):
@@ -67,6 +69,10 @@ def prepare_boxes(order: ValidateOrder, report: Callable[[str], None]) -> DataRe
     frequency = Counter(box.label for each in every for box in each.boxes if isinstance(box, Box))
     classes = findings.in_order(frequency)
     _check_classes(order, classes, every)
+    if all(each.relative for each in every) and all(map(str.isdecimal, classes)):
+        warnings.append(
+            "The classes go by their numbers. A data.yaml or classes.txt can name them."
+        )
 
     order.examples_dir.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=order.examples_dir) as spool:
@@ -78,7 +84,7 @@ def prepare_boxes(order: ValidateOrder, report: Callable[[str], None]) -> DataRe
                 for annotation, (item, boxes) in zip(annotations, checked, strict=True):
                     collection.add(item, annotation.split or "train")
                     tally.add(boxes, collection)
-        collection.check_skipped()
+        collection.check_skipped(_IF_CLASS_FOLDERS if order.spec.task is None else "")
         tally.check(order.spec.max_skipped_share)
         examples = collection.arrange(["", *classes])
         pieces = {(one.source, each.split or "train") for one in data_sets for each in one[1]}
@@ -125,8 +131,12 @@ def _check_classes(order: ValidateOrder, classes: list[str], every: list[Annotat
             param="dataset",
             hint="Give each box the name of its class, not of the object.",
         )
-    folders = {readable_name(each.image.parent.name) for each in every}
-    if order.spec.task is None and len(folders) > 1 and folders <= set(classes):
+    by_folder: dict[Path, set[str]] = defaultdict(set)
+    for each in every:
+        by_folder[each.image.parent].update(box.label for box in each.boxes if isinstance(box, Box))
+    named_so = {readable_name(folder.name) for folder in by_folder} <= set(classes)
+    sorted_so = len(classes) > 1 and all(len(labels) == 1 for labels in by_folder.values())
+    if order.spec.task is None and len(by_folder) > 1 and (named_so or sorted_so):
         raise Refusal(
             ErrorCode.UNSUPPORTED_TASK,
             "Two tasks fit the data: it has boxes, and also a folder for each class.",
@@ -139,15 +149,20 @@ def _checked(
     source: Source, annotations: list[Annotation], classes: list[str], frequency: Counter[str]
 ) -> Iterator[_Checked]:
     numbers = {name: number for number, name in enumerate(classes)}
+    once = threading.Lock()
 
     @functools.cache
-    def others_before() -> bool | None:
+    def ask_the_others() -> bool | None:
         """One tool has usually drawn them all, so the images that tell speak for the rest."""
         told = set()
-        for each in annotations:
+        for each in (each for each in annotations if not each.relative):
             with suppress(UnreadableImage):
                 told.add(drawn_before_turning(each, *stored_shape(image_bytes(each.image))))
         return told.pop() if len(told := told - {None}) == 1 else None
+
+    def others_before() -> bool | None:
+        with once:
+            return ask_the_others()
 
     def check(annotation: Annotation) -> _Checked:
         origin = source.name(annotation.image)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -33,6 +34,7 @@ def recognises(files: DataFiles) -> bool:
 
 def read(files: DataFiles) -> Iterator[Annotation | Skipped]:
     names = _class_names(files) or (_class_names(files.training) if files.training else {})
+    has_poses = any("kpt_shape" in _yaml(path, files) for path in files.ending(".yaml", ".yml"))
     annotated = []
     for path in files.ending(".txt"):
         name, namesakes = files.source.name(path), files.named(path.stem)
@@ -45,13 +47,17 @@ def read(files: DataFiles) -> Iterator[Annotation | Skipped]:
             annotated += namesakes
             yield image
         else:
-            lines = enumerate(TableFile(path, files.source).lines(), 1)
-            boxes = [_box(line, names, f"{name} line {at}") for at, line in lines if line.strip()]
+            lines = enumerate(map(str.split, TableFile(path, files.source).lines()), 1)
+            boxes = [
+                _box(words[:5] if has_poses else words, names, f"{name} line {at}")
+                for at, words in lines
+                if words
+            ]
             annotated.append(image)
             yield Annotation(image, boxes, files.split_of(image.parent, path.parent), relative=True)
     # In this format, an image that shows nothing has no file.
     for image in files.left_out(annotated):
-        yield Annotation(image, [], files.split_of(image.parent), relative=True)
+        yield Annotation(image, [], files.split_of(image.parent), relative=True, implied=True)
 
 
 def _label_files(files: DataFiles) -> Iterator[Path]:
@@ -65,13 +71,15 @@ def _starts_with_a_box(path: Path) -> bool:
     return len(words) >= 5 and numbers_in(words[:5]) is not None
 
 
-def _box(line: str, names: dict[str, str], origin: str) -> Box | Skipped:
-    numbers = numbers_in(line.split())
+def _box(words: list[str], names: dict[str, str], origin: str) -> Box | Skipped:
+    numbers = numbers_in(words)
     if not numbers or not numbers[0].is_integer() or numbers[0] < 0:
         return Skipped(origin, "the box is not a class number followed by coordinates")
     number, values = str(int(numbers[0])), numbers[1:]
     if names and number not in names:
         return Skipped(origin, f"the box's class, {quoted(number)}, is not among the names")
+    if max(values, default=0) > 2:
+        return Skipped(origin, "the box is not in shares of the image, from 0 to 1")
     if len(values) in (4, 5):  # A fifth is a model's confidence.
         x, y, width, height = values[:4]
         values = x - width / 2, y - height / 2, x + width / 2, y + height / 2
@@ -82,7 +90,7 @@ def _box(line: str, names: dict[str, str], origin: str) -> Box | Skipped:
 
 def _class_names(files: DataFiles) -> dict[str, str]:
     """By number. With no list of names, the numbers are the names."""
-    lists = {path: _yaml_names(path, files) for path in files.ending(".yaml", ".yml")}
+    lists = {path: _yaml_names(_yaml(path, files)) for path in files.ending(".yaml", ".yml")}
     if not any(lists.values()):
         lists = {
             path: _listed_names(path, files)
@@ -103,8 +111,9 @@ def _listed_names(path: Path, files: DataFiles) -> dict[str, str]:
     return {str(number): line.strip() for number, line in enumerate(lines)}
 
 
-def _yaml_names(path: Path, files: DataFiles) -> dict[str, str]:
-    if file_fault(path, _MAX_FILE_BYTES):
+def _yaml(path: Path, files: DataFiles) -> dict[str, Any]:
+    """Empty unless it names classes."""
+    if file_fault(path, _MAX_FILE_BYTES) or b"names" not in path.read_bytes().replace(b"\0", b""):
         return {}
     try:
         # This loader leaves every value text, so a class may be called `no`.
@@ -112,7 +121,11 @@ def _yaml_names(path: Path, files: DataFiles) -> dict[str, str]:
     except (yaml.YAMLError, RecursionError) as error:
         where = " ".join(str(error).split())[:200]
         raise _invalid(files, f"{files.source.name(path)} is not valid YAML ({where}).") from error
-    names = document.get("names") if isinstance(document, dict) else None
+    return document if isinstance(document, dict) else {}
+
+
+def _yaml_names(document: dict[str, Any]) -> dict[str, str]:
+    names = document.get("names")
     if isinstance(names, list):
         names = dict(enumerate(names))
     if not isinstance(names, dict):

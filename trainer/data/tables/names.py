@@ -34,14 +34,15 @@ TARGET = (
     *("target", "tgt", "completion", "response", "output", "answer", "summary", "highlights"),
     *("tldr", "title", "headline", "targets", "output_text", "target_text", "issue_title"),
 )
+_ANSWER = ("output", "response", "answer", "answers", "answers_text", "completion", "target")
 SOURCES_AND_TARGETS = (
-    (("source",), "target"),
-    (("prompt",), "completion"),
-    (("instruction", "input"), "output"),
-    (("instruction", "context"), "response"),
-    (("question", "context"), "answer"),
+    (("source",), ("target",)),
+    (("prompt",), ("completion",)),
+    (("instruction", "input"), _ANSWER),
+    (("instruction", "context"), _ANSWER),
+    (("question", "context"), _ANSWER),
 )
-"""Sets of names that settle it, whatever other columns there are."""
+"""Sources with any of their targets settle it, whatever other columns there are."""
 SPLIT = ("split", "set", "subset", "partition")
 INDEX = ("id", "idx", "index", "unnamed_0", "index_level_0")
 USUAL = frozenset({*TEXT, *LABEL, *IMAGE, *INDEX, *(name for pair in TEXT_PAIRS for name in pair)})

@@ -16,7 +16,7 @@ from ...images import decode_image, resize_image
 from ...training.batches import inference_batches
 from ...weights import Arrays, variables_of, write_weights
 from ..export_files import write_evaluation, write_job_weights, write_labels
-from ..loading import model_request
+from ..loading import inference_rows, model_request
 from ..pixels import thumbnail
 from ..task import Report
 from .feed import TRUTH, images_of, truth_of
@@ -119,7 +119,8 @@ class DetectorExport:
 
     def _scores(self, saved: ExportedModel, split: Split, report: Report) -> Scores:
         scores = Scores(split, self._classes)
-        for rows in inference_batches(np.arange(len(split)), ROWS_AT_ONCE, None):
+        at_once = min(ROWS_AT_ONCE, inference_rows(self._order))
+        for rows in inference_batches(np.arange(len(split)), at_once, None):
             files = split.read("input", rows)
             scores.add(rows, saved.losses(files, truth_of(split, rows)), detect(saved, files))
             report(f"Scored the export on {rows[-1] + 1:,} of {len(split):,} {split.name} examples")

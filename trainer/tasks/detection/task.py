@@ -58,7 +58,7 @@ class ObjectDetection:
 
     def recognises(self, order: ValidateOrder) -> bool:
         _, source = next(sources_of(order))
-        return has_boxes(DataFiles(source))
+        return order.spec.columns.label is None and has_boxes(DataFiles(source))
 
     def examine(
         self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report

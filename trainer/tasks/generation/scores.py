@@ -1,6 +1,7 @@
 """A language model's metrics."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,8 +14,7 @@ from ...training.batches import Rows
 METRICS = ("loss", "rouge_l")
 ROWS_GENERATED = 200
 
-_WITHOUT_SPACES = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han.
-_WORD = re.compile(rf"[{_WITHOUT_SPACES}]|[^\W_{_WITHOUT_SPACES}]+")
+_WITHOUT_SPACES = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Thai, kana and Han.
 
 
 def sampled_rows(split: Split) -> Rows:
@@ -50,7 +50,9 @@ def metrics_of(
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold()) or [text]
+    """Of letters, their marks and digits."""
+    kept = "".join(each if unicodedata.category(each)[0] in "LMN" else " " for each in text)
+    return _WITHOUT_SPACES.sub(r" \g<0> ", kept.casefold()).split() or [text]
 
 
 def _common_length(first: Sequence[str], second: Sequence[str]) -> int:

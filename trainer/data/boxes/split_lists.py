@@ -1,0 +1,77 @@
+"""Each image's split: from such lists as ImageSets/Main/val.txt, or else from its folders."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from ..source import readable_name
+from ..splitting import SPLIT_WORDS, SPLITS, SplitName
+from ..tables.table import TableFile
+from ..wording import listed
+from .annotation import Annotation
+from .files import DataFiles, plain_stem
+
+_Ending = tuple[str, ...]
+_WORDS: dict[str, SplitName] = {"trainval": "train", **SPLIT_WORDS}
+_OTHER_VOC_LISTS = ("Segmentation", "Layout", "Action")
+_ANNOTATION_BESIDE = re.compile(r"\s+\S+\.xml\s*$")
+
+
+def with_splits(
+    annotations: list[Annotation], files: DataFiles, warnings: list[str]
+) -> list[Annotation]:
+    """Those that belong to a split, with it set."""
+    lists = _lists(files)
+    splits = _by_ending(lists, files)
+    candidates = [
+        next((splits[end] for end in _endings(str(each.image)) if end in splits), set())
+        for each in annotations
+    ]
+    if not any(candidates):
+        if lists:
+            names = listed(map(files.source.name, lists))
+            warnings.append(f"Not used, as they name none of the images: {names}.")
+        by_folders = len({each.split for each in annotations}) > 1
+        for each in annotations:
+            each.split = (by_folders and each.split) or "train"
+        return annotations
+    unlisted: SplitName | None = None if "train" in lists.values() else "train"
+    for each, named in zip(annotations, candidates, strict=True):
+        if each.split not in named:
+            each.split = max(named, key=SPLITS.index, default=unlisted)
+    if unread := [files.source.name(each.image) for each in annotations if each.split is None]:
+        warnings.append(f"Not read, as no split's list names them: {listed(unread)}.")
+    return [each for each in annotations if each.split]
+
+
+def _lists(files: DataFiles) -> dict[Path, SplitName]:
+    """Those for training first."""
+    return {
+        path: split
+        for word, split in _WORDS.items()
+        for path in files.ending(".txt")
+        if path.stem.lower().removeprefix("autosplit_") == word
+        and path.parent.name not in _OTHER_VOC_LISTS
+        and not files.named(path.stem)
+    }
+
+
+def _by_ending(lists: dict[Path, SplitName], files: DataFiles) -> dict[_Ending, set[SplitName]]:
+    """A path that is in two lists is held out."""
+    paths = {
+        _ANNOTATION_BESIDE.sub("", line).strip(): split
+        for path, split in lists.items()
+        for line in TableFile(path, files.source).lines()
+        if line.strip()
+    }
+    splits = defaultdict(set)
+    for written, split in paths.items():
+        for ending in _endings(written):
+            splits[ending].add(split)
+    return splits
+
+
+def _endings(path: str) -> list[_Ending]:
+    """The last folders and the stem, longest first: a list's paths may start anywhere."""
+    folders = re.split(r"[/\\]", readable_name(path).casefold())[-4:-1]
+    return [(*folders[start:], plain_stem(path)) for start in range(len(folders) + 1)]
