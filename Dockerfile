@@ -1,5 +1,5 @@
 # Two images: `--target api` and `--target worker`.
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.11.14-slim-bookworm AS base
 ENV HUBTUNE_HOME=/var/lib/hubtune PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1
 RUN useradd --uid 1000 --create-home hubtune \
     && install -d -o hubtune /var/lib/hubtune /var/lib/hubtune-artifacts

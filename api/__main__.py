@@ -6,10 +6,13 @@ import sys
 
 import uvicorn
 
+from hubtune import logs
 from hubtune.errors import HubtuneError
 from hubtune.settings import Settings
 
 from .app import create_app
+
+log = logging.getLogger("hubtune.api")
 
 
 def main() -> None:
@@ -17,12 +20,13 @@ def main() -> None:
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8000)
     arguments = parser.parse_args()
-    logging.basicConfig(format="%(asctime)s api %(levelname)s %(message)s", datefmt="%H:%M:%S")
     try:
-        app = create_app(Settings())
+        settings = Settings()
+        logs.set_up("api", settings.log_format)
+        app = create_app(settings)
     except HubtuneError as error:
         sys.exit(f"Error ({error.code}): {error}")
-    print(f"The API is starting on {arguments.host}, port {arguments.port}.", file=sys.stderr)
+    log.info("The API is starting on %s, port %d.", arguments.host, arguments.port)
     uvicorn.run(
         app,
         host=arguments.host,

@@ -8,14 +8,31 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from hubtune.settings import Settings
-from hubtune.store import keys, schema
+from hubtune.store import schema
 from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.database import Database
+from hubtune.store.keys import set_admin_key
 
 from .auth import admin_token
+from .event_watch import EventWatch
 from .headers import SecurityHeaders
+from .housekeeping import Housekeeper
+from .limits import QueueLength, RequestRate
 from .problems import handle_errors
-from .routes import artifacts, dashboard, datasets, events, fleet, jobs, predict, records, webhooks
+from .readiness import Readiness
+from .routes import (
+    artifacts,
+    dashboard,
+    datasets,
+    events,
+    fleet,
+    jobs,
+    keys,
+    monitoring,
+    predict,
+    records,
+    webhooks,
+)
 from .scheduler import Scheduler
 from .services import Services
 
@@ -23,6 +40,7 @@ DESCRIPTION = """
 Name a model, a data set and a GPU count in `POST /jobs`, and get back a fine-tuned model.
 
 Send `Authorization: Bearer KEY`; `hubtune token` prints the admin key on the server.
+A viewer may read and a member may write, unless a route has `x-least-role`.
 Lists are paged by `limit` and `after`. Every error has a `code`, a `message`, and where they
 apply the `param` at fault and a `hint`.
 """
@@ -33,17 +51,21 @@ def create_app(settings: Settings) -> FastAPI:
     try:
         schema.require_current(database)
         with database.write() as session:
-            keys.set_admin_key(session, admin_token(settings))
+            set_admin_key(session, admin_token(settings))
     finally:
         database.close()  # It connects again on first use.
+    store = ArtifactStore(settings.artifact_location)
     scheduler = Scheduler(database, settings)
+    housekeeper = Housekeeper(database, store, settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         scheduler.start()
+        housekeeper.start()
         try:
             yield
         finally:
+            housekeeper.stop()
             scheduler.stop()
             database.close()
 
@@ -57,12 +79,21 @@ def create_app(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = Services(
-        settings, database, ArtifactStore(settings.artifact_location), scheduler
+        settings,
+        database,
+        store,
+        scheduler,
+        EventWatch(database),
+        RequestRate(settings.max_requests_per_minute),
+        QueueLength(settings.max_queued_jobs),
+        Readiness(database, store),
     )
-    for routes in (jobs, events, records, artifacts, predict, datasets, fleet, dashboard):
+    for routes in (
+        *(jobs, events, records, artifacts, predict, datasets),
+        *(fleet, monitoring, keys, dashboard, webhooks),
+    ):
         app.include_router(routes.router)
-    app.include_router(webhooks.router)
-    app.include_router(fleet.public)
+    app.include_router(monitoring.public)
     app.include_router(dashboard.public)
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
     app.mount("/static", StaticFiles(directory=dashboard.STATIC))

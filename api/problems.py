@@ -21,6 +21,7 @@ from hubtune.errors import (
     Unavailable,
 )
 
+from .limits import TooFast
 from .validation import explain_invalid
 
 _STATUSES = {
@@ -51,6 +52,10 @@ def handle_errors(app: FastAPI) -> None:
     async def ours(_: Request, error: HubtuneError) -> Response:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
         return _reply(status, error.info, _HEADERS.get(status))
+
+    @app.exception_handler(TooFast)
+    async def hurried(_: Request, error: TooFast) -> Response:
+        return _reply(429, error.info, {"Retry-After": str(error.retry_after)})
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:

@@ -9,6 +9,9 @@ from hubtune.settings import Settings
 from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.database import Database
 
+from .event_watch import EventWatch
+from .limits import QueueLength, RequestRate
+from .readiness import Readiness
 from .scheduler import Scheduler
 
 
@@ -18,6 +21,10 @@ class Services:
     database: Database
     artifacts: ArtifactStore
     scheduler: Scheduler
+    events: EventWatch
+    request_rate: RequestRate
+    queue_length: QueueLength
+    readiness: Readiness
 
 
 async def services_of(request: Request) -> Services:

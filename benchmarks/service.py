@@ -1,6 +1,5 @@
 """A real API and worker for the benchmarks, on SQLite or on PostgreSQL and Redis."""
 
-import shutil
 import tempfile
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -8,16 +7,15 @@ from pathlib import Path
 import hubtune
 from hubtune.settings import Settings
 from tests.support.cluster import TOKEN, Cluster
-from tests.support.servers import Postgres, Redis
+from tests.support.servers import Postgres, Redis, postgres_programs, redis_program
 
 
 @contextmanager
 def production_services():
     """Yields the settings that point at a new PostgreSQL and a new Redis."""
-    initdb = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
     with ExitStack() as stack:
         servers = []
-        for kind, program in ((Postgres, Path(initdb).parent), (Redis, "redis-server")):
+        for kind, program in ((Postgres, postgres_programs()), (Redis, redis_program())):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             servers.append(kind(program, folder).start())
             stack.callback(servers[-1].stop)

@@ -37,6 +37,8 @@ class ErrorCode(StrEnum):
     # Models
     MODEL_NOT_FOUND = auto()
     INVALID_MODEL = auto()
+    MODEL_NOT_ALLOWED = auto()
+    UNSAFE_MODEL = auto()
     UNSUPPORTED_ARCHITECTURE = auto()
     UNSUPPORTED_TASK = auto()
     NOT_TUNABLE = auto()

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_data_path
 from pydantic import (
@@ -50,9 +50,17 @@ class Settings(BaseSettings):
 
     data_roots: CommaList = []
     allow_hosts: CommaList = []
+    model_sources: CommaList = []
+
+    log_format: Literal["text", "json"] = "text"
+    retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
 
     # Limits
     max_request_bytes: PositiveInt = 64 * 2**20
+    max_json_depth: PositiveInt = 32
+    max_requests_per_minute: PositiveInt = 30_000
+    max_queued_jobs: PositiveInt = 20_000
+    max_log_lines: PositiveInt = 100_000
     max_upload_bytes: PositiveInt = 200 * GIB
     max_download_bytes: PositiveInt = 500 * GIB
     max_unpacked_bytes: PositiveInt = 1000 * GIB
@@ -99,6 +107,7 @@ class Settings(BaseSettings):
     cpu_job_slots: NonNegativeInt = 1
     warm_models: PositiveInt = 3
     keep_trainer_waiting: bool = True
+    max_cache_bytes: NonNegativeInt = 200 * GIB
     max_trainer_cache_bytes: NonNegativeInt = 100 * GIB
     stop_timeout_seconds: Seconds = 120
     stall_timeout_seconds: Seconds = 1800

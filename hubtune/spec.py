@@ -12,6 +12,8 @@ OptimizerName = Literal["adamw", "adam", "sgd"]
 Precision = Literal["float32", "mixed_float16", "mixed_bfloat16"]
 ExportName = Literal["saved_model", "keras", "tflite"]
 
+URI_FIELDS = ("model", "preprocessor", "dataset", "validation_dataset", "test_dataset")
+
 
 def _refuse_boolean(value: object) -> object:
     if isinstance(value, bool):

@@ -113,7 +113,7 @@ class MetricSeries(BaseModel):
 
 class LogLine(BaseModel):
     id: int
-    """Counts from 1 within the job."""
+    """Counts from 1 within the job. Of a very long log, the oldest lines are gone."""
     created_at: datetime
     attempt_id: str | None = None
     message: str
@@ -167,6 +167,38 @@ class Upload(BaseModel):
     """`upload://SHA256/FILE_NAME`, kept in the artifact store as `uploads/SHA256/FILE_NAME`."""
     size: int
     sha256: str
+
+
+class OwnedUpload(Upload):
+    id: str
+    owner: str
+    used_at: datetime
+    """When its owner last sent it, or asked whether it was there."""
+
+
+class Role(StrEnum):
+    VIEWER = auto()
+    MEMBER = auto()
+    ADMIN = auto()
+
+
+class Key(BaseModel):
+    id: str
+    name: str
+    role: Role
+    max_gpus: int | None = None
+    max_priority: int | None = None
+    created_at: datetime
+    revoked_at: datetime | None = None
+
+
+class NewKey(Key):
+    secret: str
+
+
+class Usage(BaseModel):
+    owner: str
+    gpu_seconds: float
 
 
 class Device(BaseModel):

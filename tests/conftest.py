@@ -7,7 +7,7 @@ from tests.support.tiny_data import TinyData
 from tests.support.tiny_models import TinyModels
 from tests.support.trainers import Trainers
 
-pytest_plugins = ["tests.support.servers", "tests.support.cluster"]
+pytest_plugins = ["tests.support.servers", "tests.support.cluster", "tests.support.caps"]
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 
+from hubtune import logs
 from hubtune.errors import HubtuneError
 from hubtune.settings import Settings
 from hubtune.store.fleet import Reading
@@ -47,11 +48,11 @@ def _devices(arguments: argparse.Namespace) -> list[Reading]:
 
 def main() -> None:
     arguments = _arguments()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    log.setLevel(logging.INFO)
     try:
+        settings = Settings()
+        logs.set_up("worker", settings.log_format)
         devices = _devices(arguments)
-        worker = Worker(arguments.name, devices, Settings())
+        worker = Worker(arguments.name, devices, settings)
 
         def stop(number: int, _: object) -> None:
             if worker.stopping:  # Asked twice. The guards end the trainers.

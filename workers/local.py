@@ -18,6 +18,7 @@ from hubtune.errors import ErrorCode, HubtuneError, Refusal
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
 
+from .fetch.eviction import reading
 from .local_job import LocalJob
 from .pods import Pods
 from .tf_config import read_tf_config, strategy_for
@@ -83,6 +84,7 @@ def _train(spec: JobSpec, folder: Path) -> None:
                 _say(line)
 
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=out, prefix=".work-")))
+        stack.enter_context(reading(settings.cache_dir))
         LocalJob(spec, settings, strategy, cluster, pods, scratch, _say, bar.show, log).run(out)
     _say(f"Written to {out}" if out else "The leader has finished.")
 

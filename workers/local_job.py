@@ -12,6 +12,7 @@ from typing import Any
 
 from hubtune import events
 from hubtune.errors import ErrorCode, JobFailed, Refusal
+from hubtune.guards.credentials import spec_without_secrets
 from hubtune.orders import Cluster, Inputs, Order, TrainOrder, ValidateOrder
 from hubtune.reports import Progress, Resolved
 from hubtune.settings import Settings
@@ -51,7 +52,7 @@ class LocalJob:
         )
         assert isinstance(validated, events.Validated)
         plan = self._with_digests(validated.resolved, inputs, examples)
-        self.report["spec"] = spec.model_dump(mode="json")
+        self.report["spec"] = spec_without_secrets(spec.model_dump(mode="json"))
         self.report |= validated.model_dump(mode="json", exclude={"type", "findings"})
         for warning in validated.data.warnings:
             self.say(f"Warning: {warning}")

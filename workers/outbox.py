@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import TypeVar
 
 from sqlalchemy.orm import Session
@@ -36,7 +37,10 @@ def persist(database: Database, work: Callable[[Session], Value]) -> Value:
 
 
 class Outbox:
-    def __init__(self, database: Database, member_id: str) -> None:
+    def __init__(
+        self, database: Database, member_id: str, most_log_lines: int | None = None
+    ) -> None:
+        self._most_log_lines = most_log_lines
         self._database = database
         self._member_id = member_id
         self._changed = threading.Condition()
@@ -45,7 +49,9 @@ class Outbox:
         self._closed = False
         self.failure: Exception | None = None
         """Fenced, or a write that the database refused. Nothing is written after it."""
-        self._thread = threading.Thread(target=self._run, name="outbox", daemon=True)
+        self._thread = threading.Thread(
+            target=copy_context().run, args=[self._run], name="outbox", daemon=True
+        )
         self._thread.start()
 
     def put(self, write: Write | str) -> None:
@@ -109,6 +115,8 @@ class Outbox:
             for write in batch:
                 if not isinstance(write, str):
                     write(held)
+            if self._most_log_lines:
+                records.trim_logs(held, self._most_log_lines)
             attempts.count_time(session, held.job, held.attempt)
             fleet.keep_lease(held)
 

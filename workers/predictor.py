@@ -12,6 +12,7 @@ from pathlib import Path
 
 from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Refusal, Unavailable
 from hubtune.events import Predicted
+from hubtune.logs import current_job
 from hubtune.orders import PredictOrder, PredictRequest
 from hubtune.settings import Settings
 from hubtune.store import predictions
@@ -69,11 +70,13 @@ class Predictor:
                 log.exception("A prediction failed")
 
     def _answer_next(self) -> bool:
+        current_job.set(None)
         with self._database.write() as session:
             asked = predictions.claim_next(session, self._worker)
             if asked is None:
                 return False
             export = session.get_one(Artifact, (asked.job_id, predictions.SAVED_MODEL))
+        current_job.set(asked.job_id)
         try:
             answer = self._predict(asked, self._unpacked(export))
         except (HubtuneError, TrainerExited) as error:

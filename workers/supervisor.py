@@ -12,6 +12,7 @@ from pathlib import Path
 from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Refusal
+from hubtune.logs import current_job
 from hubtune.settings import Settings
 from hubtune.store import attempts, device_faults
 from hubtune.store.artifacts import ArtifactStore
@@ -50,6 +51,7 @@ class Supervisor:
         if claimed is None:
             return
         held, checkpoint = claimed
+        current_job.set(held.job.id)
         work = Assignment(
             job=held.job,
             attempt=held.attempt,
@@ -58,21 +60,21 @@ class Supervisor:
             settings=self.settings,
             database=self.database,
             artifacts=self.artifacts,
-            outbox=Outbox(self.database, member_id),
+            outbox=Outbox(self.database, member_id, self.settings.max_log_lines),
             signals=signals,
             folder=self.scratch / member_id,
             gpu_uuids=[self.gpu_uuids[d] for d in held.member.devices if d in self.gpu_uuids],
             trainers_lock=self.trainers_lock,
             forks=self.forks,
         )
-        log.info("Job %s: starting to %s", held.job.id, held.attempt.work)
+        log.info("starting to %s", held.attempt.work)
         ending = _carry_out(work)
         if ending and ending.error and ending.error.code == ErrorCode.PEER_LOST:
             _let_the_peer_speak(signals)
         signals.ended = True  # For a transfer that was left running.
         work.outbox.close()
         outcome = ending.reason if ending else "ended from outside"
-        log.info("Job %s: the attempt to %s: %s", held.job.id, held.attempt.work, outcome)
+        log.info("the attempt to %s: %s", held.attempt.work, outcome)
         try:
             persist(self.database, lambda session: self._finish(session, member_id, ending))
         except Exception as error:

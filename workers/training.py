@@ -11,7 +11,7 @@ from hubtune.events import Checkpointed, Finished, Measured, Planned, Stopped, W
 from hubtune.orders import Cluster, Role, RoleName, TrainOrder
 from hubtune.reports import DataReport, Resolved
 from hubtune.spec import JobSpec
-from hubtune.store import records
+from hubtune.store import records, snapshots
 from hubtune.store.artifacts import DamagedFile
 from hubtune.store.attempts import Held
 from hubtune.store.device_metrics import add_device_metrics
@@ -150,7 +150,7 @@ def _restore_checkpoint(work: Assignment, plan: Resolved) -> Path | None:
             work.artifacts.get(checkpoint.key, path, sha256=checkpoint.sha256)
         except NotFound:
             # A shared folder that is not mounted lacks every file. That must cost no checkpoint.
-            if work.artifacts.exists(f"snapshots/{plan.data_digest}.tar"):
+            if work.artifacts.exists(snapshots.key_of(str(plan.data_digest))):
                 raise
             raise Unavailable(
                 ErrorCode.STORAGE_FAILED,

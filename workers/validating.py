@@ -1,42 +1,60 @@
 """Validating: fetch the inputs, have the trainer check them, and publish what training reads."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.events import Validated
+from hubtune.guards.credentials import spec_without_secrets
 from hubtune.orders import ValidateOrder
 from hubtune.spec import JobSpec
-from hubtune.store import records
+from hubtune.store import records, snapshots
 from hubtune.store.end_reasons import EndReason
 
 from . import examined
 from .assignment import Assignment, Ending, Value
+from .fetch.eviction import reading
 from .fetch.inputs import data_limits, fetch_inputs
 from .fetch.progress import Progress, run_reporting
 from .fetch.snapshots import publish_snapshot
 from .memory import default_cap
+from .outbox import persist
 from .trainer_process import OverMemoryCap
 
 
 def validate(work: Assignment) -> Ending:
+    with reading(work.settings.cache_dir):
+        return _validate(work)
+
+
+def _validate(work: Assignment) -> Ending:
     spec = JobSpec.model_validate(work.job.spec)
     report = work.reporter("fetching")
     inputs = fetch_inputs(spec, work.settings, work.artifacts, report, database=work.database)
     order = ValidateOrder(
-        spec=spec,
+        spec=JobSpec.model_validate(spec_without_secrets(work.job.spec)),
         inputs=inputs,
         examples_dir=work.folder / "examples",
         limits=data_limits(work.settings),
     )
     validated, examples = _check_unless_known(work, order)
 
+    @contextmanager
+    def using(digest: str) -> Iterator[None]:
+        persist(work.database, partial(snapshots.use, member_id=work.member.id, digest=digest))
+        try:
+            yield
+        finally:
+            if work.signals.ended:
+                persist(work.database, partial(snapshots.doubt, digest=digest))
+
     def publish(folder: Path) -> str:
         report = work.reporter("publishing")
         return work.with_retries(
-            lambda: publish_snapshot(folder, work.settings, work.artifacts, report)
+            lambda: publish_snapshot(folder, work.settings, work.artifacts, report, using)
         )
 
     plan = validated.resolved

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from hubtune import broker
 from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.settings import Settings
-from hubtune.store import fleet, predictions, strays
+from hubtune.store import fleet, predictions, snapshots, strays
 from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.database import Database
 from hubtune.store.end_reasons import EndReason
@@ -24,6 +24,7 @@ from hubtune.store.tables import new_id
 
 from .assignment import Signals
 from .devices import measure
+from .fetch.eviction import Evictor
 from .leftovers import outlast_old_trainers
 from .predictor import Predictor
 from .supervisor import Supervisor
@@ -105,12 +106,21 @@ class Worker:
             )
 
     def _sweep(self) -> None:
+        evictor = Evictor(self._settings.cache_dir, self._settings.max_cache_bytes)
         while not self.stopping:
             time.sleep(self._settings.sweep_seconds)
+            try:
+                evictor.run(self._needed_snapshots)
+            except (Unavailable, OSError) as error:
+                log.warning("The cache stays as it is for now: %s", error)
             try:
                 strays.sweep(self._database, self._artifacts)
             except Unavailable as error:
                 log.warning("Old files stay in the artifact store for now: %s", error.message)
+
+    def _needed_snapshots(self) -> set[str]:
+        with self._database.read() as session:
+            return snapshots.of_unfinished_jobs(session)
 
     def _register(self) -> None:
         address = self._settings.worker_address or socket.gethostname()

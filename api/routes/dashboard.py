@@ -7,8 +7,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse, RedirectResponse
 
 from hubtune.store import keys
-from hubtune.views import SignInLink
+from hubtune.views import Role, SignInLink
 
+from ..access import needs
 from ..auth import CurrentCaller, cookie_name
 from ..gate import guarded_router
 from ..headers import DOCS_POLICY
@@ -40,7 +41,7 @@ def show_caller(request: Request, services: Use) -> dict[str, dict[str, str] | N
     return {"caller": {"name": caller.name, "role": caller.role} if caller else None}
 
 
-@router.post("/links", status_code=201)
+@router.post("/links", status_code=201, openapi_extra=needs(Role.VIEWER))
 def create_sign_in_link(request: Request, caller: CurrentCaller, services: Use) -> SignInLink:
     """For an hour, the link signs in any browser that opens it, with the caller's rights."""
     code = keys.new_secret()
@@ -59,13 +60,13 @@ def follow_sign_in_link(request: Request, services: Use, code: str = "") -> Redi
     return response
 
 
-@router.post("", status_code=204)
+@router.post("", status_code=204, openapi_extra=needs(Role.VIEWER))
 def sign_in(request: Request, response: Response, caller: CurrentCaller, services: Use) -> None:
     """Exchange the bearer key for the dashboard's cookie."""
     _set_cookie(request, response, services, caller)
 
 
-@router.delete("", status_code=204)
+@router.delete("", status_code=204, openapi_extra=needs(Role.VIEWER))
 def sign_out(request: Request, response: Response, services: Use) -> None:
     with services.database.write() as session:
         keys.remove_sign_in(session, request.cookies.get(cookie_name(request), ""))

@@ -9,18 +9,24 @@ from typing import Annotated
 from fastapi import Path as PathPart
 from fastapi import Query, Request
 from fastapi.concurrency import run_in_threadpool
+from sqlalchemy.orm import Session
 
-from hubtune.errors import ErrorCode, Refusal, Unavailable
-from hubtune.store.artifacts import ArtifactStore
-from hubtune.views import Upload
+from hubtune.errors import ErrorCode, NotFound, Refusal, Unavailable
+from hubtune.store import keys, uploads
+from hubtune.views import OwnedUpload, Page, Role, Upload
 
+from ..access import require_owner
+from ..auth import CurrentCaller
 from ..form_file import FormFile
 from ..gate import guarded_router, size_limited
-from ..services import Use
+from ..services import Services, Use
+from .parameters import AfterId, Limit
 
 LONGEST_NAME_BYTES = 200
 
 router = guarded_router("Data sets")
+
+Digest = Annotated[str, PathPart(pattern="^[0-9a-f]{64}$")]
 
 _BINARY = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
@@ -36,6 +42,7 @@ _BODY = {
 @router.post("/datasets", status_code=201, openapi_extra={"requestBody": _BODY})
 async def upload_dataset(
     request: Request,
+    caller: CurrentCaller,
     services: Use,
     filename: Annotated[str | None, Query(description="Needed with a raw body.")] = None,
 ) -> Upload:
@@ -63,7 +70,7 @@ async def upload_dataset(
             sent_name = form.finish() if form else None
             name = _stored_name(filename or sent_name)
             return await run_in_threadpool(
-                _keep, services.artifacts, Path(spool.name), digest.hexdigest(), name
+                _keep, services, caller.name, Path(spool.name), digest.hexdigest(), name
             )
     except OSError as error:
         raise Unavailable(
@@ -73,14 +80,43 @@ async def upload_dataset(
         ) from error
 
 
+@router.get("/datasets")
+def list_datasets(
+    services: Use, owner: str | None = None, after: AfterId = None, limit: Limit = 1000
+) -> Page[OwnedUpload]:
+    """Uploads, by owner and name."""
+    with services.database.read() as session:
+        return uploads.listed(session, owner, after=after, limit=limit)
+
+
 @router.get("/datasets/{sha256}/{filename}")
-def get_dataset(
-    sha256: Annotated[str, PathPart(pattern="^[0-9a-f]{64}$")], filename: str, services: Use
-) -> Upload:
-    """200 if this file has been uploaded under this name, so that it need not be sent again."""
+def get_dataset(sha256: Digest, filename: str, caller: CurrentCaller, services: Use) -> Upload:
+    """200 if the caller has uploaded this file under this name, so need not send it again."""
     name = _stored_name(filename)
-    size = services.artifacts.size(f"uploads/{sha256}/{name}")
-    return Upload(uri=f"upload://{sha256}/{name}", size=size, sha256=sha256)
+    size = services.artifacts.size(uploads.key_of(sha256, name))
+    with services.database.write() as session:
+        if caller.name not in _owners(session, sha256, name):
+            raise NotFound(ErrorCode.NOT_FOUND, f"{caller.name} has not uploaded {name}.")
+        uploads.add(session, sha256, name, size, caller.name)  # So that it does not expire now.
+    return Upload(uri=uploads.uri_of(sha256, name), size=size, sha256=sha256)
+
+
+@router.delete("/datasets/{sha256}/{filename}", status_code=204)
+def delete_dataset(sha256: Digest, filename: str, caller: CurrentCaller, services: Use) -> None:
+    """A member's request leaves the file to others who uploaded it too. An admin's does not."""
+    name = _stored_name(filename)
+    with services.database.write() as session:
+        if not uploads.owners(session, sha256, name):
+            services.artifacts.size(uploads.key_of(sha256, name))  # Or 404.
+        if caller.name not in (owners := _owners(session, sha256, name)):
+            require_owner(caller, owners[0])
+        only = None if caller.role is Role.ADMIN else caller.name
+        uploads.remove(session, services.artifacts, sha256, name, owner=only)
+
+
+def _owners(session: Session, sha256: str, name: str) -> list[str]:
+    """A file with no row is from schema 0001, whose only user was the admin."""
+    return uploads.owners(session, sha256, name) or [keys.ADMIN]
 
 
 def _stored_name(given: str | None) -> str:
@@ -96,11 +132,12 @@ def _stored_name(given: str | None) -> str:
     return name.encode()[-LONGEST_NAME_BYTES:].decode(errors="ignore")
 
 
-def _keep(artifacts: ArtifactStore, path: Path, sha256: str, name: str) -> Upload:
+def _keep(services: Services, owner: str, path: Path, sha256: str, name: str) -> Upload:
     size = path.stat().st_size
     if size == 0:
         raise Refusal(ErrorCode.INVALID_REQUEST, f"{name} is empty.", param="file")
-    key = f"uploads/{sha256}/{name}"
-    if not artifacts.exists(key):
-        artifacts.put(key, path)
-    return Upload(uri=f"upload://{sha256}/{name}", size=size, sha256=sha256)
+    with services.database.write() as session:
+        uploads.add(session, sha256, name, size, owner)
+    if not services.artifacts.exists(key := uploads.key_of(sha256, name)):
+        services.artifacts.put(key, path)
+    return Upload(uri=uploads.uri_of(sha256, name), size=size, sha256=sha256)

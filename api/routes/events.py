@@ -1,23 +1,26 @@
 """A job's events, as a list and as a stream."""
 
-import asyncio
+import time
 from collections.abc import AsyncIterable
+from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Header
+from fastapi import Header, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from hubtune.errors import NotFound, Unavailable
+from hubtune.errors import Unauthorized, Unavailable
 from hubtune.store import queries
 from hubtune.store.database import Database
+from hubtune.store.news import Cursor
 from hubtune.views import JobEvent, Page
 
+from ..auth import authenticate
 from ..gate import guarded_router
 from ..services import Use
 from .parameters import LARGEST_ID, AfterNumber, ExistingJob, Limit
 
-POLL_SECONDS = 0.25
+RECHECK_KEY_SECONDS = 30
 
 router = guarded_router("Progress", "/jobs/{job_id}/events")
 
@@ -33,6 +36,7 @@ def list_events(
 @router.get("/stream", response_class=EventSourceResponse)
 async def stream_events(
     job: ExistingJob,  # A 404 raised below would come after the 200.
+    request: Request,
     services: Use,
     after: AfterNumber = 0,
     last_event_id: Annotated[int | None, Header(ge=0, le=LARGEST_ID)] = None,
@@ -40,24 +44,24 @@ async def stream_events(
     """Every event after `Last-Event-ID` (or `after`), until the job ends."""
     if last_event_id is not None:
         after = last_event_id
+    checked_at = time.monotonic()
     while True:
-        try:
-            ended, page = await run_in_threadpool(_read, services.database, job, after)
-        except NotFound:
-            return
-        except Unavailable:
-            ended, page = False, Page(data=[])
-        for event in page.data:
+        news = await services.events.next(Cursor(job, after))
+        if time.monotonic() - checked_at > RECHECK_KEY_SECONDS:
+            if await run_in_threadpool(_is_revoked, request, services.database):
+                return
+            checked_at = time.monotonic()
+        for event in news.events:
             after = event.id
             yield ServerSentEvent(data=event, event=event.type, id=str(event.id))
-        if not page.has_more:
-            if ended:
-                return
-            await asyncio.sleep(POLL_SECONDS)
+        if news.ended:
+            return
 
 
-def _read(database: Database, job_id: str, after: int) -> tuple[bool, Page[JobEvent]]:
-    with database.read() as session:
-        # The state comes first: if it has ended, the event that says so is already there.
-        ended = queries.job_state(session, job_id).ended
-        return ended, queries.events(session, job_id, after=after, limit=500)
+def _is_revoked(request: Request, database: Database) -> bool:
+    try:
+        with suppress(Unavailable):
+            authenticate(request, database)
+    except Unauthorized:
+        return True
+    return False

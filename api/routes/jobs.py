@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from fastapi import Body, Header, Query, Response
@@ -12,11 +13,13 @@ from sqlalchemy.orm import Session
 from hubtune.errors import Unavailable
 from hubtune.guards.hosts import HostPolicy
 from hubtune.spec import JobSpec, Whole
-from hubtune.store import jobs, queries
+from hubtune.store import jobs, keys, queries, snapshots
 from hubtune.store.listing import JobFilter
+from hubtune.store.states import lock_job
 from hubtune.store.tables import Job
 from hubtune.views import JobState, JobView, Page
 
+from ..access import as_seen_by, require_owner, require_within_caps
 from ..auth import CurrentCaller
 from ..gate import guarded_router
 from ..services import Services, Use
@@ -76,26 +79,35 @@ def create_job(
 ) -> JobView:
     """The job checks its model and data first, and only then waits for devices."""
     _check_webhook(spec, services)
-    job = _change(
-        services,
-        lambda session: jobs.create(
-            session, spec, owner=caller.name, idempotency_key=idempotency_key
-        ),
-    )
+    require_within_caps(caller, gpus=spec.gpus, priority=spec.priority)
+    with services.database.write() as session:
+        row = jobs.create(
+            session,
+            spec,
+            owner=caller.name,
+            idempotency_key=idempotency_key,
+            key_id=caller.key_id,
+            admit=partial(services.queue_length.admit, session, caller.name),
+        )
+        job = queries.job(session, row.id)
+    services.scheduler.wake()
+    log.info("submitted by %s", caller.name, extra={"job_id": job.id})
     response.headers["Location"] = f"/jobs/{job.id}"
     return job
 
 
 @router.post("/check", status_code=204)
-def check_spec(spec: Spec, services: Use) -> None:
+def check_spec(spec: Spec, caller: CurrentCaller, services: Use) -> None:
     """Refuse what `POST /jobs` would, and make no job. `validate_only` checks the data."""
     _check_webhook(spec, services)
+    require_within_caps(caller, gpus=spec.gpus, priority=spec.priority)
     with services.database.read() as session:
         jobs.check_source_job(session, spec)
 
 
 @router.get("")
 def list_jobs(
+    caller: CurrentCaller,
     services: Use,
     state: Annotated[list[JobState] | None, Query(description="Any of these.")] = None,
     tag: Annotated[list[str] | None, Query(max_length=50, description="All of these.")] = None,
@@ -112,42 +124,57 @@ def list_jobs(
     """Newest first."""
     wanted = JobFilter(state or (), tag or (), owner, validate_only, id_prefix, search)
     with services.database.read() as session:
-        return queries.jobs(session, wanted, limit=limit, after=after)
+        page = queries.jobs(session, wanted, limit=limit, after=after)
+    return Page(data=[as_seen_by(caller, job) for job in page.data], has_more=page.has_more)
 
 
 @router.get("/{job_id}")
-def get_job(job_id: str, services: Use) -> JobView:
+def get_job(job_id: str, caller: CurrentCaller, services: Use) -> JobView:
     with services.database.read() as session:
-        return queries.job(session, job_id)
+        return as_seen_by(caller, queries.job(session, job_id))
 
 
 @router.delete("/{job_id}", status_code=204)
-def delete_job(job_id: str, services: Use) -> None:
-    """Remove a job that has ended, with its records, checkpoints and artifacts."""
+def delete_job(job_id: str, caller: CurrentCaller, services: Use) -> None:
+    """Remove a job that has ended, with its records and the files that no other job uses."""
     with services.database.write() as session:
+        require_owner(caller, lock_job(session, job_id).owner)
         prefix = jobs.delete(session, job_id)
+    log.info("deleted by %s", caller.name, extra={"job_id": job_id})
     try:
         services.artifacts.delete(prefix)
+        snapshots.sweep(services.database, services.artifacts)
     except Unavailable as error:
-        log.warning("Job %s is deleted, but its files remain: %s", job_id, error.message)
+        log.warning("Its files go later: %s", error.message, extra={"job_id": job_id})
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(job_id: str, services: Use) -> JobView:
-    return _change(services, lambda session: jobs.cancel(session, job_id))
+def cancel_job(job_id: str, caller: CurrentCaller, services: Use) -> JobView:
+    return _change(services, caller, job_id, "cancelled", jobs.cancel)
 
 
 @router.post("/{job_id}/pause")
-def pause_job(job_id: str, services: Use) -> JobView:
+def pause_job(job_id: str, caller: CurrentCaller, services: Use) -> JobView:
     """A job that is training stays `running` until it has written a checkpoint."""
-    return _change(services, lambda session: jobs.pause(session, job_id))
+    return _change(services, caller, job_id, "paused", jobs.pause)
 
 
 @router.post("/{job_id}/resume")
-def resume_job(job_id: str, services: Use, resumption: Resumption | None = None) -> JobView:
+def resume_job(
+    job_id: str, caller: CurrentCaller, services: Use, resumption: Resumption | None = None
+) -> JobView:
     """Carry on with a paused or failed job, from its newest checkpoint."""
-    gpus = resumption.gpus if resumption else None
-    return _change(services, lambda session: jobs.resume(session, job_id, gpus))
+
+    def resume(session: Session, job_id: str) -> Job:
+        job = jobs.resume(session, job_id, resumption.gpus if resumption else None)
+        if job.owner == caller.name:  # With a newer key, it has that one's caps.
+            job.key_id = caller.key_id
+        if maker := keys.maker_of(session, job.key_id):
+            require_within_caps(maker, gpus=job.gpus, priority=job.priority)
+        services.queue_length.admit(session, job.owner)
+        return job
+
+    return _change(services, caller, job_id, "resumed", resume)
 
 
 def _check_webhook(spec: JobSpec, services: Services) -> None:
@@ -155,8 +182,16 @@ def _check_webhook(spec: JobSpec, services: Services) -> None:
         check_url(spec.webhook_url, HostPolicy(services.settings.allow_hosts))
 
 
-def _change(services: Services, action: Callable[[Session], Job]) -> JobView:
+def _change(
+    services: Services,
+    caller: keys.Caller,
+    job_id: str,
+    verb: str,
+    action: Callable[[Session, str], Job],
+) -> JobView:
     with services.database.write() as session:
-        view = queries.job(session, action(session).id)
+        require_owner(caller, lock_job(session, job_id).owner)
+        view = queries.job(session, action(session, job_id).id)
     services.scheduler.wake()
-    return view
+    log.info("%s by %s", verb, caller.name, extra={"job_id": job_id})
+    return as_seen_by(caller, view)

@@ -12,8 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
 from hubtune.store import predictions
-from hubtune.views import Predictions
+from hubtune.views import Predictions, Role
 
+from ..access import needs
 from ..gate import guarded_router
 from ..services import Services, Use
 
@@ -39,7 +40,7 @@ class PredictBody(BaseModel):
     signature_name: Literal["serving_default"] = "serving_default"
 
 
-@router.post("/predict")
+@router.post("/predict", openapi_extra=needs(Role.VIEWER))
 async def predict(
     job_id: str,
     body: Annotated[PredictBody, Body(openapi_examples=_EXAMPLES)],

@@ -2,8 +2,9 @@
 
 from hubtune.store import queries, webhooks
 from hubtune.store.states import lock_job
-from hubtune.views import Page, WebhookDelivery, WebhookSecret
+from hubtune.views import Page, Role, WebhookDelivery, WebhookSecret
 
+from ..access import needs, require_owner
 from ..auth import CurrentCaller
 from ..gate import guarded_router
 from ..services import Use
@@ -12,7 +13,7 @@ from .parameters import AfterNumber, ExistingJob, Limit
 router = guarded_router("Webhooks")
 
 
-@router.get("/webhooks/secret")
+@router.get("/webhooks/secret", openapi_extra=needs(Role.MEMBER))
 def get_webhook_secret(caller: CurrentCaller, services: Use) -> WebhookSecret:
     """It signs the webhooks of the caller's jobs, as the Standard Webhooks specification says."""
     with services.database.write() as session:
@@ -36,8 +37,9 @@ def list_webhook_deliveries(
 
 
 @router.post("/jobs/{job_id}/webhooks/retry", status_code=204)
-def retry_webhook_deliveries(job_id: str, services: Use) -> None:
+def retry_webhook_deliveries(job_id: str, caller: CurrentCaller, services: Use) -> None:
     """Send now, in order, all that is pending or has failed."""
     with services.database.write() as session:
-        webhooks.retry(session, lock_job(session, job_id).id)
+        require_owner(caller, lock_job(session, job_id).owner)
+        webhooks.retry(session, job_id)
     services.scheduler.wake()

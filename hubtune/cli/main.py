@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from hubtune.cli import jobs, models, records, servers, submit, webhooks, workers
+from hubtune.cli import datasets, jobs, keys, models, records, servers, submit, webhooks, workers
 
 app = typer.Typer(
     help="Fine-tune Hub models on your own GPUs. Try `hubtune demo`.",
@@ -17,6 +17,9 @@ for commands in (submit, jobs, models, records, servers):
     app.add_typer(commands.app)
 app.add_typer(workers.app, name="workers")
 app.add_typer(webhooks.app, name="webhooks")
+app.add_typer(datasets.app, name="datasets")
+app.add_typer(keys.app, name="keys")
+app.command()(keys.usage)
 
 
 @app.callback(invoke_without_command=True)

@@ -120,6 +120,16 @@ def token(
         output.say(value)
 
 
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check this host's GPUs, services and disk, and say how to fix each."""
+    from hubtune.cli.extras import is_installed, require
+
+    if not is_installed("worker"):
+        require("server")
+    become("doctor", *["--json"] * as_json)
+
+
 @database.command()
 def upgrade() -> None:
     """Create the tables, or bring them up to this version."""

@@ -1,11 +1,12 @@
 """The SDK's entry point."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Self, Unpack
 from urllib.parse import quote
 
-from hubtune.errors import ErrorCode, NotFound
+from hubtune.errors import ErrorCode, NotFound, Refusal
 from hubtune.sdk.connection import MAX_RETRIES, TIMEOUT_SECONDS, Connection, parse
 from hubtune.sdk.discovery import find_server
 from hubtune.sdk.fields import JobFields, Source
@@ -13,7 +14,7 @@ from hubtune.sdk.ids import ids_starting, read_job
 from hubtune.sdk.job import Job
 from hubtune.sdk.submission import submit
 from hubtune.sdk.uploads import upload
-from hubtune.views import SignInLink, Upload, WebhookSecret, Worker
+from hubtune.views import Key, NewKey, OwnedUpload, SignInLink, Upload, Usage, WebhookSecret, Worker
 
 PAGE_JOBS = 100
 
@@ -68,6 +69,36 @@ class Datasets:
     def upload(self, path: Source) -> Upload:
         """Upload a file or folder once, to name its `uri` in any number of jobs."""
         return upload(self._connection, path)
+
+    def list(self, *, owner: str | None = None) -> list[OwnedUpload]:
+        return [*self._connection.items(OwnedUpload, "/datasets", owner=owner)]
+
+    def delete(self, uri: str) -> None:
+        if not (found := re.fullmatch(r"upload://([0-9a-f]{64}/[\w-][\w.-]*)", uri)):
+            raise Refusal(ErrorCode.INVALID_URI, f"{uri} is not an upload's URI.")
+        self._connection.request("DELETE", f"/datasets/{quote(found[1])}", repeated=NotFound)
+
+
+class Keys:
+    """For admins."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def create(
+        self, name: str, *, role: str = "member", max_gpus: int | None = None, max_priority: int = 0
+    ) -> NewKey:
+        body = {"name": name, "role": role, "max_gpus": max_gpus, "max_priority": max_priority}
+        # Sent once: a second try could leave a key that nobody knows of.
+        return parse(NewKey, self._connection.send("POST", "/keys", json=body))
+
+    def list(self) -> list[Key]:
+        return [*self._connection.items(Key, "/keys")]
+
+    def revoke(self, key_id: str) -> Key:
+        if not key_id.isalnum():  # The URL would name another route.
+            raise NotFound(ErrorCode.NOT_FOUND, f"There is no key {key_id!r}.")
+        return parse(Key, self._connection.request("POST", f"/keys/{key_id}/revoke"))
 
 
 class Workers:
@@ -124,6 +155,7 @@ class Client:
         self.jobs = Jobs(self._connection)
         self.datasets = Datasets(self._connection)
         self.workers = Workers(self._connection)
+        self.keys = Keys(self._connection)
         self.webhooks = Webhooks(self._connection)
 
     def __repr__(self) -> str:
@@ -132,6 +164,10 @@ class Client:
     def sign_in_link(self) -> SignInLink:
         """A link that signs a browser in to the dashboard, with this client's rights."""
         return parse(SignInLink, self._connection.request("POST", "/sign-in/links"))
+
+    def usage(self) -> list[Usage]:
+        """GPU time by owner."""
+        return [*self._connection.items(Usage, "/usage")]
 
     def close(self) -> None:
         self._connection.close()

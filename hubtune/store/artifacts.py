@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO, cast
 
 import fsspec
@@ -72,6 +73,17 @@ class ArtifactStore:
         """Remove a file, or all the files under a prefix."""
         with self._reaching(key), suppress(FileNotFoundError):
             self._files.rm(self._path(key), recursive=True)
+
+    def check(self) -> None:
+        """Write a file, read it back and remove it. Raises Unavailable."""
+        key = f"probe-{uuid.uuid4().hex}"
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, key)).write_text(key)
+            stored = self.put(key, path)
+            try:
+                self.get(key, path, sha256=stored.sha256)
+            finally:
+                self.delete(key)
 
     def _path(self, key: str) -> str:
         if any(part in ("", ".", "..") for part in key.split("/")):

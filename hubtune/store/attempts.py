@@ -65,6 +65,7 @@ def start(
         created_at=moment,
     )
     if attempt.work is Work.TRAIN:
+        attempt.waited_seconds = (moment - job.updated_at).total_seconds()
         attempt.checkpoint_id = _rewind(session, job)
         move(session, job, JobState.RUNNING)
     # Without the broker, a worker finds its work only after twice `resend_seconds`.

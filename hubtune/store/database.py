@@ -17,6 +17,7 @@ from hubtune.settings import Settings
 from hubtune.store.columns import Base, UtcTime
 
 _FLEET_LOCK = int.from_bytes(b"hubtune")
+_SHARED_FILES_LOCK = _FLEET_LOCK + 1
 
 
 class Database:
@@ -55,6 +56,12 @@ def lock_fleet(session: Session) -> None:
     # Row locks are not enough: four schedulers with SKIP LOCKED gave out 16 devices 45 times.
     if not _is_sqlite(session):
         session.execute(select(func.pg_advisory_xact_lock(_FLEET_LOCK)))
+
+
+def lock_shared_files(session: Session) -> None:
+    """Be the only one to claim or delete an upload or a snapshot. Take it before any job's row."""
+    if not _is_sqlite(session):
+        session.execute(select(func.pg_advisory_xact_lock(_SHARED_FILES_LOCK)))
 
 
 def upsert(session: Session, table: type[Base]) -> sqlite.Insert | postgresql.Insert:

@@ -10,6 +10,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from hubtune.settings import Settings
+from hubtune.store import keys
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.supply import SLOT, Holder, Host, Stock
 from hubtune.store.tables import Allocation, Attempt, Checkpoint, Device, Job, Member, Work, Worker
@@ -23,12 +24,21 @@ def members_in_use(session: Session) -> Sequence[Any]:
         select(
             *(Member.id, Member.attempt_id, Member.worker, Member.devices, Member.ports),
             *(Attempt.work, Attempt.stop_reason, Attempt.started_at, Attempt.ended_at),
-            *(Job.priority, Job.gpus, saved.scalar_subquery().label("saved_at")),
+            *(Job.priority, Job.gpus, Job.key_id, saved.scalar_subquery().label("saved_at")),
         )
         .join(Attempt, Attempt.id == Member.attempt_id)
         .join(Job, Job.id == Attempt.job_id)
         .where(Member.released_at.is_(None))
     ).all()
+
+
+def allowances(session: Session, in_use: Sequence[Any]) -> dict[str, int]:
+    """The devices that each key with a cap may still take."""
+    left = keys.gpu_caps(session)
+    for member in in_use:
+        if member.key_id in left:
+            left[member.key_id] -= len(member.devices)
+    return left
 
 
 @dataclass

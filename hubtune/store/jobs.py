@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 
 from sqlalchemy import delete as delete_rows
 from sqlalchemy import select
@@ -9,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from hubtune.errors import Conflict, ErrorCode, Refusal
 from hubtune.spec import JobSpec
-from hubtune.store import attempts, strays, webhooks
+from hubtune.store import attempts, strays, usage, webhooks
 from hubtune.store.database import now, upsert
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.listing import search_text
@@ -24,15 +25,22 @@ def files_prefix(job_id: str) -> str:
 
 
 def create(
-    session: Session, spec: JobSpec, *, owner: str, idempotency_key: str | None = None
+    session: Session,
+    spec: JobSpec,
+    *,
+    owner: str,
+    idempotency_key: str | None = None,
+    key_id: str | None = None,
+    admit: Callable[[], None] = lambda: None,
 ) -> Job:
-    """Add a job, or return the one that this owner already made with this key."""
+    """Add a job, unless `admit` raises. Or give the one that this idempotency key made."""
     fields = spec.model_dump(mode="json")
     request_sha256 = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
     moment = now(session)
     insert = upsert(session, Job).values(
         id=new_id(),
         owner=owner,
+        key_id=key_id,
         state=JobState.VALIDATING,
         spec=fields,
         idempotency_key=idempotency_key,
@@ -48,8 +56,9 @@ def create(
     job: Job | None = session.scalar(
         insert.on_conflict_do_nothing(index_elements=["owner", "idempotency_key"]).returning(Job)
     )
-    if job is not None:
-        check_source_job(session, spec)  # Not for a repeat, which must get the first answer.
+    if job is not None:  # A repeat is not checked again: it must get the first answer.
+        check_source_job(session, spec)
+        admit()
         session.add_all(JobTag(job_id=job.id, tag=tag) for tag in set(spec.tags))
         announce_state(session, job)
         return job
@@ -139,6 +148,7 @@ def delete(session: Session, job_id: str) -> str:
             f"The job is {job.state}, so it cannot be deleted.",
             hint="Cancel it first.",
         )
+    usage.carry_over(session, job)
     session.execute(delete_rows(Job).where(Job.id == job_id))
     webhooks.forget(session, job_id)
     strays.note(session, files_prefix(job_id))  # In case the store is away just then.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import Select, Text, cast, func, or_, select, tuple_
 from sqlalchemy.orm import Session
 
+from hubtune.guards.credentials import without_secrets
 from hubtune.spec import JobSpec
 from hubtune.store.tables import Job, JobTag
 from hubtune.views import JobState
@@ -28,7 +29,7 @@ class JobFilter:
 
 
 def search_text(spec: JobSpec) -> str:
-    texts = (spec.name or "", spec.model, spec.dataset)
+    texts = (spec.name or "", without_secrets(spec.model), without_secrets(spec.dataset))
     return "\n".join(
         text.casefold().encode()[-_SEARCHED_BYTES:].decode(errors="ignore") for text in texts
     )

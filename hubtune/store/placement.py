@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from hubtune.spec import StrategyName
@@ -17,6 +18,7 @@ class Request(NamedTuple):
     priority: int = 0
     ready: bool = True
     """False during a short back-off: it keeps its turn and its devices, and does not start."""
+    key_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,17 @@ class _Option(NamedTuple):
     strategy: StrategyName
 
 
-def place(queue: Iterable[Request], hosts: Sequence[Host], limit: int | None = None) -> Decisions:
-    """Serve `queue`, highest priority first, until `limit` jobs are placed or have victims."""
-    serving = _Pass(hosts)
+def place(
+    queue: Iterable[Request],
+    hosts: Sequence[Host],
+    limit: int | None = None,
+    allowances: Mapping[str, int] | None = None,
+) -> Decisions:
+    """Serve `queue`, highest priority first, until `limit` jobs are placed or have victims.
+
+    `allowances` has the devices that each capped key may still take.
+    """
+    serving = _Pass(hosts, allowances or {})
     decisions = serving.decisions
     for request in queue:
         if len(decisions.placed) + len(decisions.victims) == limit:
@@ -65,8 +75,10 @@ def place(queue: Iterable[Request], hosts: Sequence[Host], limit: int | None = N
 
 
 class _Pass:
-    def __init__(self, hosts: Sequence[Host]) -> None:
+    def __init__(self, hosts: Sequence[Host], allowances: Mapping[str, int]) -> None:
         self.decisions = Decisions()
+        self._allowances = dict(allowances)
+        self._options = cache(self._list_options)
         self._hosts = hosts
         online = [host for host in hosts if host.state == "online"]
         self._pools = {
@@ -82,15 +94,24 @@ class _Pass:
         self._kept_idle: set[str] = set()
 
     def serve(self, request: Request) -> None:
-        outcome = self._served.get((request.gpus, request.strategy)) or self._decide(request)
+        alike = (request.gpus, request.strategy)
+        outcome = self._over_cap(request) or self._served.get(alike) or self._decide(request)
         if isinstance(outcome, Placement):
             self.decisions.placed[request.job_id] = outcome
         elif request.ready:
             self.decisions.waiting[request.job_id] = outcome
 
+    def _over_cap(self, request: Request) -> str | None:
+        """A job spends its key's allowance even if it waits, or later ones could starve it."""
+        key_id, gpus = request.key_id, request.gpus
+        if key_id not in self._allowances or not gpus or not self._options(gpus, request.strategy):
+            return None
+        self._allowances[key_id] -= gpus
+        return waiting.AT_CAP if self._allowances[key_id] < 0 else None
+
     def _decide(self, request: Request) -> Placement | str:
         alike = (request.gpus, request.strategy)
-        options = self._options(request)
+        options = self._options(*alike)
         if not options:
             self._served[alike] = waiting.beyond_the_fleet(self._hosts, *alike)
             return self._served[alike]
@@ -119,10 +140,10 @@ class _Pass:
             self._served[alike] = reason
         return reason
 
-    def _options(self, request: Request) -> list[_Option]:
-        count, asked = request.gpus or 1, request.strategy
+    def _list_options(self, gpus: int, asked: str) -> list[_Option]:
+        count = gpus or 1
         options = []
-        for kind in ("gpu", "cpu") if request.gpus else (SLOT,):
+        for kind in ("gpu", "cpu") if gpus else (SLOT,):
             sizes = self._pools[kind].sizes.values()
             # `auto` waits for one host if one is large enough, rather than train over the network.
             if (

@@ -121,6 +121,11 @@ def job_counts(session: Session) -> dict[JobState, int]:
     return dict.fromkeys(JobState, 0) | dict(counted.all())
 
 
+def waiting_count(session: Session, owner: str) -> int:
+    waiting = Job.state.in_([JobState.VALIDATING, JobState.QUEUED])
+    return session.execute(select(func.count()).where(waiting, Job.owner == owner)).scalar_one()
+
+
 def _job_views(session: Session, rows: Sequence[Job]) -> list[JobView]:
     places = queue_places(session, rows)
     return [_job_view(row, places.get(row.id)) for row in rows]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from hubtune import views
 from hubtune.events import Checkpointed, MetricPoint
@@ -65,6 +65,14 @@ def add_logs(held: Held, lines: Sequence[str]) -> None:
                 created_at=moment,
             )
         )
+
+
+def trim_logs(held: Held, most_lines: int) -> None:
+    """The newest lines stay, since they tell how the job ended."""
+    if (last := held.job.log_count - most_lines) > 0:
+        held.session.flush()
+        old = delete(LogLine).where(LogLine.job_id == held.job.id, LogLine.id <= last)
+        held.session.execute(old.execution_options(synchronize_session=False))
 
 
 def add_checkpoint(held: Held, event: Checkpointed, stored: StoredFile) -> None:

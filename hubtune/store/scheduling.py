@@ -42,7 +42,7 @@ def run_pass(session: Session, settings: Settings, *, expire: bool = True) -> li
     _start_validations(session, settings, moment, online, in_use)
     if queue := _waiting(session, JobState.QUEUED, moment + _BRIEF_BACKOFF):
         hosts = inventory.hosts(session, settings, moment, workers, in_use)
-        _start_training(session, settings, moment, queue, hosts)
+        _start_training(session, settings, moment, queue, hosts, in_use)
     predictions.sweep(session)
     return _due_messages(session, settings, moment)
 
@@ -77,7 +77,8 @@ def _expire_leases(session: Session, settings: Settings, moment: datetime) -> No
 def _waiting(session: Session, state: JobState, due_by: datetime) -> Sequence[Any]:
     under_way = select(Attempt.id).where(Attempt.job_id == Job.id, Attempt.ended_at.is_(None))
     return session.execute(
-        select(Job.id, Job.gpus, Job.strategy, Job.priority, Job.not_before, Job.waiting)
+        select(Job.id, Job.gpus, Job.strategy, Job.priority, Job.not_before, Job.key_id)
+        .add_columns(Job.waiting)
         .where(
             Job.state == state,
             or_(Job.not_before.is_(None), Job.not_before <= due_by),
@@ -119,13 +120,20 @@ def _start_validations(
 
 
 def _start_training(
-    session: Session, settings: Settings, moment: datetime, queue: Sequence[Any], hosts: list[Host]
+    session: Session,
+    settings: Settings,
+    moment: datetime,
+    queue: Sequence[Any],
+    hosts: list[Host],
+    in_use: Sequence[Any],
 ) -> None:
     requests = (
-        Request(job_id, gpus, strategy, priority, ready=not_before is None or not_before <= moment)
-        for job_id, gpus, strategy, priority, not_before, _ in queue
+        Request(
+            job_id, gpus, strategy, priority, not_before is None or not_before <= moment, key_id
+        )
+        for job_id, gpus, strategy, priority, not_before, key_id, _ in queue
     )
-    decisions = place(requests, hosts, MOST_STARTS)
+    decisions = place(requests, hosts, MOST_STARTS, inventory.allowances(session, in_use))
     for job_id, placement in decisions.placed.items():
         job = _lock_if_still(session, job_id, JobState.QUEUED)
         # It may have been paused, and resumed with another `gpus`.

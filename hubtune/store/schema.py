@@ -47,6 +47,6 @@ def _is_current(connection: Connection) -> bool:
         raise Refusal(
             ErrorCode.UNKNOWN_SCHEMA,
             f"The database has schema {revision}, which this version of hubtune does not know.",
-            hint="Upgrade hubtune on this host.",
+            hint="Install the newer hubtune on this host too. `hubtune --version` tells which.",
         )
     return revision == scripts.get_current_head()

@@ -29,6 +29,8 @@ class ApiKey(Base):
     name: Mapped[str]  # The owner of the jobs made with it.
     role: Mapped[str]
     sha256: Mapped[str] = mapped_column(unique=True)
+    max_gpus: Mapped[int | None]
+    max_priority: Mapped[int | None]
     created_at: Mapped[datetime]
     revoked_at: Mapped[datetime | None]
 
@@ -55,6 +57,7 @@ class Job(Base):
 
     id: Mapped[Key]
     owner: Mapped[str]
+    key_id: Mapped[str | None]  # Whose cap on GPUs it counts against.
     state: Mapped[JobState]
     spec: Mapped[Json]
     idempotency_key: Mapped[str | None]
@@ -88,7 +91,7 @@ class Job(Base):
     created_at: Mapped[datetime]
     updated_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
-    finished_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None] = mapped_column(index=True)
 
     attempts: Mapped[list["Attempt"]] = relationship(order_by="Attempt.token", viewonly=True)
 
@@ -115,6 +118,7 @@ class Attempt(Base):
     stop_reason: Mapped[EndReason | None]  # Asks the trainer to checkpoint and stop.
     end_reason: Mapped[EndReason | None]
     error: Mapped[Json | None]
+    waited_seconds: Mapped[float | None]  # In the queue for devices.
     created_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
     counted_until: Mapped[datetime | None]  # The job's `gpu_seconds` hold its time up to here.
@@ -298,6 +302,37 @@ class Artifact(Base):
     key: Mapped[str]
     size: Mapped[Large]
     sha256: Mapped[str]
+
+
+class Upload(Base):
+    __tablename__ = "uploads"
+
+    sha256: Mapped[Key]
+    name: Mapped[Key]
+    owner: Mapped[Key]
+    size: Mapped[Large]
+    used_at: Mapped[datetime]
+
+
+class SnapshotUse(Base):
+    """A row that has lost its job asks the sweep whether the snapshot has any other."""
+
+    __tablename__ = "snapshot_uses"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(index=True)
+    job_id: Mapped[str | None] = mapped_column(
+        ForeignKey("jobs.id", ondelete="SET NULL"), index=True
+    )
+
+
+class PastUsage(Base):
+    """The GPU time of an owner's deleted jobs."""
+
+    __tablename__ = "past_usage"
+
+    owner: Mapped[Key]
+    gpu_seconds: Mapped[float]
 
 
 class StrayFolder(Base):

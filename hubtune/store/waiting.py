@@ -8,6 +8,7 @@ from hubtune.store.supply import SLOT, Host
 NO_WORKER = "No worker is online. `hubtune worker` starts one, and `hubtune workers` lists them."
 BEING_FREED = "Its devices are being freed: their jobs are stopping."
 PREEMPTS_NEXT = "It will pre-empt jobs of lower priority once the jobs ahead of it have started."
+AT_CAP = "Its key's cap on GPUs is taken up by jobs that are running, or are ahead of it."
 NO_PORTS = (
     "Its workers have too few free ports. "
     "Widen HUBTUNE_WORKER_FIRST_PORT to HUBTUNE_WORKER_LAST_PORT on them."

@@ -67,8 +67,12 @@ class Service:
             client.close()
         self.stop()
 
-    def submit(self, **fields):
-        reply = self.http.post("/jobs", json=SPEC | fields)
+    def key(self, name, **fields):
+        """The headers of a new key."""
+        return {"Authorization": f"Bearer {self.client.keys.create(name, **fields).secret}"}
+
+    def submit(self, headers=None, **fields):
+        reply = self.http.post("/jobs", json=SPEC | fields, headers=headers)
         assert reply.status_code == 201, reply.text
         return reply.json()["id"]
 

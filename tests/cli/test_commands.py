@@ -32,6 +32,24 @@ def test_a_job_from_submit_to_delete(run, service):
     assert run("token").out == f"{TOKEN}\n"
 
 
+def test_a_key_from_create_to_revoke(run, service, monkeypatch):
+    secret = run("keys", "create", "ana", "--max-gpus", 2).out.strip()
+    assert run("keys", "list").out.split()[-5:] == ["ana", "member", "2", "0", "active"]
+    with monkeypatch.context() as as_ana:
+        as_ana.setenv("HUBTUNE_TOKEN", secret)
+        Path("rows.csv").write_text("text,label")
+        assert "--max-gpus" in run("submit", "m", "rows.csv", "--gpus", 3, status=1).err
+        run("cancel", run("submit", "m", "rows.csv").out.strip())
+        assert "role admin" in run("keys", "list", status=1).err
+        [upload] = json.loads(run("datasets", "list", "--owner", "ana", "--json").out)
+        run("datasets", "delete", upload["uri"])
+        assert run("datasets", "list", "--owner", "ana").out == ""
+    assert "ana" in run("usage").out
+    assert "of ana" in run("keys", "revoke", "ana").out
+    monkeypatch.setenv("HUBTUNE_TOKEN", secret)
+    assert "revoked" in run("jobs", status=1).err
+
+
 def test_options_override_a_spec_file(run):
     Path("job.yaml").write_text("model: m\ndataset: s3://a/b\ngpus: 2\nhyperparameters: {seed: 3}")
     printed = run("submit", "job.yaml", "--gpus", 4, "--set", "epochs=2", "--json")
@@ -92,10 +110,13 @@ def test_every_command_but_the_programs_prints_json(run, service):
         **dict.fromkeys(["checkpoints", "artifacts", "download"], (done,)),
         **dict.fromkeys(["workers drain", "workers enable"], ("host",)),
         "webhooks list": (done, "--retry"),
+        **dict.fromkeys(["keys create", "keys revoke"], ("ana",)),
+        **dict.fromkeys(["keys list", "usage", "datasets list"], ()),
+        "datasets delete": (service.client.datasets.upload(__file__).uri,),
         "submit": SPEC.values(),
         "predict": (done, "a text"),
     }
-    programs = {"demo", "serve", "api", "worker", "train", "db upgrade"}
+    programs = {"demo", "serve", "api", "worker", "train", "db upgrade", "doctor"}
     assert {*command_names(typer.main.get_command(app))} == {*arguments, *programs}
     for name, given in arguments.items():
         assert isinstance(json.loads(run(*name.split(), *given, "--json").out), dict | list)

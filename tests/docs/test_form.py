@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 import typer
@@ -11,6 +12,7 @@ import yaml
 
 from hubtune.cli.main import app
 from hubtune.cli.specs import assign
+from hubtune.errors import ErrorCode
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
 from tests.cli.test_commands import command_names
@@ -54,7 +56,7 @@ def test_a_sample_that_is_not_run_names_only_what_exists(sample):
         assert f"\n{target}:" in (ROOT / "Makefile").read_text()
     for path in re.findall(r"\b(?:examples|benchmarks)/[\w./-]+", code):
         assert (ROOT / path).exists()
-    compose = (ROOT / "docker-compose.yml").read_text()
+    compose = "".join(file.read_text() for file in ROOT.glob("docker-compose*.yml"))
     for name in re.findall(r"\bHUBTUNE_(\w+)", code):
         assert name.lower() in Settings.model_fields or re.search(rf"HUBTUNE_{name}\b", compose)
 
@@ -70,3 +72,22 @@ def test_each_setting_in_the_flag_table_is_valid():
 def test_the_manual_has_every_command():
     manual = PAGES["cli.md"].read_text()
     assert [name for name in command_names(CLI) if not re.search(f"`{name}[ `]", manual)] == []
+
+
+def test_the_manual_has_every_error_code_and_setting():
+    codes, manual = (
+        PAGES["troubleshooting.md"].read_text(),
+        "".join(map(Path.read_text, PAGES.values())),
+    )
+    assert [code for code in ErrorCode if f"`{code}`" not in codes] == []
+    assert [name for name in Settings.model_fields if name.upper() not in manual] == []
+
+
+@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

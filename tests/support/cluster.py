@@ -61,12 +61,12 @@ class Cluster:
         client = httpx2.Client(base_url=self.url, headers=headers, timeout=150, trust_env=False)
         self.http = self._stack.enter_context(client)
 
-    def start(self, cpu_devices=2, launcher=()):
+    def start(self, cpu_devices=2, launcher=(), name="first"):
         where = Settings(home=self.settings["home"], database_url=self.settings.get("database_url"))
         with closing(Database(where)) as database:
             upgrade(database)
         self._start("api", "hubtune.api", "--host", "127.0.0.1", "--port", self._port)
-        self.add_worker("first", cpu_devices, launcher)
+        self.add_worker(name, cpu_devices, launcher)
 
     def serve(self):
         """Start `hubtune serve` in place of an API and a worker."""

@@ -47,7 +47,7 @@ class ObjectStore:
 
 
 @contextmanager
-def running_object_store(folder):
+def running_object_store(folder, address="127.0.0.1"):
     """Anyone may read `PUBLIC_BUCKET`; the rest needs the keys in `environment`."""
     program = shutil.which("weed")
     if program is None:
@@ -68,11 +68,11 @@ def running_object_store(folder):
         *(program, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
         *("-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64"),
         *("-volume.max=500", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock"),
-        *("-s3", "-s3.ip.bind=127.0.0.1", "-s3.config=s3.json", "-s3.port.iceberg=0"),
+        *("-s3", f"-s3.ip.bind={address}", "-s3.config=s3.json", "-s3.port.iceberg=0"),
         "-s3.localSocket=s3.sock",
         *(f"-{flag}={port}" for flag, port in ports.items()),
     ]
-    url = f"http://127.0.0.1:{ports['s3.port']}"
+    url = f"http://{address}:{ports['s3.port']}"
     client = botocore.session.Session().create_client(
         "s3",
         region_name="us-east-1",
@@ -87,7 +87,7 @@ def running_object_store(folder):
         subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as server,
     ):
         try:
-            _wait_until_listening(ports["s3.port"], server, log)
+            _wait_until_listening((address, ports["s3.port"]), server, log)
             store = ObjectStore(url, client)
             store.new_bucket(PUBLIC_BUCKET)
             yield store
@@ -104,11 +104,11 @@ def _free_ports(names):
         }
 
 
-def _wait_until_listening(port, server, log):
+def _wait_until_listening(address, server, log):
     deadline = time.monotonic() + 120
     while server.poll() is None and time.monotonic() < deadline:
         with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
+            if probe.connect_ex(address) == 0:
                 return
         time.sleep(0.1)
     pytest.fail(f"SeaweedFS did not start:\n{log.read_text()[-3000:]}")

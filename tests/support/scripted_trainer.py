@@ -2,7 +2,7 @@
 
 Its script is the job's data set, a JSON object:
 
-- `steps`, with a checkpoint after every second one
+- `steps`, with a checkpoint after every second one, and `chatter`, a number of lines to log
 - `refuse`, or `validating` with a name from `MISDEEDS`, which an instance to predict may also be
 - `fault`, of every run: `job`, `host`, `memory` or `crash`
 - in a run with no checkpoint: `hold_at` (a step at which it waits for `Stop`), `crash_at`,
@@ -91,6 +91,7 @@ def train(order):
         if "member" in script and not order["checkpoint"]:
             MISDEEDS[script["member"]]()
         return None
+    print(*range(script.get("chatter", 0)), sep="\n", file=sys.stderr, flush=True)
     if script.get("fault") == "crash":
         os._exit(3)
     if fault := script.get("fault"):

@@ -95,15 +95,20 @@ class Service:
                     process.send_signal(number)
 
 
+def unprivileged_in(folder):
+    """Options for a process. PostgreSQL refuses to run as root."""
+    if os.geteuid():
+        return {"cwd": folder}
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return {"cwd": folder, "user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
 class Postgres(Service):
     stop_signal = signal.SIGINT  # Does not wait for clients.
 
     def __init__(self, programs, folder):
-        options = {"cwd": folder}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        options = unprivileged_in(folder)
         data, self.port = folder / "data", free_port()
         initdb = [programs / "initdb", data, "-Uhubtune", "-Atrust", "-EUTF8", "--no-locale", "-N"]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **options)
@@ -150,8 +155,8 @@ class Redis(Service):
             client.flushall()
 
 
-def _missing(name, package):
-    message = f"{name} is not installed. On Debian or Ubuntu: sudo apt-get install {package}"
+def missing(name, install_line):
+    message = f"{name} is not installed. Run: {install_line}"
     if os.environ.get("HUBTUNE_TEST_REQUIRE_SERVERS") == "1":
         pytest.fail(message)
     pytest.skip(message)
@@ -167,18 +172,24 @@ def _serving(kind, program):
             server.stop()
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
+def postgres_programs():
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = debian[-1] if debian else shutil.which("initdb")
-    if not initdb:
-        _missing("PostgreSQL", "postgresql")
-    yield from _serving(Postgres, Path(initdb).resolve().parent)
+    return Path(initdb or missing("PostgreSQL", "sudo apt-get install postgresql")).resolve().parent
+
+
+def redis_program():
+    return shutil.which("redis-server") or missing("Redis", "sudo apt-get install redis-server")
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    yield from _serving(Postgres, postgres_programs())
 
 
 @pytest.fixture(scope="session")
 def redis_server():
-    yield from _serving(Redis, shutil.which("redis-server") or _missing("Redis", "redis-server"))
+    yield from _serving(Redis, redis_program())
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -29,9 +29,10 @@ class StoreCalls:
             devices = [fleet.Reading("gpu", n, f"GPU-{name}-{n}") for n in range(devices)]
         self(fleet.register, self.settings, name, name, name, devices)
 
-    def queue(self, **fields):
+    def queue(self, key_id=None, **fields):
         def add(session):
-            job = jobs.create(session, JobSpec(model="m", dataset="d", **fields), owner="me")
+            spec = JobSpec(model="m", dataset="d", **fields)
+            job = jobs.create(session, spec, owner="me", key_id=key_id)
             job.plan = PLAN
             move(session, job, JobState.QUEUED)
             return job.id

@@ -13,6 +13,6 @@ class TinyModels:
             raise AttributeError(name)
         folder = self._folder / name
         if not folder.exists():
-            module = "tf1_builders" if name.startswith("tf1_") else "model_builders"
-            self._forks.call(f"tests.support.{module}:{name}", folder)
+            kind = name.partition("_")[0] if name.startswith(("tf1_", "hazard_")) else "model"
+            self._forks.call(f"tests.support.{kind}_builders:{name}", folder)
         return folder

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 import pytest
 
 from tests.support.cluster import Cluster, environment
-from tests.support.namespaces import two_hosts
+from tests.support.namespaces import separate_hosts
 from tests.support.servers import Service
 
 # Dropout and augmentation are on. 36 examples in batches of 7 leave a last batch of one.
@@ -163,7 +163,7 @@ def test_a_member_that_never_arrives_is_named(start_service, submit):
 
 @pytest.mark.full
 def test_two_workers_in_separate_network_namespaces(start_service, submit, on_one_device):
-    with two_hosts() as hosts, start_service(0) as service, ExitStack() as workers:
+    with separate_hosts(2) as hosts, start_service(0) as service, ExitStack() as workers:
         for name, host in zip(("left", "right"), hosts, strict=True):
             command = host.trainer_command(service.settings["trainer_command"])
             settings = {"worker_address": host.address, "trainer_command": command}

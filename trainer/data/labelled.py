@@ -78,5 +78,6 @@ def _gather(
                 ErrorCode.INVALID_LABELS,
                 f"By {item.origin} there are more than {order.limits.max_classes:,} classes.",
                 param="columns.label",
-                hint="Set `columns.label` to the column that holds each example's class.",
+                hint="Set `columns.label` to the column that holds each example's class, or "
+                "raise HUBTUNE_MAX_CLASSES.",
             )

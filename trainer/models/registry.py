@@ -9,6 +9,7 @@ from hubtune.errors import ErrorCode, Refusal
 
 from . import preset, saved_model, sealed_detector, tf1_module
 from .model import Model, ModelRequest
+from .safety import refuse_unsafe
 from .tuned import TunedWeights
 
 
@@ -35,6 +36,9 @@ def load_model(request: ModelRequest) -> Model:
 
 
 def _load_pretrained(request: ModelRequest) -> Model:
+    refuse_unsafe(request.folder, "model")
+    if request.preprocessor:
+        refuse_unsafe(request.preprocessor, "preprocessor")
     for model_format in FORMATS:
         if model_format.recognises(request.folder):
             return model_format.load(request)

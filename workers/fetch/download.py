@@ -14,6 +14,7 @@ import httpx2
 
 from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.guards.client import guarded_client
+from hubtune.guards.credentials import without_secrets
 from hubtune.guards.hosts import HostPolicy
 from hubtune.settings import Settings
 
@@ -67,13 +68,6 @@ class HttpRefusal(Refusal):
         super().__init__(code, f"{without_secrets(url)} {said} (HTTP {status}).", hint=hint)
         self.status = status
         self.headers = headers
-
-
-def without_secrets(uri: str) -> str:
-    """A URL without its password and query, for messages and logs."""
-    if not re.match(r"https?://", uri, re.IGNORECASE):
-        return uri
-    return re.sub(r"^(\w+://)[^/]*@", r"\1", re.split(r"[?#]", uri, maxsplit=1)[0])
 
 
 def require_within_limit(name: str, size: int, settings: Settings) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, Refusal, Unavailable
+from hubtune.guards.credentials import without_secrets
 from hubtune.guards.hosts import HostPolicy
 from hubtune.settings import Settings
 from hubtune.store.artifacts import ArtifactStore, sha256_of
@@ -15,7 +16,7 @@ from hubtune.store.database import Database
 
 from .archives import is_archive, unpack
 from .cache import Slot, open_slot
-from .download import Downloader, Request, without_secrets
+from .download import Downloader, Request
 from .progress import Progress
 from .roots import Roots
 

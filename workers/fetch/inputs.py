@@ -5,6 +5,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
+from hubtune.guards.credentials import without_secrets
+from hubtune.guards.model_sources import is_allowed
 from hubtune.orders import DataLimits, Inputs, Origin
 from hubtune.reports import DataReport
 from hubtune.settings import Settings
@@ -12,7 +14,6 @@ from hubtune.spec import JobSpec
 from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.database import Database
 
-from .download import without_secrets
 from .fetcher import Fetcher, Wanted
 from .model_files import find_model
 from .preprocessors import preprocessor_for
@@ -69,12 +70,26 @@ def _fetch_all(spec: JobSpec, fetcher: Fetcher) -> Inputs:
         for field in ("model", "preprocessor", *fields)
         if isinstance(uri := getattr(spec, field), str)
     }
+    for field, each in wanted.items():
+        if each.is_model and fetcher.confined:
+            _require_allowed(field, each, fetcher.settings.model_sources)
     # Paths first: a mistyped one should not wait for a download.
     order = sorted(wanted, key=lambda field: wanted[field].scheme not in ("", "file"))
     paths = {field: _fetch_field(field, wanted[field], fetcher) for field in order}
     if spec.preprocessor is None and (found := _find_preprocessor(wanted["model"], fetcher)):
         paths["preprocessor"] = found
     return Inputs(**paths)
+
+
+def _require_allowed(field: str, model: Wanted, sources: list[str]) -> None:
+    if not is_allowed(model.uri, sources):
+        listed = ", ".join(map(without_secrets, sources))
+        raise Refusal(
+            ErrorCode.MODEL_NOT_ALLOWED,
+            f"{model.shown} is not from a source that this server allows.",
+            param=field,
+            hint=f"Use a handle that starts with one of HUBTUNE_MODEL_SOURCES: {listed}",
+        )
 
 
 def _fetch_field(field: str, wanted: Wanted, fetcher: Fetcher) -> Path:

@@ -36,11 +36,7 @@ def needed_files(names: Collection[str], handle: str) -> list[str]:
     if "saved_model.pb" in names:
         return sorted(filter(_SAVED_MODEL.fullmatch, names))
     if pickles := sorted(name for name in names if name.endswith(_PICKLES) and not weights):
-        raise Refusal(
-            ErrorCode.INVALID_MODEL,
-            f"{handle} has its weights only in {pickles[0]}. Pickles are never loaded.",
-            hint="Choose a model or revision that has model.safetensors.",
-        )
+        raise _only_pickles(handle, pickles[0])
     raise _no_model(handle, names)
 
 
@@ -58,6 +54,10 @@ def find_model(path: Path, handle: str) -> Path:
         )
     if not found:
         raise _no_model(handle, [child.name for child in path.iterdir()])
+    names = sorted(child.name for child in found[0].iterdir())
+    pickles = [name for name in names if name.endswith(_PICKLES)]
+    if pickles and not any(name.endswith((".pb", ".safetensors", ".h5")) for name in names):
+        raise _only_pickles(handle, pickles[0])
     return found[0]
 
 
@@ -69,6 +69,14 @@ def _models_under(folder: Path, depth: int) -> Iterator[Path]:
             litter = child.name.startswith((".", "__MACOSX"))
             if child.is_dir() and not litter and not child.is_symlink():
                 yield from _models_under(child, depth - 1)
+
+
+def _only_pickles(handle: str, name: str) -> Refusal:
+    return Refusal(
+        ErrorCode.INVALID_MODEL,
+        f"{handle} has its weights only in {name}. Pickles are never loaded.",
+        hint="Choose a model or revision that has model.safetensors.",
+    )
 
 
 def _no_model(handle: str, names: Collection[str]) -> Refusal:

@@ -10,13 +10,14 @@ import re
 import shutil
 import tarfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, cast
 
 from hubtune.errors import ErrorCode, Unavailable
 from hubtune.settings import Settings
 from hubtune.store.artifacts import ArtifactStore, DamagedFile, sha256_of
+from hubtune.store.snapshots import key_of
 
 from .cache import open_slot
 from .folders import walk
@@ -25,14 +26,21 @@ from .unpacking import CHUNK_BYTES, stays_inside
 
 
 def publish_snapshot(
-    folder: Path, settings: Settings, artifacts: ArtifactStore, report: Callable[[str], None]
+    folder: Path,
+    settings: Settings,
+    artifacts: ArtifactStore,
+    report: Callable[[str], None],
+    using: Callable[[str], AbstractContextManager[object]] = nullcontext,
 ) -> str:
-    """Store `folder` unless it is there already, keep it in this host's cache, give its digest."""
+    """Store `folder` unless it is there already, keep it in this host's cache, give its digest.
+
+    `using` gets the digest, and keeps the stored file from being swept meanwhile.
+    """
 
     def work(progress: Progress) -> str:
         digest = folder_digest(folder, progress)
         key = _key(digest)
-        with open_slot(settings.cache_dir, key, progress) as slot:
+        with using(digest), open_slot(settings.cache_dir, key, progress) as slot:
             content = slot.find(digest)
             if content is None:
                 copy = slot.scratch / "snapshot"
@@ -100,7 +108,7 @@ def cached_snapshot(digest: str, settings: Settings, progress: Progress) -> Path
 def _key(digest: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{64}", digest):
         raise ValueError(f"Not a snapshot's digest: {digest!r}")
-    return f"snapshots/{digest}.tar"
+    return key_of(digest)
 
 
 def _damage_note(key: str) -> str:

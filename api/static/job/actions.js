@@ -6,16 +6,17 @@ import { artifactLink, hasEnded } from "../lib/jobs.js";
 import { frame } from "../parts/field.js";
 import { button, confirmed } from "../parts/widgets.js";
 
-export function actions(job, act, leaveAfter) {
+export function actions(job, caller, act, leaveAfter) {
+  const mayChange = caller.role === "admin" || (caller.role === "member" && caller.name === job.owner);
   const action = (text, change, attributes) =>
-    button(text, () => act(() => change(job, leaveAfter)), { id: change.name, ...attributes });
+    mayChange && button(text, () => act(() => change(job, leaveAfter)), { id: change.name, ...attributes });
   const canResume = job.state === "paused" || job.state === "failed";
   const again = job.spec.validate_only ? "Train with these settings" : "Run again with changes";
   return [
     hasEnded(job) ? action("Delete", remove, { class: "quiet" }) : action("Cancel", cancel),
     !hasEnded(job) && !canResume && action("Pause", pause, { title: "It writes a checkpoint first" }),
     canResume && action("Resume", resume, { class: job.state === "paused" && "primary" }),
-    el("a.button", { id: "again", href: `#/new?from=${job.id}` }, again),
+    caller.role !== "viewer" && el("a.button", { id: "again", href: `#/new?from=${job.id}` }, again),
     job.result && el("a.button.primary", { href: artifactLink(job, "saved_model.tar.gz"), download: true }, "Download model"),
   ];
 }

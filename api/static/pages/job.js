@@ -17,7 +17,7 @@ const TABS = new Map([
   ["details", "Details"],
 ]);
 
-export default function jobPage({ signal, id, tab }) {
+export default function jobPage({ signal, caller, id, tab }) {
   const [header, notice, panels] = [el("div.job-header"), el("div.stack"), el("div")];
   const tabBar = el("nav.tabs", { "aria-label": "Parts of the job", hidden: true });
   const made = new Map();
@@ -60,7 +60,7 @@ export default function jobPage({ signal, id, tab }) {
     setTitle(nameOf(job));
     tabBar.hidden = panels.hidden = false;
     redraw(header,
-      el("div.heading", el("h1", nameOf(job)), badge(job.state), el("div.actions", actions(job, act, leaveAfter))),
+      el("div.heading", el("h1", nameOf(job)), badge(job.state), el("div.actions", actions(job, caller, act, leaveAfter))),
       el("p.muted",
         dotted(readableUri(spec.model), readableUri(spec.dataset), job.owner, moment(job.created_at)),
         spec.tags.map((tag) => el("span.tag", tag)),

@@ -20,7 +20,7 @@ def storage():
 
 
 @pytest.fixture
-def host(tmp_path, monkeypatch, web):
+def host(tmp_path, monkeypatch, web, memory_cap):
     """A worker with no credentials, that may reach `web`."""
     keep_to_loopback(monkeypatch)
     for name in list(os.environ):

@@ -129,7 +129,8 @@ def _check_classes(order: ValidateOrder, classes: list[str], every: list[Annotat
             ErrorCode.INVALID_LABELS,
             f"The boxes have more than {order.limits.max_classes:,} classes.",
             param="dataset",
-            hint="Give each box the name of its class, not of the object.",
+            hint="Give each box the name of its class, not of the object, or raise "
+            "HUBTUNE_MAX_CLASSES.",
         )
     by_folder: dict[Path, set[str]] = defaultdict(set)
     for each in every:

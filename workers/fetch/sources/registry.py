@@ -31,6 +31,12 @@ SOURCES: tuple[Source, ...] = (
 
 
 def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+    if wanted.scheme not in ("", "http", "https") and wanted.shown != wanted.uri:
+        raise Refusal(
+            ErrorCode.INVALID_URI,
+            f"Only a web URL may hold a password or a query, and {wanted.shown} had one.",
+            hint="Leave it out: workers have their own credentials. Or use a presigned URL.",
+        )
     for source in SOURCES:
         if source.claims(wanted):
             return source.fetch(wanted, fetcher)

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, Refusal
+from hubtune.store.uploads import key_of
 
 from ..fetcher import Fetcher, Wanted
 
@@ -27,7 +28,7 @@ def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
             hint="Give the file's path instead.",
         )
     sha256, name = match.groups()
-    key = f"uploads/{sha256}/{name}"
+    key = key_of(sha256, name)
     if not fetcher.artifacts.exists(key):
         message = f"There is no upload {wanted.uri}."
         raise Refusal(ErrorCode.NOT_FOUND, message, hint="Upload the file again.")

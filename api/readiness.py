@@ -1,0 +1,49 @@
+"""Whether this process can serve every route. The broker is left out: work moves without it."""
+
+import logging
+import threading
+from concurrent.futures import Future
+
+from hubtune.errors import ErrorCode, HubtuneError, Unavailable
+from hubtune.store import schema
+from hubtune.store.artifacts import ArtifactStore
+from hubtune.store.database import Database
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 3
+
+
+class Readiness:
+    def __init__(self, database: Database, artifacts: ArtifactStore) -> None:
+        self._database = database
+        self._artifacts = artifacts
+        self._lock = threading.Lock()
+        self._fault: Future[str | None] | None = None
+
+    def require(self) -> None:
+        with self._lock:  # One check at a time: against a store that hangs, they would pile up.
+            if self._fault is None or self._fault.done():
+                self._fault = Future()
+                threading.Thread(target=self._check, args=[self._fault], daemon=True).start()
+            checking = self._fault
+        try:
+            fault = checking.result(_PATIENCE_SECONDS)
+        except TimeoutError:
+            fault = ErrorCode.TIMED_OUT
+        if fault:  # Anyone may ask, so the details go to the log alone.
+            raise Unavailable(
+                fault, "The API is not ready.", hint="Run `hubtune doctor` on its host."
+            )
+
+    def _check(self, fault: Future[str | None]) -> None:
+        code: str | None = ErrorCode.INTERNAL_ERROR
+        try:
+            schema.require_current(self._database)
+            self._artifacts.check()
+            code = None
+        except HubtuneError as error:
+            log.warning("Not ready: %s", error)
+            code = error.code
+        finally:
+            fault.set_result(code)

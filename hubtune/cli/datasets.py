@@ -1,0 +1,46 @@
+"""Commands for the files that users have uploaded."""
+
+from typing import Annotated
+
+import typer
+
+import hubtune
+from hubtune.cli.options import AsJson
+
+app = typer.Typer(help="List or delete uploads.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_uploads(
+    owner: Annotated[str | None, typer.Option(help="Only this owner's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List uploads, by owner and name."""
+    from rich.filesize import decimal
+
+    from hubtune.cli import output
+
+    with hubtune.Client() as client:
+        found = client.datasets.list(owner=owner)
+    output.print_list(
+        found,
+        ("OWNER", "SIZE", "URI"),
+        lambda each: (each.owner, decimal(each.size), each.uri),
+        as_json=as_json,
+        if_none="There are none.",
+    )
+
+
+@app.command()
+def delete(
+    uri: Annotated[str, typer.Argument(help="The upload's upload:// URI.")], as_json: AsJson = False
+) -> None:
+    """Delete an upload. Jobs that have been validated do not need it."""
+    from hubtune.cli import output
+
+    with hubtune.Client() as client:
+        client.datasets.delete(uri)
+    if as_json:
+        output.print_json({"uri": uri, "deleted": True})
+    else:
+        output.say(f"Deleted {uri}.")

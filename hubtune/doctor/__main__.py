@@ -1,0 +1,63 @@
+"""Runs every check at once, and prints what each found."""
+
+import argparse
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from hubtune.errors import HubtuneError
+from hubtune.guards.credentials import text_without_secrets
+from hubtune.settings import Settings
+
+from . import gpus, services
+from .finding import Finding
+
+CHECKS: dict[str, Callable[[Settings], Finding]] = {
+    "driver": gpus.driver,
+    "tensorflow": gpus.tensorflow,
+    "shared memory": gpus.shared_memory,
+    "database": services.database,
+    "broker": services.broker,
+    "artifact store": services.artifacts,
+    "disk": services.disk,
+}
+PATIENCE_SECONDS = 90
+
+
+def examine(settings: Settings) -> Iterator[tuple[str, Finding]]:
+    pool, deadline = ThreadPoolExecutor(len(CHECKS)), time.monotonic() + PATIENCE_SECONDS
+    for name, running in [(name, pool.submit(check, settings)) for name, check in CHECKS.items()]:
+        try:
+            found = running.result(max(deadline - time.monotonic(), 0))
+        except TimeoutError:
+            fix = "Look for a firewall that drops packets, or a service or device that hangs."
+            found = Finding("failed", f"No answer in {PATIENCE_SECONDS} s.", fix)
+        except OSError as error:
+            found = Finding("failed", str(error), "Check that this user may use that path.")
+        yield name, found._replace(message=text_without_secrets(found.message))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="hubtune doctor")
+    parser.add_argument("--json", action="store_true")
+    as_json = parser.parse_args().json
+    try:
+        settings = Settings()
+    except HubtuneError as error:
+        sys.exit(f"Error ({error.code}): {error}")
+    findings = []
+    for name, found in examine(settings):
+        findings.append({"check": name, **found._asdict()})
+        if not as_json:
+            fix = f"\n{'':24}{found.fix}" if found.fix else ""
+            print(f"{found.status:9}{name:15}{found.message}{fix}", flush=True)
+    if as_json:
+        print(json.dumps(findings, indent=2), flush=True)
+    os._exit(any(each["status"] == "failed" for each in findings))  # A check may still hang.
+
+
+if __name__ == "__main__":
+    main()

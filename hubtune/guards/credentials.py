@@ -1,0 +1,38 @@
+"""URIs as anyone may see them: in a message, a log, a model card or another user's job."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from hubtune.spec import URI_FIELDS
+
+# People paste passwords with / ? # or @ unescaped, so a colon that starts no port starts one.
+_WEB_USER = re.compile(r"(?<=://)(?:[^/?#\[]*:(?!\d*(?:[/?#]|$))[^/?#@]*[/?#].*@|[^/]*@)", re.S)
+_OTHER_USER = re.compile(r"(?<=://)[^/\[:]*:.*@", re.S)
+_URI_IN_TEXT = re.compile(r"\b[a-z][a-z0-9+]{0,30}://[^\s'\"]+", re.IGNORECASE)
+
+
+def without_secrets(uri: str) -> str:
+    """A URI without its user, password and query."""
+    if uri.startswith(("/", "file:")):
+        return uri
+    start = uri.find("://") + 3
+    is_web = uri[:start].lower() in ("http://", "https://")
+    if user := (_WEB_USER if is_web else _OTHER_USER).match(uri, start):
+        uri = uri[:start] + uri[user.end() :]
+    # Elsewhere ? may be a wildcard, and # part of a name.
+    return re.split(r"[?#]" if is_web else r"\?(?=[\w-]+=)", uri, maxsplit=1)[0]
+
+
+def text_without_secrets(text: str) -> str:
+    return _URI_IN_TEXT.sub(lambda found: without_secrets(found[0]), text)
+
+
+def spec_without_secrets(spec: Mapping[str, Any]) -> dict[str, Any]:
+    shown = dict(spec)
+    for field in URI_FIELDS:
+        if isinstance(uri := spec.get(field), str):
+            shown[field] = without_secrets(uri)
+    if url := spec.get("webhook_url"):  # Its path is often the secret.
+        shown["webhook_url"] = "/".join(without_secrets(url).split("/")[:3])
+    return shown

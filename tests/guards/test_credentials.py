@@ -1,0 +1,46 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hubtune.guards.credentials import spec_without_secrets, text_without_secrets, without_secrets
+
+
+@pytest.mark.parametrize(
+    ("uri", "shown"),
+    [
+        ("https://me:pw@host:8443/a.zip?Signature=x#y", "https://host:8443/a.zip"),
+        ("HTTPS://token@host/a", "HTTPS://host/a"),
+        ("https://me:p/w@host/a", "https://host/a"),
+        ("https://me:p#w@host/a", "https://host/a"),
+        ("https://me@work.org:p@w@host/a", "https://host/a"),
+        ("s3://KEY:12/ab+c@bucket/a", "s3://bucket/a"),
+        ("redis://:pw@broker", "redis://broker"),
+        ("hf://owner/name?token=x", "hf://owner/name"),
+    ],
+)
+def test_passwords_and_queries_are_left_out(uri, shown):
+    assert without_secrets(uri) == shown
+    assert text_without_secrets(f"Cannot reach '{uri}' now") == f"Cannot reach '{shown}' now"
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        *("hf://gpt2@main", "hf://owner/name@refs/pr/1", "hf://datasets/o/n/train-?.csv"),
+        *("https://host:8443/a@b", "http://[::1]:80/a@b", "s3://bucket/12:30@home#1.csv"),
+        *("/data/a:b@c?d=e", "file:///data/a?b=c", "bert_tiny_en_uncased"),
+    ],
+)
+def test_a_uri_with_no_secret_is_unchanged(uri):
+    assert without_secrets(uri) == uri
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.sampled_from(["https", "s3", "ftp"]), st.text("a1/?#@:=+", max_size=6))
+def test_no_unescaped_password_shows(scheme, middle):
+    assert "SECRET" not in without_secrets(f"{scheme}://me:SECRET{middle}SECRET@host/data.zip")
+
+
+def test_a_webhook_shows_only_its_host():
+    spec = {"webhook_url": "https://u:p@hooks.test/T0/SECRET", "validation_dataset": 0.2}
+    assert spec_without_secrets(spec) == spec | {"webhook_url": "https://hooks.test"}
