@@ -25,7 +25,7 @@ def main() -> None:
         logs.set_up("api", settings.log_format)
         app = create_app(settings)
     except HubtuneError as error:
-        sys.exit(f"Error ({error.code}): {error}")
+        sys.exit(error.with_code())
     log.info("The API is starting on %s, port %d.", arguments.host, arguments.port)
     uvicorn.run(
         app,

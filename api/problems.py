@@ -22,7 +22,7 @@ from hubtune.errors import (
 )
 
 from .limits import TooFast
-from .validation import explain_invalid
+from .request_errors import explain_invalid
 
 _STATUSES = {
     Unauthorized: 401,

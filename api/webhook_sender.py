@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 # Each try has a thread of its own, and a slow receiver can take only a few of them.
 MOST_AT_ONCE = 200
 MOST_FOR_A_RECEIVER = 4
+_LEAST_PAUSE_SECONDS = 0.05  # Every request that changes a job wakes the sender.
 
 
 class WebhookSender:
@@ -57,6 +58,7 @@ class WebhookSender:
                 pass
             except Exception:
                 log.exception("Looking for webhooks to send failed")
+            time.sleep(_LEAST_PAUSE_SECONDS)
             self._woken.wait(self._settings.schedule_seconds)
 
     def _start_next(self) -> bool:

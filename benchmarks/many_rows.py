@@ -43,7 +43,7 @@ def main():
     parser.add_argument("--steps", type=int, default=10)
     asked, peaks = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as name:
-        model, table = fetch_model(asked.model, Path(name)), Path(name, "issues.csv")
+        model, table = fetch_model(asked.model, Path(name, "model")), Path(name, "issues.csv")
         write_table(table, asked.rows)
         with service(Path(name), data_roots=f"{model},{table}") as (_, client):
             job, began = client.jobs.create(model.as_uri(), table.as_uri()), time.monotonic()

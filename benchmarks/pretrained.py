@@ -12,6 +12,6 @@ DISTILGPT2 = "hf://distilbert/distilgpt2"
 
 def fetch_model(handle, folder):
     """Downloads into a home under `folder`, and returns the model's own folder."""
-    (unused := folder / "no-data").mkdir(exist_ok=True)
+    (unused := folder / "no-data").mkdir(parents=True, exist_ok=True)
     spec, settings = JobSpec(model=handle, dataset=str(unused)), Settings(home=folder / "home")
     return fetch_inputs(spec, settings, None, lambda _: None, confined=False).model

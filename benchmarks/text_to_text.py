@@ -69,7 +69,7 @@ def main():
     asked = parser.parse_args()
     settings = {"epochs": asked.epochs, "lora_rank": asked.lora_rank}
     with tempfile.TemporaryDirectory() as name:
-        model, data = fetch_model(asked.model, Path(name)), Path(name, "data")
+        model, data = fetch_model(asked.model, Path(name, "model")), Path(name, "data")
         rows = sample(asked.scitldr, data, asked.rows)
         with service(Path(name), data_roots=f"{model},{data}") as (_, client):
             job = client.jobs.create(model.as_uri(), data.as_uri(), hyperparameters=settings)

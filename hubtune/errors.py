@@ -92,6 +92,10 @@ class HubtuneError(Exception):
         self.param = param
         self.hint = hint
 
+    def with_code(self) -> str:
+        """For a program's last line: the manual lists errors by code."""
+        return f"Error ({self.code}): {self}"
+
     def __reduce__(self) -> tuple[Any, ...]:
         """By default, unpickling would call `__init__` with `args`, which it does not take."""
         return Exception.__new__, (type(self), *self.args), vars(self)

@@ -114,7 +114,7 @@ class JobSpec(_Request):
     """A Hub handle: a TF Hub or Kaggle URL, `hf://`, `kaggle://`, a preset name or a path.
     `job://ID` starts from an earlier job's weights."""
     dataset: Uri
-    """A path on the server, a URL, a bucket URI, or the `uri` of an upload."""
+    """A path on the workers' disk, a URL, a bucket URI, or the `uri` of an upload."""
     gpus: Whole = Field(1, ge=0, le=1024)
     """0 runs on a worker's CPU."""
     task: TaskName | None = None

@@ -11,6 +11,9 @@ from hubtune.reports import DataReport, Progress, Resolved, Result
 
 Item = TypeVar("Item")
 
+SAVED_MODEL = "saved_model.tar.gz"
+"""The artifact that every trained job has."""
+
 
 class Page(BaseModel, Generic[Item]):
     """Pass the last item's `id` as `after` to get the next page."""

@@ -16,7 +16,7 @@ def main() -> None:
             upgrade(database)
     except HubtuneError as error:
         cause = getattr(error.__cause__, "orig", None)
-        sys.exit(f"{error}\n{cause}" if cause else str(error))
+        sys.exit(error.with_code() + (f"\n{cause}" if cause else ""))
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def main() -> None:
         worker = Worker(arguments.name, devices, settings)
 
         def stop(number: int, _: object) -> None:
-            if worker.stopping:  # Asked twice. The guards end the trainers.
+            if worker.stopping:  # Asked twice. The trainers end with this process.
                 os._exit(128 + number)
             worker.stopping = True
 
@@ -64,7 +64,7 @@ def main() -> None:
         log.info("Worker %s offers: %s", arguments.name, " ".join(d.name for d in devices) or "cpu")
         worker.run()
     except HubtuneError as error:
-        sys.exit(str(error))
+        sys.exit(error.with_code())
 
 
 if __name__ == "__main__":

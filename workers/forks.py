@@ -11,7 +11,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 
-from .guard import Guard
+from hubtune.process_group import ProcessGroup
 
 log = logging.getLogger(__name__)
 
@@ -85,14 +85,14 @@ class ForkServer:
 
     def close(self) -> None:
         """Running forks carry on."""
-        self._guard.kill_group()
+        self._group.kill()
         self._process.wait()
-        self._guard.close()
+        self._group.close()
         self._requests.close()
 
     def _start(self) -> None:
         self._ready = False
-        self._guard = Guard()
+        self._group = ProcessGroup()
         self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._requests.setblocking(False)
         with theirs:
@@ -100,7 +100,7 @@ class ForkServer:
                 self._command,
                 stdin=theirs.fileno(),
                 env=self._environment,
-                process_group=self._guard.group,
+                process_group=self._group.id,
             )
 
     def _ask(self, request: bytes, inherits: Sequence[int]) -> Fork:

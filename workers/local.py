@@ -108,7 +108,9 @@ def main() -> None:
         _train(_read_spec(arguments.spec), arguments.out.resolve())
     except TrainerExited as error:
         sys.exit(f"{error} Its log is {arguments.out / 'train.log'}, or above in a pod.")
-    except (HubtuneError, OSError) as error:
+    except HubtuneError as error:
+        sys.exit(_printable(error.with_code()))
+    except OSError as error:
         sys.exit(_printable(str(error)))
     except KeyboardInterrupt:
         sys.exit(130)

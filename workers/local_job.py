@@ -17,7 +17,7 @@ from hubtune.orders import Cluster, Inputs, Order, TrainOrder, ValidateOrder
 from hubtune.reports import Progress, Resolved
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec, StrategyName
-from hubtune.store.predictions import SAVED_MODEL
+from hubtune.views import SAVED_MODEL
 
 from .devices import find_gpus
 from .fetch.inputs import data_limits, fetch_inputs, origin_of

@@ -19,6 +19,7 @@ from hubtune.store import predictions
 from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.database import Database
 from hubtune.store.tables import Artifact, Prediction, new_id
+from hubtune.views import SAVED_MODEL
 
 from .forks import ForkServer
 from .memory import default_cap
@@ -75,7 +76,7 @@ class Predictor:
             asked = predictions.claim_next(session, self._worker)
             if asked is None:
                 return False
-            export = session.get_one(Artifact, (asked.job_id, predictions.SAVED_MODEL))
+            export = session.get_one(Artifact, (asked.job_id, SAVED_MODEL))
         current_job.set(asked.job_id)
         try:
             answer = self._predict(asked, self._unpacked(export))

@@ -15,10 +15,10 @@ from pydantic import ValidationError
 from hubtune.errors import ErrorCode, ErrorInfo
 from hubtune.events import TrainerEvent, parse_event
 from hubtune.orders import Cache, Message
+from hubtune.process_group import ProcessGroup
 from hubtune.settings import Settings
 
 from .forks import Fork, ForkServer
-from .guard import Guard
 from .memory import MemoryWatch
 
 _PASSED_NAMES = {"PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "VIRTUAL_ENV", "CONDA_PREFIX"}
@@ -106,21 +106,21 @@ class TrainerProcess:
         self._logged = threading.Event()
         self._events: queue.SimpleQueue[TrainerEvent | None] = queue.SimpleQueue()
         self._messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-        self._guard = Guard()
+        self._group = ProcessGroup()
         environment = trainer_environment(os.environ, gpu_uuids)
         try:
-            fork = forks.fork(environment, self._guard.group, inherits) if forks else None
+            fork = forks.fork(environment, self._group.id, inherits) if forks else None
             self._process: Fork | subprocess.Popen[bytes] = fork or subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env=environment,
-                process_group=self._guard.group,
+                process_group=self._group.id,
                 pass_fds=inherits,
             )
         except OSError:
-            self._guard.close()
+            self._group.close()
             raise
         self._memory = MemoryWatch(self._process.pid, memory_cap)
         self._threads = [
@@ -155,12 +155,12 @@ class TrainerProcess:
             event = self._events.get(timeout=timeout)
         except queue.Empty:
             if not self.running:  # Its children may hold the pipe open.
-                self._guard.kill_group()
+                self._group.kill()
             return None
         if event is None:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(timeout=2)
-            self._guard.kill_group()
+            self._group.kill()
             status = self._process.wait()
             for_memory = status == -signal.SIGKILL and self._memory.kernel_has_just_killed()
             raise TrainerExited(status, for_memory=for_memory)
@@ -175,9 +175,9 @@ class TrainerProcess:
 
     def close(self) -> None:
         """When this returns, the process is gone and its devices are free."""
-        self._guard.kill_group()
+        self._group.kill()
         self._process.wait()
-        self._guard.close()
+        self._group.close()
         self._messages.put(None)
         for thread in self._threads:
             thread.join(timeout=1)

@@ -22,8 +22,8 @@ from .assignment import Assignment, Ending
 from .fetch.inputs import origin_of
 from .fetch.snapshots import restore_snapshot
 from .idle_gpus import IdleGpus
+from .publishing import Publisher
 from .trainer_process import TrainerExited, TrainerProcess, trainer_cache
-from .uploads import Uploads
 
 _DIGESTS = {"model_digest", "preprocessor_digest", "data_digest"}
 
@@ -31,19 +31,19 @@ _DIGESTS = {"model_digest", "preprocessor_digest", "data_digest"}
 def train(work: Assignment) -> Ending:
     work.reporter("starting")("Loading the model and the examples")
     order = _order(work)
-    uploads = Uploads(work)
+    publisher = Publisher(work)
     try:
         with work.start_trainer() as trainer:
             trainer.send(order)
             if work.member.rank:
                 _assist(work, trainer)
-            last = _lead(work, trainer, order, uploads)
+            last = _lead(work, trainer, order, publisher)
     finally:
-        uploads.close()  # A whole checkpoint is worth keeping, however the trainer ended.
-    uploads.check()
+        publisher.close()  # A whole checkpoint is worth keeping, however the trainer ended.
+    publisher.check()
     if isinstance(last, Stopped):
         return Ending(work.signals.stop_reason or EndReason.WORKER_STOPPED)
-    files = uploads.publish(last.artifacts)
+    files = publisher.publish(last.artifacts)
     return Ending(
         EndReason.SUCCEEDED, write=partial(records.set_result, result=last.result, files=files)
     )
@@ -66,7 +66,7 @@ def cluster_of(members: Sequence[Member], rank: int, timeout_seconds: float) -> 
 
 
 def _lead(
-    work: Assignment, trainer: TrainerProcess, order: TrainOrder, uploads: Uploads
+    work: Assignment, trainer: TrainerProcess, order: TrainOrder, publisher: Publisher
 ) -> Finished | Stopped:
     idle = IdleGpus()
 
@@ -79,7 +79,7 @@ def _lead(
     work.outbox.put(records.forget_warnings)
     events = work.follow(trainer, checkpoints=True)
     while not isinstance(event := next(events), Finished | Stopped):
-        uploads.check()
+        publisher.check()
         match event:
             case Measured():
                 work.outbox.put(partial(records.add_metrics, points=event.points))
@@ -94,7 +94,7 @@ def _lead(
                 )
                 work.outbox.put(partial(records.set_resolved, resolved=shown))
             case Checkpointed():
-                uploads.add_checkpoint(event)
+                publisher.add_checkpoint(event)
     return event
 
 

@@ -136,8 +136,11 @@ def _keep(services: Services, owner: str, path: Path, sha256: str, name: str) ->
     size = path.stat().st_size
     if size == 0:
         raise Refusal(ErrorCode.INVALID_REQUEST, f"{name} is empty.", param="file")
+    was_there = services.artifacts.exists(key := uploads.key_of(sha256, name))
     with services.database.write() as session:
+        if was_there and not uploads.owners(session, sha256, name):  # See `_owners`.
+            uploads.add(session, sha256, name, size, keys.ADMIN)
         uploads.add(session, sha256, name, size, owner)
-    if not services.artifacts.exists(key := uploads.key_of(sha256, name)):
+    if not services.artifacts.exists(key):
         services.artifacts.put(key, path)
     return Upload(uri=uploads.uri_of(sha256, name), size=size, sha256=sha256)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hubtune.cli import output
-from hubtune.cli.processes import ProcessGroup, command_for
+from hubtune.cli.processes import Children, command_for
 from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
 from hubtune.sdk.connection import Connection
 from hubtune.sdk.discovery import url_file
@@ -71,7 +71,7 @@ def serving(host: str, port: int, cpu_devices: int | None) -> Iterator[str]:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, signal.default_int_handler)
-    with _sole_use_of(settings), ProcessGroup() as group:
+    with _sole_use_of(settings), Children() as group:
         port = free_port(host, port)
         url = _url_of(host, port)
         env = _environment(settings)

@@ -113,7 +113,7 @@ def download(
     Each is checked against its SHA-256. A download that broke off carries on from there.
     """
     from hubtune.cli import output
-    from hubtune.sdk.downloads import SAVED_MODEL
+    from hubtune.views import SAVED_MODEL
 
     paths = []
     with open_job(job_id) as job:

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NoReturn, Self
 
+from hubtune.process_group import ProcessGroup
+
 
 def command_for(module: str, *arguments: object) -> list[str]:
     # -P keeps the working folder off the import path.
@@ -17,19 +19,11 @@ def become(module: str, *arguments: object) -> NoReturn:
     os.execv(sys.executable, command_for(module, *arguments))
 
 
-class ProcessGroup:
-    """Children that cannot outlive this process, even when it gets SIGKILL.
-
-    The group's leader waits for the end of a pipe that only this process holds, and then kills
-    the group. Being a group of its own, it does not get the terminal's Ctrl-C.
-    """
+class Children:
+    """Processes that cannot outlive this one, and do not get the terminal's Ctrl-C."""
 
     def __init__(self) -> None:
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"],
-            stdin=subprocess.PIPE,
-            process_group=0,
-        )
+        self._group = ProcessGroup()
         self._children: list[subprocess.Popen[bytes]] = []
 
     def start(self, command: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
@@ -38,7 +32,7 @@ class ProcessGroup:
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=sys.__stderr__,
-            process_group=self._guard.pid,
+            process_group=self._group.id,
         )
         self._children.append(child)
         return child
@@ -47,7 +41,7 @@ class ProcessGroup:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._guard.communicate()
+        self._group.close()
         for child in self._children:
             child.kill()
             child.wait()

@@ -7,8 +7,9 @@ from typing import Any
 from hubtune.spec import URI_FIELDS
 
 # People paste passwords with / ? # or @ unescaped, so a colon that starts no port starts one.
-_WEB_USER = re.compile(r"(?<=://)(?:[^/?#\[]*:(?!\d*(?:[/?#]|$))[^/?#@]*[/?#].*@|[^/]*@)", re.S)
-_OTHER_USER = re.compile(r"(?<=://)[^/\[:]*:.*@", re.S)
+_WEB_USER = re.compile(r"[^/?#\[]*:(?!\d*(?:[/?#]|$))[^/?#@]*[/?#].*@|[^/?#]*@", re.S)
+# In hf://gpt2@main the @ starts a revision, but Hugging Face's tokens start with hf_.
+_OTHER_USER = re.compile(r"[^/\[:]*:.*@|(?<=://)(?<!hf://)[^/]*@|hf_\w+@", re.S)
 _URI_IN_TEXT = re.compile(r"\b[a-z][a-z0-9+]{0,30}://[^\s'\"]+", re.IGNORECASE)
 
 
@@ -16,7 +17,7 @@ def without_secrets(uri: str) -> str:
     """A URI without its user, password and query."""
     if uri.startswith(("/", "file:")):
         return uri
-    start = uri.find("://") + 3
+    start = uri.index("://") + 3 if "://" in uri else 0
     is_web = uri[:start].lower() in ("http://", "https://")
     if user := (_WEB_USER if is_web else _OTHER_USER).match(uri, start):
         uri = uri[:start] + uri[user.end() :]
@@ -33,6 +34,6 @@ def spec_without_secrets(spec: Mapping[str, Any]) -> dict[str, Any]:
     for field in URI_FIELDS:
         if isinstance(uri := spec.get(field), str):
             shown[field] = without_secrets(uri)
-    if url := spec.get("webhook_url"):  # Its path is often the secret.
-        shown["webhook_url"] = "/".join(without_secrets(url).split("/")[:3])
+    if spec.get("webhook_url"):  # Its path is often the secret, and a rerun copies the spec.
+        shown["webhook_url"] = None
     return shown

@@ -19,7 +19,8 @@ def is_allowed(handle: str, sources: Sequence[str]) -> bool:
         return False
     # Where an odd URL's password ends can be read in two ways, and both must be allowed.
     readings = (without_secrets(handle), re.sub(r"^(https?://)[^/?#\\]*@", r"\1", handle))
-    return all(any(_is_under(reading, source) for source in sources) for reading in readings)
+    listed = [without_secrets(source) for source in sources]
+    return all(any(_is_under(reading, source) for source in listed) for reading in readings)
 
 
 def _is_under(handle: str, source: str) -> bool:

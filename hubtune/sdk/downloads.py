@@ -14,8 +14,6 @@ from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection
 from hubtune.sdk.progress import Counter, transfer_bar
 from hubtune.views import Artifact
 
-SAVED_MODEL = "saved_model.tar.gz"
-
 
 def download_file(connection: Connection, job_id: str, artifact: Artifact, folder: Path) -> Path:
     path = folder / Path(artifact.name).name

@@ -15,12 +15,13 @@ from hubtune.errors import Conflict, ErrorCode, JobFailed, NotFound, Refusal, Un
 from hubtune.reports import Evaluation
 from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection, parse
 from hubtune.sdk.display import activity
-from hubtune.sdk.downloads import SAVED_MODEL, download_file, download_saved_model
+from hubtune.sdk.downloads import download_file, download_saved_model
 from hubtune.sdk.fields import JobFields, Source
 from hubtune.sdk.predictions import BATCH_INSTANCES, Instance, Prediction, Scorer
 from hubtune.sdk.progress import Bar, counting_bar, open_bar
 from hubtune.sdk.submission import submit
 from hubtune.views import (
+    SAVED_MODEL,
     Artifact,
     Checkpoint,
     JobEvent,

@@ -1,11 +1,11 @@
 """Connections, transactions and the clock, on SQLite and PostgreSQL."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
@@ -16,22 +16,27 @@ from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.settings import Settings
 from hubtune.store.columns import Base, UtcTime
 
+Upsert = sqlite.Insert | postgresql.Insert
+
 _FLEET_LOCK = int.from_bytes(b"hubtune")
 _SHARED_FILES_LOCK = _FLEET_LOCK + 1
+_CLOCK = select(func.clock_timestamp(type_=UtcTime))
 
 
 class Database:
     def __init__(self, settings: Settings) -> None:
         url = _url(settings)
         if url.get_backend_name() == "sqlite":
-            self.engine = _sqlite(url)
+            self.engine = self._reader = _sqlite(url)
         else:
             self.engine = _postgresql(url, settings.database_timeout_seconds)
+            # Each statement has its own snapshot anyway, so BEGIN and ROLLBACK would only cost.
+            self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         self._writer = self.engine.execution_options(writes=True)
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        with _reaching(), Session(self.engine) as session:
+        with _reaching(), Session(self._reader) as session:
             yield session
 
     @contextmanager
@@ -48,7 +53,7 @@ def now(session: Session) -> datetime:
     """The database's clock, which times every lease, so that hosts' clocks need not agree."""
     if _is_sqlite(session):  # Its clock is this host's.
         return datetime.now(UTC)
-    return session.execute(select(func.clock_timestamp(type_=UtcTime))).scalar_one()
+    return session.execute(_CLOCK).scalar_one()
 
 
 def lock_fleet(session: Session) -> None:
@@ -58,15 +63,21 @@ def lock_fleet(session: Session) -> None:
         session.execute(select(func.pg_advisory_xact_lock(_FLEET_LOCK)))
 
 
-def lock_shared_files(session: Session) -> None:
+def lock_shared_files(session: Session, *, to_delete: bool = False) -> None:
     """Be the only one to claim or delete an upload or a snapshot. Take it before any job's row."""
     if not _is_sqlite(session):
         session.execute(select(func.pg_advisory_xact_lock(_SHARED_FILES_LOCK)))
+        if to_delete:  # The lock must outlast a slow answer from the artifact store.
+            session.execute(text("SET LOCAL idle_in_transaction_session_timeout = '5min'"))
 
 
-def upsert(session: Session, table: type[Base]) -> sqlite.Insert | postgresql.Insert:
+def upsert(session: Session, table: type[Base]) -> Upsert:
     """An INSERT that takes ON CONFLICT."""
-    return sqlite.insert(table) if _is_sqlite(session) else postgresql.insert(table)
+    return upsert_maker(session)(table)
+
+
+def upsert_maker(session: Session) -> Callable[[Any], Upsert]:
+    return sqlite.insert if _is_sqlite(session) else postgresql.insert
 
 
 def _is_sqlite(session: Session) -> bool:

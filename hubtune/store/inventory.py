@@ -36,7 +36,7 @@ def allowances(session: Session, in_use: Sequence[Any]) -> dict[str, int]:
     """The devices that each key with a cap may still take."""
     left = keys.gpu_caps(session)
     for member in in_use:
-        if member.key_id in left:
+        if member.key_id in left and not member.ended_at:  # A lost host never releases its own.
             left[member.key_id] -= len(member.devices)
     return left
 

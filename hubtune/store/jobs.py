@@ -3,19 +3,22 @@
 import hashlib
 import json
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
+from sqlalchemy import bindparam, select
 from sqlalchemy import delete as delete_rows
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from hubtune.errors import Conflict, ErrorCode, Refusal
 from hubtune.spec import JobSpec
-from hubtune.store import attempts, strays, usage, webhooks
-from hubtune.store.database import now, upsert
+from hubtune.store import attempts, strays, uploads, usage, webhooks
+from hubtune.store.database import Upsert, now, upsert_maker
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.listing import search_text
-from hubtune.store.states import announce_state, lock_job, move
+from hubtune.store.states import announce_new, lock_job, move
 from hubtune.store.tables import Job, JobTag, Work, new_id
+from hubtune.store.unread import refuse_if_needed
 from hubtune.views import JobState
 
 
@@ -37,30 +40,30 @@ def create(
     fields = spec.model_dump(mode="json")
     request_sha256 = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
     moment = now(session)
-    insert = upsert(session, Job).values(
-        id=new_id(),
-        owner=owner,
-        key_id=key_id,
-        state=JobState.VALIDATING,
-        spec=fields,
-        idempotency_key=idempotency_key,
-        request_sha256=request_sha256,
-        gpus=spec.gpus,
-        strategy=spec.strategy,
-        priority=spec.priority,
-        validate_only=spec.validate_only,
-        search_text=search_text(spec),
-        created_at=moment,
-        updated_at=moment,
-    )
-    job: Job | None = session.scalar(
-        insert.on_conflict_do_nothing(index_elements=["owner", "idempotency_key"]).returning(Job)
-    )
+    row = {
+        "id": new_id(),
+        "owner": owner,
+        "key_id": key_id,
+        "state": JobState.VALIDATING,
+        "spec": fields,
+        "idempotency_key": idempotency_key,
+        "request_sha256": request_sha256,
+        "gpus": spec.gpus,
+        "strategy": spec.strategy,
+        "priority": spec.priority,
+        "validate_only": spec.validate_only,
+        "search_text": search_text(spec),
+        "event_count": 1,
+        "created_at": moment,
+        "updated_at": moment,
+    }
+    job: Job | None = session.scalar(_insertion(upsert_maker(session), tuple(row)), row)
     if job is not None:  # A repeat is not checked again: it must get the first answer.
         check_source_job(session, spec)
         admit()
+        uploads.note_use(session, spec, moment)
         session.add_all(JobTag(job_id=job.id, tag=tag) for tag in set(spec.tags))
-        announce_state(session, job)
+        announce_new(session, job)
         return job
 
     earlier = session.scalars(
@@ -74,6 +77,14 @@ def create(
             hint="Use a new key for each new job.",
         )
     return earlier
+
+
+@cache
+def _insertion(upsert: Callable[[Any], Upsert], columns: tuple[str, ...]) -> Any:
+    """Building this statement takes longer than running it."""
+    insert = upsert(Job.__table__).values({name: bindparam(name) for name in columns})
+    once = insert.on_conflict_do_nothing(index_elements=["owner", "idempotency_key"])
+    return select(Job).from_statement(once.returning(*Job.__table__.columns))
 
 
 def check_source_job(session: Session, spec: JobSpec) -> None:
@@ -148,6 +159,7 @@ def delete(session: Session, job_id: str) -> str:
             f"The job is {job.state}, so it cannot be deleted.",
             hint="Cancel it first.",
         )
+    refuse_if_needed(session, f"job://{job_id}", "this job's model")
     usage.carry_over(session, job)
     session.execute(delete_rows(Job).where(Job.id == job_id))
     webhooks.forget(session, job_id)

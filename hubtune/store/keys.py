@@ -38,6 +38,13 @@ def new_secret() -> str:
 def set_admin_key(session: Session, secret: str) -> None:
     """Make this the admin's one key. An earlier one stops working, and its sign-ins with it."""
     moment, digest = now(session), _digest(secret)
+    holder = session.scalar(select(ApiKey.name).where(ApiKey.sha256 == digest))
+    if holder not in (None, ADMIN):
+        raise Refusal(
+            ErrorCode.INVALID_SETTING,
+            f"HUBTUNE_TOKEN is the key of {holder}, not the server's own.",
+            hint="Unset it, or give the server a secret of its own.",
+        )
     session.execute(
         upsert(session, ApiKey)
         .values(id=new_id(), name=ADMIN, role=ADMIN, sha256=digest, created_at=moment)

@@ -22,8 +22,7 @@ from hubtune.errors import (
 from hubtune.settings import Settings
 from hubtune.store.database import now
 from hubtune.store.tables import Artifact, Job, Prediction, Worker, new_id
-
-SAVED_MODEL = "saved_model.tar.gz"
+from hubtune.views import SAVED_MODEL
 
 _HEAD_START = timedelta(seconds=1)
 _LEAST_SILENCE_SECONDS = 5

@@ -140,7 +140,7 @@ def _job_view(row: Job, place: int | None) -> JobView:
         waiting=views.Waiting(place=place, reason=reason) if is_waiting else None,
         attempts=[
             views.Attempt.model_validate(attempt, from_attributes=True)
-            for attempt in row.attempts
+            for attempt in (row.attempts if row.token else ())  # A new job needs no query.
             if attempt.work is Work.TRAIN
         ],
     )

@@ -22,7 +22,7 @@ def expire_jobs(database: Database, before: datetime) -> Iterator[str]:
         old = session.scalars(select(Job.id).where(Job.finished_at < before).limit(_MOST_AT_ONCE))
         job_ids = old.all()
     for job_id in job_ids:
-        with suppress(NotFound):
+        with suppress(NotFound, Conflict):
             with database.write() as session:
                 finished_at = lock_job(session, job_id).finished_at
                 if finished_at is None or finished_at >= before:  # It has been resumed since.

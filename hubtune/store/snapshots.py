@@ -36,7 +36,7 @@ def sweep(database: Database, artifacts: ArtifactStore) -> None:
         digests = session.scalars(select(SnapshotUse.digest).where(left).distinct()).all()
     for digest in digests:
         with database.write() as session:
-            lock_shared_files(session)
+            lock_shared_files(session, to_delete=True)
             session.execute(delete(SnapshotUse).where(SnapshotUse.digest == digest, left))
             used = select(SnapshotUse.id).where(SnapshotUse.digest == digest)
             if not session.scalar(used.exists().select()):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sqlalchemy import insert
 from sqlalchemy.orm import Session
 
 from hubtune.errors import Conflict, ErrorCode, ErrorInfo, NotFound
@@ -31,6 +32,7 @@ MOVES: dict[JobState, set[JobState]] = {
     JobState.SUCCEEDED: set(),
     JobState.CANCELLED: set(),
 }
+_NEW_EVENT = insert(Event)
 
 
 def lock_job(session: Session, job_id: str) -> Job:
@@ -57,13 +59,20 @@ def move(
     job.state = state
     job.waiting = None
     job.error = error.model_dump() if error else None
-    announce_state(session, job, reason)
+    _announce_state(session, job, reason)
     job.finished_at = job.updated_at if state.ended else None
     if state is JobState.RUNNING and job.started_at is None:
         job.started_at = job.updated_at
 
 
-def announce_state(session: Session, job: Job, reason: str | None = None) -> None:
+def announce_new(session: Session, job: Job) -> None:
+    """Write the first event, which the new job's row has already counted."""
+    first = {"job_id": job.id, "id": 1, "type": "state", "data": {"state": job.state}}
+    session.connection().execute(_NEW_EVENT, first | {"created_at": job.created_at})
+    webhooks.enqueue(session, job, None)
+
+
+def _announce_state(session: Session, job: Job, reason: str | None) -> None:
     details = {"state": job.state, "reason": reason, "error": job.error}
     add_event(session, job, "state", {name: value for name, value in details.items() if value})
     webhooks.enqueue(session, job, reason)

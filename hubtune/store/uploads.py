@@ -2,16 +2,15 @@
 
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, delete, or_, select, tuple_
+from sqlalchemy import ColumnElement, delete, select, tuple_, update
 from sqlalchemy.orm import Session
 
 from hubtune import views
-from hubtune.errors import Conflict, ErrorCode
-from hubtune.spec import URI_FIELDS
+from hubtune.spec import URI_FIELDS, JobSpec
 from hubtune.store.artifacts import ArtifactStore
 from hubtune.store.database import lock_shared_files, now, upsert
-from hubtune.store.tables import Job, Upload
-from hubtune.views import JobState
+from hubtune.store.tables import Upload
+from hubtune.store.unread import refuse_if_needed
 
 
 def key_of(sha256: str, name: str) -> str:
@@ -31,6 +30,14 @@ def add(session: Session, sha256: str, name: str, size: int, owner: str) -> None
         .values(sha256=sha256, name=name, owner=owner, size=size, used_at=moment)
         .on_conflict_do_update(index_elements=["sha256", "name", "owner"], set_={"used_at": moment})
     )
+
+
+def note_use(session: Session, spec: JobSpec, moment: datetime) -> None:
+    """An upload that jobs keep naming does not expire."""
+    for uri in (getattr(spec, field) for field in URI_FIELDS):
+        if isinstance(uri, str) and uri.startswith("upload://"):
+            sha256, _, name = uri.removeprefix("upload://").partition("/")
+            session.execute(update(Upload).where(*_file(sha256, name)).values(used_at=moment))
 
 
 def owners(session: Session, sha256: str, name: str) -> list[str]:
@@ -71,7 +78,7 @@ def remove(
     used_before: datetime | None = None,
 ) -> None:
     """Without `owner` and `used_before`, it goes for everyone."""
-    lock_shared_files(session)
+    lock_shared_files(session, to_delete=True)
     rows = delete(Upload).where(*_file(sha256, name))
     if owner is not None:
         rows = rows.where(Upload.owner == owner)
@@ -79,23 +86,8 @@ def remove(
         rows = rows.where(Upload.used_at < used_before)
     session.execute(rows)
     if not owners(session, sha256, name):
-        _refuse_if_needed(session, uri_of(sha256, name))
+        refuse_if_needed(session, uri_of(sha256, name), "this upload")
         artifacts.delete(key_of(sha256, name))
-
-
-def _refuse_if_needed(session: Session, uri: str) -> None:
-    """Once validated, a job reads its snapshots instead."""
-    unread = select(Job.id).where(
-        Job.state.in_([JobState.VALIDATING, JobState.PAUSED]),
-        Job.plan.is_(None),
-        or_(*(Job.spec[field].as_string() == uri for field in URI_FIELDS)),
-    )
-    if job_id := session.scalar(unread.limit(1)):
-        raise Conflict(
-            ErrorCode.INVALID_STATE,
-            f"Job {job_id} has yet to read this upload.",
-            hint="Wait until that job has been validated, or cancel it.",
-        )
 
 
 def _file(sha256: str, name: str) -> tuple[ColumnElement[bool], ...]:

@@ -39,9 +39,10 @@ class Answer:
 
 def enqueue(session: Session, job: Job, reason: str | None) -> None:
     """Tell the locked job's receiver, if it has one, of the `state` event just written."""
-    url = job.spec.get("webhook_url")
+    if not (url := job.spec.get("webhook_url")):
+        return
     refused = select(Delivery.id).where(Delivery.job_id == job.id, Delivery.status == GONE)
-    if not url or session.scalar(refused.exists().select()):
+    if session.scalar(refused.exists().select()):
         return
     data = {
         "id": job.id,

@@ -116,7 +116,7 @@ def test_every_error_has_the_one_shape(service):
         ("POST", "/jobs", b"[]", 422),
         ("POST", "/jobs", b"", 422),
         ("POST", "/jobs", b'{"\\ud800": 1}', 422),
-        ("POST", "/jobs", b"[" * 100_000, 400),
+        ("POST", "/jobs", b"[" * 100_000, 422),
         ("POST", "/jobs", b" " * 600_000, 413),
         ("POST", "/jobs", endless(), 413),
         ("PUT", "/jobs", None, 405),

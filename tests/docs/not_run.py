@@ -9,7 +9,7 @@ NOT_RUN = {
     ("deployment.md", "hubtune db upgrade"): (
         "Its hosts are the reader's own. tests/system runs the same programs on local services."
     ),
-    ("deployment.md", "docker compose up"): "It needs a Docker engine.",
+    ("deployment.md", "openssl rand"): "It needs a Docker engine.",
     ("deployment.md", "COMPOSE_FILE"): "It needs a Docker engine on several hosts.",
     ("operating.md", "pg_dump"): "tests/system/test_upgrade.py runs it on PostgreSQL.",
     ("operating.md", "pg_restore"): "tests/system/test_upgrade.py runs it on PostgreSQL.",

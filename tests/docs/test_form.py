@@ -74,18 +74,21 @@ def test_the_manual_has_every_command():
     assert [name for name in command_names(CLI) if not re.search(f"`{name}[ `]", manual)] == []
 
 
-def test_the_manual_has_every_error_code_and_setting():
+def test_the_manual_has_every_error_code_setting_and_field():
+    fields = PAGES["api.md"].read_text()
     codes, manual = (
         PAGES["troubleshooting.md"].read_text(),
         "".join(map(Path.read_text, PAGES.values())),
     )
     assert [code for code in ErrorCode if f"`{code}`" not in codes] == []
-    assert [name for name in Settings.model_fields if name.upper() not in manual] == []
+    assert [name for name in Settings.model_fields if f"HUBTUNE_{name.upper()}" not in manual] == []
+    assert [name for name in JobSpec.model_fields if f"`{name}`" not in fields] == []
 
 
 @pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 def test_every_link_leads_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:

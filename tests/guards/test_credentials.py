@@ -16,6 +16,9 @@ from hubtune.guards.credentials import spec_without_secrets, text_without_secret
         ("s3://KEY:12/ab+c@bucket/a", "s3://bucket/a"),
         ("redis://:pw@broker", "redis://broker"),
         ("hf://owner/name?token=x", "hf://owner/name"),
+        ("hf://hf_token@owner/name@main", "hf://owner/name@main"),
+        ("ftp://token@host/a@b", "ftp://host/a@b"),
+        ("https://host?user=a@b.org&token=x", "https://host"),
     ],
 )
 def test_passwords_and_queries_are_left_out(uri, shown):
@@ -28,7 +31,7 @@ def test_passwords_and_queries_are_left_out(uri, shown):
     [
         *("hf://gpt2@main", "hf://owner/name@refs/pr/1", "hf://datasets/o/n/train-?.csv"),
         *("https://host:8443/a@b", "http://[::1]:80/a@b", "s3://bucket/12:30@home#1.csv"),
-        *("/data/a:b@c?d=e", "file:///data/a?b=c", "bert_tiny_en_uncased"),
+        *("/data/a:b@c?d=e", "file:///data/a?b=c", "bert_tiny_en_uncased", "photos@2x/train"),
     ],
 )
 def test_a_uri_with_no_secret_is_unchanged(uri):
@@ -41,6 +44,10 @@ def test_no_unescaped_password_shows(scheme, middle):
     assert "SECRET" not in without_secrets(f"{scheme}://me:SECRET{middle}SECRET@host/data.zip")
 
 
-def test_a_webhook_shows_only_its_host():
+def test_a_password_is_left_out_with_no_scheme_too():
+    assert without_secrets("me:pw@host/a.zip") == "host/a.zip"
+
+
+def test_a_webhook_is_left_out():
     spec = {"webhook_url": "https://u:p@hooks.test/T0/SECRET", "validation_dataset": 0.2}
-    assert spec_without_secrets(spec) == spec | {"webhook_url": "https://hooks.test"}
+    assert spec_without_secrets(spec) == spec | {"webhook_url": None}

@@ -4,8 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hubtune.store import keys, waiting
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.placement import Request, place
 from hubtune.store.supply import Holder, Host, Stock
+from hubtune.store.tables import Attempt
 from hubtune.views import Role
 from tests.support.store_calls import StoreCalls
 
@@ -23,6 +25,17 @@ def test_a_key_at_its_cap_waits_in_its_own_order_and_holds_up_nobody(store, stor
     call.end(first)
     call.schedule()
     assert call.states(large, small) == ["running", "queued"]
+
+
+def test_a_host_that_died_takes_none_of_a_keys_cap(store, store_settings):
+    call = StoreCalls(store, store_settings)
+    for name in "ab":
+        call.register(name, 4)
+    job = call.queue(call(keys.create, "ana", Role.MEMBER, 4, 0).id, gpus=4)
+    call.schedule()
+    call.end(job, EndReason.WORKER_STOPPED, release=False)
+    call.schedule()
+    assert [attempt.token for attempt in call.rows(Attempt) if not attempt.ended_at] == [2]
 
 
 def test_a_job_that_no_hardware_fits_spends_no_allowance():

@@ -48,12 +48,12 @@ class StoreCalls:
     def attempt(self, job_id):
         return self(lambda session: attempts.live_attempt(session, lock_job(session, job_id)))
 
-    def end(self, job_id, reason=EndReason.SUCCEEDED):
+    def end(self, job_id, reason=EndReason.SUCCEEDED, release=True):
         def end(session):
             job = lock_job(session, job_id)
             attempt = attempts.live_attempt(session, job)
             attempts.end(session, job, attempt, reason, None, self.settings)
-            for member in attempt.members:
+            for member in attempt.members if release else ():
                 attempts.release(session, member.id)
 
         self(end)

@@ -98,6 +98,8 @@ def test_nor_can_an_annotation(fleet, tiny_models, tiny_data, fixtures_root, tmp
         "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 1, 8, 8]}],
         "categories": [{"id": 1, "name": "cell"}],
     }
-    (folder / "annotations.json").write_text(json.dumps(coco))
-    error = check(fleet, tiny_models.pyramid_preset, folder, task="object_detection")
-    assert error["code"] == "path_not_allowed", error
+    (file := folder / "annotations.json").write_text(json.dumps(coco))
+    for dataset in (folder, file):
+        error = check(fleet, tiny_models.pyramid_preset, dataset, task="object_detection")
+        assert error["code"] == "too_many_skipped"
+        assert "there is no image" in json.dumps(error)

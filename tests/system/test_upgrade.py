@@ -86,6 +86,11 @@ def test_an_upgrade_loses_nothing(revision, store_settings, tmp_path):
         [export] = [content for key, content in files.items() if key.endswith(".tar.gz")]
         assert cluster.http.get(f"/jobs/{done}/artifacts/saved_model.tar.gz").content == export
         upload = jobs["done"]["spec"]["dataset"].replace("upload://", "/datasets/")
+        ben = {"Authorization": f"Bearer {cluster.post('/keys', name='ben')['secret']}"}
+        same_file = files[upload.replace("/datasets/", "uploads/")]
+        sent = f"/datasets?filename={upload.split('/')[-1]}"
+        cluster.http.post(sent, content=same_file, headers=ben).raise_for_status()
+        cluster.http.delete(upload, headers=ben).raise_for_status()
         assert cluster.get(upload)["size"] == 12
         assert [len(cluster.get("/jobs", search=s)["data"]) for s in ("gone", "SECRET")] == [1, 0]
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from hubtune.trainer.exports import keras_file, tflite
 from hubtune.trainer.process import main
-from hubtune.trainer.tasks.classifier_export import ClassifierExport
+from hubtune.trainer.tasks.classification.export import ClassifierExport
 
 
 def keras_on_files(path, files):

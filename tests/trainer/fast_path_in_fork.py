@@ -12,7 +12,7 @@ from hubtune.trainer.data.examples import Split
 from hubtune.trainer.models.folding import fold_batch_norms
 from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.process import main
-from hubtune.trainer.tasks.classifier import model_request
+from hubtune.trainer.tasks.loading import model_request
 from hubtune.trainer.tasks.text_feed import TokenFeed, Tokenizer
 from hubtune.trainer.training import advice, hardware
 from hubtune.trainer.training.batches import share_of

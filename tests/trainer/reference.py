@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from hubtune.reports import Resolved
 from hubtune.trainer.data.examples import Split, read_classes
-from hubtune.trainer.tasks.head import Head
+from hubtune.trainer.tasks.classification.head import Head
 from hubtune.trainer.training.batches import phase_batches
 
 

@@ -73,7 +73,8 @@ def decodable_image(content: bytes, max_pixels: int = _DEFAULT_MAX_PIXELS) -> by
         with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
             if image.width * image.height > max_pixels:
                 size = f"{image.width} x {image.height}"
-                raise UnreadableImage(f"it has {size} pixels, over the limit of {max_pixels:,}")
+                limit = f"the limit of {max_pixels:,} (HUBTUNE_MAX_IMAGE_PIXELS)"
+                raise UnreadableImage(f"it has {size} pixels, over {limit}")
             if not _graph_reads(image, content):
                 return _as_png(image)
             image.draft(None, (1, 1))  # A JPEG is still read to its end, at an eighth of the size.

@@ -11,8 +11,8 @@ from hubtune.spec import Columns
 from .job_data import Piece
 from .labelled_columns import Kind, Roles, find_roles, wrong_kind
 from .labelled_readers import is_example_file
-from .layouts.finding import find_parts
 from .layouts.part import Found, Search
+from .layouts.registry import find_parts
 from .source import Source
 from .tables import names
 from .tables.columns import Column, ColumnFinder, check_roles, is_set, named, names_in

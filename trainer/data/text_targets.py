@@ -15,8 +15,8 @@ from . import findings
 from .collection import Collection, Example, Item, Skipped, Ticker
 from .examples import write_classes
 from .job_data import Piece, PreparedData, find_pieces, placed
-from .layouts.finding import find_parts
 from .layouts.part import Found, Search
+from .layouts.registry import find_parts
 from .source import Source
 from .splitting import SPLIT_WORDS
 from .tables import names

@@ -17,6 +17,7 @@ _WRITE_FILES = {
     *("CreateSummaryFileWriter", "CreateSummaryDbWriter"),
     *("DatasetToTFRecord", "ExperimentalDatasetToTFRecord", "SaveDataset", "SaveDatasetV2"),
     *("SnapshotDataset", "SnapshotDatasetV2", "CacheDataset", "CacheDatasetV2", "DistributedSave"),
+    *("SqlDataset", "ExperimentalSqlDataset"),
     *("DebugIdentity", "DebugIdentityV2", "DebugIdentityV3", "DebugNanCount"),
     *("DebugNumericSummary", "DatasetFromGraph"),  # The last runs a graph that cannot be read here.
 }

@@ -1,1 +1,1 @@
-"""One module for each task."""
+"""A package for each kind of task, and what they share."""

@@ -4,12 +4,12 @@ from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import ValidateOrder
 
 from ..models.model import Kind
-from .classification import Classification
+from .classification.image_inputs import ImageInputs
+from .classification.task import Classification
+from .classification.text_inputs import TextInputs
 from .detection.task import ObjectDetection
 from .generation.task import TextToText
-from .image_classification import ImageInputs
 from .task import Task
-from .text_classification import TextInputs
 
 _ALL: tuple[Task, ...] = (
     ObjectDetection(),

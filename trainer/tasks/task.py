@@ -21,6 +21,8 @@ from ..weights import Arrays
 
 Report = Callable[[str], None]
 """Shows the user what is going on. It may raise to stop the work."""
+Tick = Callable[[], None]
+"""Call it now and then during long work. It may raise to stop that."""
 
 
 class Findings(BaseModel):

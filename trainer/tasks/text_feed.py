@@ -15,7 +15,7 @@ from ..data.examples import Split
 from ..models.model import Tensors, TextEncoder
 from ..training.batches import Rows, Share, inference_batches, prefetched
 from ..training.protocols import Batch
-from .inputs import Tick
+from .task import Tick
 
 TOKENIZER_BATCH = 512
 

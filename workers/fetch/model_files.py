@@ -46,10 +46,10 @@ def find_model(path: Path, handle: str) -> Path:
         raise _no_model(handle, [path.name])
     found = list(_models_under(path, depth=5))
     if len(found) > 1:
-        names = ", ".join(str(folder.relative_to(path)) for folder in found[:8])
+        folders = ", ".join(str(folder.relative_to(path)) for folder in found[:8])
         raise Refusal(
             ErrorCode.INVALID_MODEL,
-            f"{handle} holds {len(found)} models: {names}.",
+            f"{handle} holds {len(found)} models: {folders}.",
             hint="Name the folder of one of them, or pack that one alone.",
         )
     if not found:

@@ -14,7 +14,7 @@ const VIEWS = new Map([
   ["checks", { title: "Data checks", validate_only: true }],
 ]);
 
-export default function jobsPage({ signal, query }) {
+export default function jobsPage({ signal, caller, query }) {
   const filters = {
     search: el("input", { type: "search", placeholder: "Search by name, model, data or id", "aria-label": "Search" }),
     show: el("select", { "aria-label": "State" }, [...VIEWS].map(([value, { title }]) => el("option", { value }, title))),
@@ -120,7 +120,8 @@ export default function jobsPage({ signal, query }) {
   }
 
   drawCompare();
-  return [pageHeading("Jobs", compare, el("a.button.primary", { href: "#/new" }, "New job")), filterBar, list];
+  const add = caller.role !== "viewer" && el("a.button.primary", { href: "#/new" }, "New job");
+  return [pageHeading("Jobs", compare, add), filterBar, list];
 }
 
 function standing(job) {

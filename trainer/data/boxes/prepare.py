@@ -31,8 +31,8 @@ from ..splitting import SPLITS, SplitName
 from ..wording import counted, listed, quoted
 from .annotation import Annotation, Box
 from .files import DataFiles
-from .finding import read_annotations
 from .mending import UNTURNED, Mended, UnusableBoxes, drawn_before_turning, mend
+from .registry import read_annotations
 
 MAX_BOXES_PER_IMAGE = 10_000
 _IF_CLASS_FOLDERS = " The data has boxes; to classify whole images instead, set `task`."

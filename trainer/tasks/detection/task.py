@@ -13,8 +13,8 @@ from hubtune.spec import Hyperparameters, TaskName
 
 from ...channel import Channel
 from ...data.boxes.files import DataFiles
-from ...data.boxes.finding import has_boxes
 from ...data.boxes.prepare import prepare_boxes, read_boxes, read_sizes
+from ...data.boxes.registry import has_boxes
 from ...data.examples import Split
 from ...data.job_data import sources_of
 from ...exported import ExportedModel

@@ -8,7 +8,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from hubtune.reports import ClassScores
 
-from ..training.batches import Rows
+from ...training.batches import Rows
 
 METRICS = ("loss", "accuracy", "macro_f1")
 

@@ -17,14 +17,14 @@ from hubtune.store.tables import new_id
 from .assignment import Assignment
 
 
-class Uploads:
+class Publisher:
     def __init__(self, work: Assignment) -> None:
         self._work = work
         self._changed = threading.Condition()
         self._waiting: list[Checkpointed] = []
         self._closed = False
         self._failure: Exception | None = None
-        self._thread = threading.Thread(target=self._run, name="uploads", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
         self._thread.start()
 
     def add_checkpoint(self, event: Checkpointed) -> None:

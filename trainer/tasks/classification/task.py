@@ -7,22 +7,22 @@ from hubtune.orders import TrainOrder, ValidateOrder
 from hubtune.reports import Resolved
 from hubtune.spec import TaskName
 
-from ..channel import Channel
-from ..data.examples import Split
-from ..data.labelled import prepare_labelled
-from ..exported import ExportedModel
-from ..models.model import Model
-from ..models.probe import ModelFacts
-from ..training.devices import Devices
-from ..training.protocols import Learner
-from ..weights import Arrays
-from .classifier import Classifier
-from .classifier_export import ClassifierExport
+from ...channel import Channel
+from ...data.examples import Split
+from ...data.labelled import prepare_labelled
+from ...exported import ExportedModel
+from ...models.model import Model
+from ...models.probe import ModelFacts
+from ...training.devices import Devices
+from ...training.protocols import Learner
+from ...weights import Arrays
+from ..instances import parse_each
+from ..loading import MOST_INFERENCE_ROWS
+from ..task import Export, Findings, Report
 from .defaults import check_settings, resolve_classifier
+from .export import ClassifierExport
 from .inputs import Inputs
-from .instances import parse_each
-from .loading import MOST_INFERENCE_ROWS
-from .task import Export, Findings, Report
+from .learner import Classifier
 
 
 class Classification:

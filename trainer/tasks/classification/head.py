@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from hubtune.reports import Resolved
 
-from ..dropout import dropout
-from ..weights import Weight
+from ...dropout import dropout
+from ...weights import Weight
 
 CALIBRATION_ROWS = 10_000
 

@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 
 from hubtune.reports import DataReport, Resolved
 
-from ..caches import Caches
-from ..data.examples import Split
-from ..exported import About
-from ..images import read_image
-from ..models.model import ImageEncoder, on_two_or_more
-from ..training.batches import Share
-from ..training.protocols import Batch, Feed
-from .inputs import Inputs, Tick
-from .instances import image_instance
-from .pixels import Pixels, thumbnail
+from ...caches import Caches
+from ...data.examples import Split
+from ...exported import About
+from ...images import read_image
+from ...models.model import ImageEncoder, on_two_or_more
+from ...training.batches import Share
+from ...training.protocols import Batch, Feed
+from ..instances import image_instance
+from ..pixels import Pixels, thumbnail
+from ..task import Tick
+from .inputs import Inputs
 
 SMALLEST_CROP = 0.6  # Of the image's area.
 WIDEST_CROP = 4 / 3

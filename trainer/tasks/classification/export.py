@@ -10,17 +10,17 @@ import tensorflow as tf
 from hubtune.orders import TrainOrder
 from hubtune.reports import Evaluation, Mistake, Result
 
-from ..data.examples import Split, read_classes
-from ..exported import About, ExportedModel, save_model
-from ..models.registry import load_model
-from ..training.batches import Rows, inference_batches
-from ..weights import Arrays, variables_of, write_weights
-from .export_files import write_evaluation, write_job_weights, write_labels
+from ...data.examples import Split, read_classes
+from ...exported import About, ExportedModel, save_model
+from ...models.registry import load_model
+from ...training.batches import Rows, inference_batches
+from ...weights import Arrays, variables_of, write_weights
+from ..export_files import write_evaluation, write_job_weights, write_labels
+from ..loading import inference_rows, model_request
+from ..task import Report
 from .head import Head
 from .inputs import Inputs
-from .loading import inference_rows, model_request
 from .scores import Scores
-from .task import Report
 
 MISTAKES_SHOWN = 48
 SAMPLES_CHECKED = 8

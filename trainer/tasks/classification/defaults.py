@@ -8,10 +8,10 @@ import numpy as np
 from hubtune.reports import DataReport, Phase, Resolved
 from hubtune.spec import Hyperparameters
 
-from ..data.examples import Split
-from ..models.probe import ModelFacts
-from ..training.batches import divide_up
-from .planning import (
+from ...data.examples import Split
+from ...models.probe import ModelFacts
+from ...training.batches import divide_up
+from ..planning import (
     check_asked,
     clamp,
     decay_for,

@@ -15,19 +15,20 @@ from numpy.typing import NDArray
 from hubtune.orders import TrainOrder
 from hubtune.reports import Phase, Progress
 
-from ..caches import Caches
-from ..channel import Channel
-from ..data.examples import Split, read_classes
-from ..models.registry import load_model
-from ..models.tuned import TunedWeights
-from ..training.batches import Share
-from ..training.devices import Devices, one_device
-from ..training.inference import Inference
-from ..training.protocols import Batch, Feed, Objective
-from ..weights import Arrays, Weight, variables_of, write_weights
+from ...caches import Caches
+from ...channel import Channel
+from ...data.examples import Split, read_classes
+from ...models.registry import load_model
+from ...models.tuned import TunedWeights
+from ...training.batches import Share
+from ...training.devices import Devices, one_device
+from ...training.inference import Inference
+from ...training.protocols import Batch, Feed, Objective
+from ...weights import Arrays, Weight, variables_of, write_weights
+from ..loading import inference_rows, model_request
+from ..task import Tick
 from .head import Head
-from .inputs import Inputs, Tick
-from .loading import inference_rows, model_request
+from .inputs import Inputs
 from .scores import Scores
 
 log = logging.getLogger(__name__)

@@ -9,15 +9,13 @@ import tensorflow as tf
 
 from hubtune.reports import DataReport, Resolved
 
-from ..caches import Caches
-from ..data.examples import Split
-from ..data.labelled_columns import Kind
-from ..exported import About
-from ..models.model import Model
-from ..training.protocols import Batch, Feed
-
-Tick = Callable[[], None]
-"""Call it now and then during long work. It may raise to stop that."""
+from ...caches import Caches
+from ...data.examples import Split
+from ...data.labelled_columns import Kind
+from ...exported import About
+from ...models.model import Model
+from ...training.protocols import Batch, Feed
+from ..task import Tick
 
 
 class Inputs(ABC):
