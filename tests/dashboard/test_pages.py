@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from hubtune.store import fleet
 from tests.api.service import TOKEN
+from tests.dashboard.browser import sign_in
 from tests.dashboard.jobs import finished_job
 
 
@@ -30,6 +31,19 @@ def test_signing_in_leaves_the_key_nowhere_and_keeps_the_address(service, page, 
     page.get_by_role("button", name="Sign out").click()
     expect(key).to_be_visible()
     assert page.context.cookies() == []
+
+
+def test_a_page_offers_only_what_the_key_may_do(service, page):
+    job = service.submit(name="the admin's")
+    for role, may_submit, may_cancel in (("viewer", 0, 0), ("member", 1, 0), ("admin", 1, 1)):
+        key = service.http.post("/keys", json={"name": "ana", "role": role}).json()
+        sign_in(page, service.url, key["secret"])
+        page.goto(service.url)
+        page.get_by_role("link", name="the admin's").wait_for()
+        assert page.get_by_role("link", name="New job").count() == may_submit
+        page.goto(f"{service.url}/#/jobs/{job}")
+        page.get_by_role("heading", name="the admin's").wait_for()
+        assert page.get_by_role("button", name="Cancel").count() == may_cancel
 
 
 def test_the_list_filters_and_says_why_a_job_waits(service, page):
