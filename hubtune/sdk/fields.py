@@ -33,6 +33,8 @@ class HyperparameterFields(TypedDict, total=False):
     weight_decay: float | None
     ema_decay: float | None
     clip_norm: float | None
+    margin: float | None
+    lora_rank: int | None
     dropout: float | None
     class_weight: Literal["balanced"] | Mapping[str, float] | None
     augment: bool | None

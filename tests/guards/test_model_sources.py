@@ -21,7 +21,7 @@ def test_a_listed_source_is_allowed(handle):
     [
         *("hf://timm-too/x", "hf://org/one-more", "hf://timm/../other/x", "upload://a/b", "/m"),
         *("https://hub.test/google/%2e%2e/other", "https://own.test.other.test/m"),
-        *("https://own.test@other.test/m", "https://own.test?@other.test/m"),
+        *("https://own.test@other.test/m", "https://other.test?@own.test/m"),
         *("https://other.test:x/@own.test/m", "https://other.test#@own.test/m", "a_preset"),
     ],
 )

@@ -11,7 +11,7 @@ from hubtune.trainer.models import sharding
 from hubtune.trainer.models.model import ModelRequest
 from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.process import main
-from hubtune.trainer.tasks import classifier
+from hubtune.trainer.tasks.classification import learner as classifier
 from hubtune.trainer.training.devices import ParameterServers
 from hubtune.trainer.weights import read_weights, variables_of
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from hubtune.trainer.models.model import ModelRequest
 from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.process import main
-from hubtune.trainer.tasks import classifier
+from hubtune.trainer.tasks.classification import learner as classifier
 from hubtune.trainer.training import state
 from hubtune.trainer.weights import read_weights
 
