@@ -62,8 +62,8 @@ class Scheduler:
                 log.warning("Cannot schedule: %s", error.__cause__ or error)
             except Exception:
                 log.exception("A scheduling pass failed")
-            # In a burst of requests, passes get a fifth of the time.
-            rest = min(4 * (time.monotonic() - began), self._settings.schedule_seconds)
+            # In a burst of requests, passes get a tenth of the time.
+            rest = min(9 * (time.monotonic() - began), self._settings.schedule_seconds)
             self._stopping.wait(max(_LEAST_PAUSE_SECONDS, rest))
             pause = self._settings.schedule_seconds
             # Workers cannot wake this loop, and a job on known data is validated in moments.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import or_, select, update
+from sqlalchemy import Select, or_, select, update
 from sqlalchemy.orm import Session, lazyload
 
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound
@@ -40,7 +40,7 @@ def run_pass(session: Session, settings: Settings, *, expire: bool = True) -> li
     online = [worker for worker in workers if worker.state_at(moment) == "online"]
     in_use = inventory.members_in_use(session)
     _start_validations(session, settings, moment, online, in_use)
-    if queue := _waiting(session, JobState.QUEUED, moment + _BRIEF_BACKOFF):
+    if queue := session.execute(_waiting(JobState.QUEUED, moment + _BRIEF_BACKOFF)).all():
         hosts = inventory.hosts(session, settings, moment, workers, in_use)
         _start_training(session, settings, moment, queue, hosts, in_use)
     predictions.sweep(session)
@@ -74,9 +74,9 @@ def _expire_leases(session: Session, settings: Settings, moment: datetime) -> No
         attempts.end(session, held.job, held.attempt, reason, error, settings)
 
 
-def _waiting(session: Session, state: JobState, due_by: datetime) -> Sequence[Any]:
+def _waiting(state: JobState, due_by: datetime) -> Select[*tuple[Any, ...]]:
     under_way = select(Attempt.id).where(Attempt.job_id == Job.id, Attempt.ended_at.is_(None))
-    return session.execute(
+    return (
         select(Job.id, Job.gpus, Job.strategy, Job.priority, Job.not_before, Job.key_id)
         .add_columns(Job.waiting)
         .where(
@@ -85,7 +85,7 @@ def _waiting(session: Session, state: JobState, due_by: datetime) -> Sequence[An
             ~under_way.exists(),
         )
         .order_by(*QUEUE_ORDER)
-    ).all()
+    )
 
 
 def _lock_if_still(session: Session, job_id: str, state: JobState) -> Job | None:
@@ -111,12 +111,15 @@ def _start_validations(
         for slot in range(busy[worker.name], worker.validation_slots)
     ]
     slots.sort()  # The least busy worker first.
-    queue = _waiting(session, JobState.VALIDATING, moment)
-    for row, (_, worker) in zip(queue[:MOST_STARTS], slots, strict=False):
-        if job := _lock_if_still(session, row.id, JobState.VALIDATING):
+    queue = _waiting(JobState.VALIDATING, moment)
+    front = session.scalars(queue.limit(len(slots))).all() if slots else []
+    for job_id, (_, worker) in zip(front[:MOST_STARTS], slots, strict=False):
+        if job := _lock_if_still(session, job_id, JobState.VALIDATING):
             attempts.start(session, job, [Seat(worker)], settings)
     reason = "Waiting for a worker to check it." if workers else waiting.NO_WORKER
-    _explain(session, JobState.VALIDATING, queue, {row.id: reason for row in queue[len(slots) :]})
+    unexplained = queue.where(Job.waiting.is_distinct_from(reason), Job.id.not_in(front))
+    rest = session.execute(unexplained.limit(_MOST_EXPLAINED)).all()
+    _explain(session, JobState.VALIDATING, rest, {row.id: reason for row in rest})
 
 
 def _start_training(
