@@ -61,12 +61,11 @@ class Resumption(BaseModel):
     gpus: Whole | None = Field(None, ge=0, le=1024, description="Default: as before.")
 
 
-@router.post("", status_code=201)
+@router.post("", status_code=201, response_model=JobView)
 def create_job(
     spec: Spec,
     caller: CurrentCaller,
     services: Use,
-    response: Response,
     idempotency_key: Annotated[
         str | None,
         Header(
@@ -76,7 +75,7 @@ def create_job(
             description="Sending the same key and spec again returns the first job.",
         ),
     ] = None,
-) -> JobView:
+) -> Response:
     """The job checks its model and data first, and only then waits for devices."""
     _check_webhook(spec, services)
     require_within_caps(caller, gpus=spec.gpus, priority=spec.priority)
@@ -92,8 +91,8 @@ def create_job(
         job = queries.job(session, row.id)
     services.scheduler.wake()
     log.info("submitted by %s", caller.name, extra={"job_id": job.id})
-    response.headers["Location"] = f"/jobs/{job.id}"
-    return job
+    # Given the view itself, FastAPI would check it again, on another thread.
+    return Response(job.model_dump_json(), 201, {"Location": f"/jobs/{job.id}"}, "application/json")
 
 
 @router.post("/check", status_code=204)

@@ -2,10 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select, text
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    bindparam,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+    text,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
@@ -21,6 +34,19 @@ Upsert = sqlite.Insert | postgresql.Insert
 _FLEET_LOCK = int.from_bytes(b"hubtune")
 _SHARED_FILES_LOCK = _FLEET_LOCK + 1
 _CLOCK = select(func.clock_timestamp(type_=UtcTime))
+
+
+@dataclass(frozen=True, eq=False)
+class Sql:
+    """What the two databases spell differently."""
+
+    upsert: Callable[[Any], Upsert]
+    now: ColumnElement[datetime]
+    """The clock inside a statement, which saves asking for it first."""
+
+
+_POSTGRESQL = Sql(postgresql.insert, func.statement_timestamp(type_=UtcTime))
+_SQLITE = Sql(sqlite.insert, bindparam("now", callable_=lambda: datetime.now(UTC), type_=UtcTime))
 
 
 class Database:
@@ -73,11 +99,11 @@ def lock_shared_files(session: Session, *, to_delete: bool = False) -> None:
 
 def upsert(session: Session, table: type[Base]) -> Upsert:
     """An INSERT that takes ON CONFLICT."""
-    return upsert_maker(session)(table)
+    return sql_of(session).upsert(table)
 
 
-def upsert_maker(session: Session) -> Callable[[Any], Upsert]:
-    return sqlite.insert if _is_sqlite(session) else postgresql.insert
+def sql_of(session: Session) -> Sql:
+    return _SQLITE if _is_sqlite(session) else _POSTGRESQL
 
 
 def _is_sqlite(session: Session) -> bool:

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from hubtune.errors import Conflict, ErrorCode, Refusal
 from hubtune.spec import JobSpec
 from hubtune.store import attempts, strays, uploads, usage, webhooks
-from hubtune.store.database import Upsert, now, upsert_maker
+from hubtune.store.database import Sql, sql_of
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.listing import search_text
 from hubtune.store.states import announce_new, lock_job, move
@@ -39,7 +39,6 @@ def create(
     """Add a job, unless `admit` raises. Or give the one that this idempotency key made."""
     fields = spec.model_dump(mode="json")
     request_sha256 = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
-    moment = now(session)
     row = {
         "id": new_id(),
         "owner": owner,
@@ -54,14 +53,12 @@ def create(
         "validate_only": spec.validate_only,
         "search_text": search_text(spec),
         "event_count": 1,
-        "created_at": moment,
-        "updated_at": moment,
     }
-    job: Job | None = session.scalar(_insertion(upsert_maker(session), tuple(row)), row)
+    job: Job | None = session.scalar(_insertion(sql_of(session), tuple(row)), row)
     if job is not None:  # A repeat is not checked again: it must get the first answer.
         check_source_job(session, spec)
         admit()
-        uploads.note_use(session, spec, moment)
+        uploads.note_use(session, spec, job.created_at)
         session.add_all(JobTag(job_id=job.id, tag=tag) for tag in set(spec.tags))
         announce_new(session, job)
         return job
@@ -80,9 +77,10 @@ def create(
 
 
 @cache
-def _insertion(upsert: Callable[[Any], Upsert], columns: tuple[str, ...]) -> Any:
+def _insertion(sql: Sql, columns: tuple[str, ...]) -> Any:
     """Building this statement takes longer than running it."""
-    insert = upsert(Job.__table__).values({name: bindparam(name) for name in columns})
+    given: dict[str, Any] = {name: bindparam(name) for name in columns}
+    insert = sql.upsert(Job.__table__).values(**given, created_at=sql.now, updated_at=sql.now)
     once = insert.on_conflict_do_nothing(index_elements=["owner", "idempotency_key"])
     return select(Job).from_statement(once.returning(*Job.__table__.columns))
 
