@@ -23,7 +23,7 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     asked = parser.parse_args()
     settings = {"epochs": 1, "head_epochs": 1, "batch_size": asked.batch_size, "fine_tune": True}
-    print("| Devices | Examples/s | Speed-up | Accuracy |\n|---|---|---|---|")
+    table = ["| Devices | Examples/s | Speed-up | Accuracy |", "|---|---|---|---|"]
     with hubtune.Client() as client:
         offered, first = sum(len(worker.devices) for worker in client.workers.list()), None
         for count in (each for each in asked.gpus if each <= offered):
@@ -36,9 +36,8 @@ def main():
             rate = statistics.median(timing_of(job).tune_rate for job in jobs)
             first, kind = first or rate, jobs[0].resolved.topology.device_kind
             accuracy = jobs[0].result.metrics["accuracy"]
-            print(
-                f"| {count} {kind} | {rate:.1f} | {rate / first:.2f} | {accuracy:.4f} |", flush=True
-            )
+            table.append(f"| {count} {kind} | {rate:.1f} | {rate / first:.2f} | {accuracy:.4f} |")
+    print(*table, sep="\n")
 
 
 if __name__ == "__main__":
