@@ -71,14 +71,15 @@ def test_another_detector_architecture_names_one_that_trains(trainers, tiny_data
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("model", ["pyramid_preset", "detector_preset"])
-def test_a_detector_learns_through_both_phases(trainers, tiny_models, tiny_data, model):
+# The detector preset's heads are random and have no norm, so they start far from the boxes.
+@pytest.mark.parametrize(("model", "epochs"), [("pyramid_preset", 40), ("detector_preset", 120)])
+def test_a_detector_learns_through_both_phases(trainers, tiny_models, tiny_data, model, epochs):
     validated = trainers.validate(
         getattr(tiny_models, model),
         tiny_data.boxes,
         image_size=96,
         head_epochs=2,
-        epochs=40,
+        epochs=epochs,
         learning_rate=3e-4,
     )
 
