@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from hubtune.cli import output
 from hubtune.cli.processes import Children, command_for
@@ -74,7 +73,7 @@ def serving(host: str, port: int, cpu_devices: int | None) -> Iterator[str]:
     with _sole_use_of(settings), Children() as group:
         port = free_port(host, port)
         url = _url_of(host, port)
-        env = _environment(settings)
+        env = dict(os.environ)
         if group.start(command_for("migrations"), env).wait():
             raise HubtuneError(
                 ErrorCode.UNAVAILABLE,
@@ -132,16 +131,6 @@ def _sole_use_of(settings: Settings) -> Iterator[None]:
                 hint="Use that one, or give this one a HUBTUNE_HOME of its own.",
             ) from None
         yield
-
-
-def _environment(settings: Settings) -> dict[str, str]:
-    env = dict(os.environ)
-    if not settings.data_roots:
-        if "," in str(Path.cwd()):  # It would read as two other folders.
-            output.note("This folder's path has a comma, so jobs cannot read it by path.")
-        else:
-            env["HUBTUNE_DATA_ROOTS"] = str(Path.cwd())
-    return env
 
 
 def _await_health(url: str, programs: list[_Program]) -> None:

@@ -70,6 +70,14 @@ def test_a_killed_api_comes_back_and_a_second_server_is_refused():
         assert eventually(answers)
 
 
+def test_jobs_cannot_read_the_folder_that_serve_starts_in(tmp_path):
+    (private := tmp_path / "private.csv").write_text("text,label")
+    with serving(), hubtune.Client() as client, pytest.raises(hubtune.HubtuneError) as refused:
+        client.jobs.create(tmp_path.as_uri(), private.as_uri()).wait(progress=False)
+
+    assert refused.value.code == "path_not_allowed"
+
+
 def test_a_taken_port_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
