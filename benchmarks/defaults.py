@@ -1,9 +1,11 @@
-"""Accuracy with every setting left automatic, beside the head alone, over seeds.
+"""Accuracy with every setting left automatic, beside a balanced head alone, over seeds.
 
     python -m benchmarks.defaults MODEL DATASET [--seeds 0 1 2] [--shape few|skewed]
+    python -m benchmarks.defaults MODEL arrows
 
 DATASET is a folder of class folders, or one with train.csv and test.csv. `few` keeps 10 examples
 of each class. `skewed` makes the largest class 50 times the smallest. Both score held-out examples.
+`arrows` draws 200 that point left or right to train on, and 200 to test on.
 """
 
 import argparse
@@ -11,7 +13,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from .samples import reshaped
+from .samples import draw_arrows, reshaped
 from .service import service
 
 SHAPES = {
@@ -20,10 +22,19 @@ SHAPES = {
 }
 
 
+KINDS = {"balanced head": {"fine_tune": False, "class_weight": "balanced"}, "defaults": {}}
+
+
 def scores(client, model, dataset, **settings):
     job = client.jobs.create(model, dataset.as_uri(), hyperparameters=settings)
     result = job.wait(progress=False).result
-    found = {"validation accuracy": result.metrics["accuracy"]}
+    last = job.resolved.phases[-1]
+    found = {
+        "validation accuracy": result.metrics["accuracy"],
+        "share with tuned weights": float(
+            last.name == "tune" and result.best_step >= last.first_step
+        ),
+    }
     if test := result.test_metrics:
         found |= {"test accuracy": test["accuracy"], "test macro F1": test["macro_f1"]}
     return found
@@ -35,15 +46,17 @@ def main():
     parser.add_argument("dataset", type=lambda path: Path(path).resolve())
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--shape", choices=SHAPES)
-    asked, runs = parser.parse_args(), {"head alone": [], "defaults": []}
+    asked, runs = parser.parse_args(), {kind: [] for kind in KINDS}
     with tempfile.TemporaryDirectory() as name:
         data = asked.dataset
+        if data.name == "arrows" and not data.exists():
+            data = draw_arrows(Path(name, "arrows"), 100)
         if asked.shape:
             data = reshaped(data, Path(name, "reshaped"), SHAPES[asked.shape])
         with service(Path(name), data_roots=data) as (_, client):
             for seed in asked.seeds:
-                for kind, tunes in (("head alone", False), ("defaults", "auto")):
-                    runs[kind].append(scores(client, asked.model, data, seed=seed, fine_tune=tunes))
+                for kind, settings in KINDS.items():
+                    runs[kind].append(scores(client, asked.model, data, seed=seed, **settings))
                     print(f"seed {seed}, {kind}: {runs[kind][-1]}", flush=True)
     for kind, each in runs.items():
         for figure in each[0]:

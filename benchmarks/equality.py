@@ -44,7 +44,8 @@ def last_probabilities(order, checkpoint):
     from hubtune.trainer.tasks.registry import TASKS
     from hubtune.trainer.training.state import Checkpoint
 
-    order, saved = TrainOrder.model_validate(order), Checkpoint.load(Path(checkpoint))
+    order = TrainOrder.model_validate(order)
+    saved = Checkpoint.load(Path(checkpoint), order.model_dir)
     prefix = "average/"
     averages = {
         k.removeprefix(prefix): v for k, v in saved.optimizer.items() if k.startswith(prefix)

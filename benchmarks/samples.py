@@ -1,8 +1,11 @@
 """Seeded samples of a data set."""
 
 import csv
+import itertools
 import random
 import shutil
+
+from PIL import Image, ImageDraw
 
 HELD_OUT = 100
 
@@ -52,6 +55,23 @@ def split_rows(source, folder, train, validation):
     folder.mkdir()
     for split, chosen in (("train", rows[:train]), ("validation", held_out)):
         _write_rows(folder / f"{split}.csv", [header, *chosen])
+    return folder
+
+
+def draw_arrows(folder, per_class):
+    """Of any colour, size and place, tilted by up to 20 degrees."""
+    chance = random.Random(0)
+    for split, name, number in itertools.product(
+        ("train", "test"), ("left", "right"), range(per_class)
+    ):
+        paper, ink = (tuple(chance.randrange(low, low + 110) for _ in "rgb") for low in (145, 0))
+        picture = Image.new("RGB", (160, 120), paper)
+        x, y, half = chance.uniform(60, 100), chance.uniform(40, 80), chance.uniform(20, 45)
+        tip, draw = half if name == "right" else -half, ImageDraw.Draw(picture)
+        draw.line([x - tip, y, x + tip / 2, y], ink, chance.randrange(3, 10))
+        draw.polygon([x + tip, y, x + tip / 3, y - half / 2, x + tip / 3, y + half / 2], ink)
+        (path := folder / split / name / f"{number}.png").parent.mkdir(parents=True, exist_ok=True)
+        picture.rotate(chance.uniform(-20, 20), fillcolor=paper).save(path)
     return folder
 
 

@@ -54,6 +54,7 @@ class ErrorCode(StrEnum):
     TOO_MANY_SKIPPED = auto()
     # Running
     NON_FINITE_LOSS = auto()
+    EXPORT_MISMATCH = auto()
     OUT_OF_MEMORY = auto()
     TIMED_OUT = auto()
     STORAGE_FAILED = auto()

@@ -19,6 +19,8 @@ class Phase(BaseModel):
     batch_size: int = 0
     learning_rate: float = 0.0
     weight_decay: float = 0.0
+    clips: bool = True
+    """`clip_norm` applies."""
 
 
 class Topology(BaseModel):
@@ -29,6 +31,18 @@ class Topology(BaseModel):
     members: int
     """Trainer processes."""
     parameter_servers: int = 0
+
+
+class Resizing(BaseModel):
+    """How a picture is brought to the model's size."""
+
+    keeps_aspect: bool = False
+    """The shorter side is scaled, and the centre is cut out. If not, both sides are scaled."""
+    crop_share: float = 1.0
+    """The model's size, as a share of the scaled picture's."""
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    rounds_margin: bool = False
+    """An odd margin around the centre is halved by rounding to even, as timm does, not down."""
 
 
 class Resolved(BaseModel):
@@ -55,18 +69,28 @@ class Resolved(BaseModel):
     margin: float = 0.0
     class_weight: dict[str, float] | None
     augment: bool
+    flips: bool = False
+    """Augmentation also mirrors images, left to right."""
     image_size: int | None
+    resizing: Resizing = Resizing()
     input_shape: tuple[int, int] | None = None
     """A detector's height and width. The longer is `image_size`."""
     max_length: int | None
+    pooling: str | None = None
+    """How a text's tokens become one vector."""
+    own_head: bool = False
+    """Training starts from the head that the checkpoint was published with."""
     max_target_length: int | None = None
     lora_rank: int | None = None
     precision: Precision
     precision_follows_gpus: bool = False
-    """Each attempt takes the fastest precision that all its GPUs have."""
+    """The first attempt takes the fastest precision that all its GPUs have. Later ones keep it."""
     xla: bool = True
     seed: int
     best_metric: str
+    selection: Literal["best", "latest", "proven"] = "best"
+    """Which weights are kept: those with the top `best_metric`, or the latest within a standard
+    error of it. `proven` is as `latest`, but a new phase must first beat the last one clearly."""
     patience: int
     checkpoint_every_steps: int | None
     phases: list[Phase]
@@ -136,6 +160,8 @@ class Result(BaseModel):
 
     metrics: dict[str, float]
     test_metrics: dict[str, float] | None = None
+    metrics_before: dict[str, float] | None = None
+    """On the validation data, of a model that came with a head for these classes."""
     per_class: dict[str, ClassScores | BoxScores] = {}
     best_step: int
     warnings: list[str] = []

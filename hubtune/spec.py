@@ -85,9 +85,11 @@ class Hyperparameters(_Request):
     margin: Real | None = Field(None, ge=0, le=100)
     """Taken off the right class's logit in a classifier's `tune` phase. 0 turns it off."""
     class_weight: ClassWeights | None = None
-    """`balanced`, or a weight for each class name."""
+    """`balanced`, or a weight for each class name. `{}` weighs every example alike."""
     augment: bool | None = None
-    """Random crops and flips of images while tuning."""
+    """Random crops of images while tuning."""
+    flips: bool = False
+    """Also mirror them left to right. Only for data where a mirror image keeps its class."""
     image_size: Whole | None = Field(None, ge=8, le=4096)
     max_length: Whole | None = Field(None, ge=4, le=131_072)
     """Tokens kept of each text."""

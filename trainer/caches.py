@@ -12,16 +12,16 @@ import shutil
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hubtune.fingerprint import code_fingerprint
 from hubtune.orders import TrainOrder
+from hubtune.reports import Resizing
 
-_LIBRARIES = ("hubtune", "tensorflow", "keras", "keras-hub")
 _CHECK_BYTES = 4
 
 
@@ -94,7 +94,6 @@ class Caches:
     def __init__(self, order: TrainOrder, on_all_hosts: Callable[[bool], int] = bool) -> None:
         self._order = order
         self._on_all_hosts = on_all_hosts
-        self._versions = [*map(version, _LIBRARIES)]
         shared = order.resolved.data_digest and order.resolved.model_digest and order.cache
         if shared and not _can_write(shared.folder):  # As in a pod with a read-only home.
             shared = None
@@ -105,18 +104,19 @@ class Caches:
             self._room = min(self._room, shared.max_bytes // 2)
             _drop_oldest(self._folder, shared.max_bytes)
 
-    def pixels(self, split: str, shape: tuple[int, ...]) -> RowFile:
+    def pixels(self, split: str, shape: tuple[int, ...], how: Resizing) -> RowFile:
         self._folder.mkdir(parents=True, exist_ok=True)  # Someone may have cleared the cache.
-        return RowFile(self._path("pixels", split, shape), shape, self._room)
+        return RowFile(self._path("pixels", split, shape, how.model_dump()), shape, self._room)
 
     def of_model(self, kind: str, split: str) -> ArrayFile:
         """Something that the pretrained model makes of a split."""
         decisive = {"model_digest", "preprocessor_digest", "image_size", "max_length", "precision"}
+        decisive |= {"resizing", "pooling"}
         path = self._path(kind, split, self._order.resolved.model_dump(include=decisive))
         return ArrayFile(path, self._order.work_dir, self._room, self._on_all_hosts)
 
     def _path(self, kind: str, *decisive: object) -> Path:
-        key = json.dumps([self._versions, self._order.resolved.data_digest, *decisive])
+        key = json.dumps([code_fingerprint(), self._order.resolved.data_digest, *decisive])
         return self._folder / f"{kind}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
 

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import keras
 import tensorflow as tf
@@ -33,6 +33,17 @@ def keyed_dropout(
     """Turn dropout on for a pass over `rows` neighbouring rows of the step's whole batch."""
     key = (seed << 32) + tf.cast(step, tf.int64)
     token = _current.set(_Pass(key, tf.cast(first_row, tf.int64), tf.cast(rows, tf.int64)))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def more_rows(count: tf.Tensor) -> Iterator[None]:
+    """For rows added at the end of the pass. The others keep their masks."""
+    current = _current.get()
+    token = _current.set(current and replace(current, rows=current.rows + tf.cast(count, tf.int64)))
     try:
         yield
     finally:

@@ -5,6 +5,10 @@
 
 import tensorflow as tf
 
+from hubtune.reports import Resizing
+
+from .resizing import resize
+
 _ORIENTATION_TAG = 0x0112
 _SEGMENT_BYTES = 65_536
 
@@ -26,14 +30,13 @@ def decode_image(encoded: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(pixels, [None, None, 3])
 
 
-def read_image(encoded: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
-    """The whole picture at the model's size. Rounded, so that cached pixels equal served ones."""
-    return resize_image(decode_image(encoded), size)
+def read_image(encoded: tf.Tensor, size: tuple[int, int], how: Resizing) -> tf.Tensor:
+    """The picture at the model's size. Rounded, so that cached pixels equal served ones."""
+    return resize_image(decode_image(encoded), size, how)
 
 
-def resize_image(pixels: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
-    resized = tf.image.resize(pixels, size, antialias=True)
-    return tf.ensure_shape(tf.saturate_cast(tf.round(resized), tf.uint8), [*size, 3])
+def resize_image(pixels: tf.Tensor, size: tuple[int, int], how: Resizing) -> tf.Tensor:
+    return tf.cast(resize(pixels[None], size, how)[0], tf.uint8)
 
 
 def _jpeg(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -21,6 +21,7 @@ from .training.cluster import (
 )
 from .training.devices import Devices, open_devices, topology_of
 from .training.loop import Loop
+from .training.state import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,10 @@ def _start(order: TrainOrder, devices: Devices, channel: Channel) -> tuple[Train
     resolved = order.resolved.model_copy(
         update={"topology": topology, "per_device_batch": per_device}
     )
-    if resolved.precision_follows_gpus and not devices.asynchronous:
+    saved = Checkpoint.load(order.checkpoint, order.model_dir) if order.checkpoint else None
+    if resolved.precision_follows_gpus and saved and saved.state.precision:
+        resolved.precision = saved.state.precision
+    elif resolved.precision_follows_gpus and not devices.asynchronous:
         resolved.precision = hardware.precision_for(devices.least(hardware.oldest_generation()))
     order = order.model_copy(update={"resolved": resolved})
     channel.emit(Planned(resolved=resolved))
@@ -66,7 +70,7 @@ def _start(order: TrainOrder, devices: Devices, channel: Channel) -> tuple[Train
     )
     channel.warn("small_batch", advice.on_batch_size(resolved, devices.replicas))
     learner = TASKS[resolved.task].learner(order, devices, channel)
-    return order, Loop(order, devices, learner, channel)
+    return order, Loop(order, devices, learner, channel, saved)
 
 
 def _lead(order: TrainOrder, channel: Channel) -> None:

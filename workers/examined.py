@@ -4,10 +4,10 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from hubtune.fingerprint import code_fingerprint
 from hubtune.orders import ValidateOrder
 from hubtune.settings import Settings
 
@@ -25,7 +25,7 @@ _NOT_READ: dict[str, Any] = dict.fromkeys(
         *("epochs", "head_epochs", "batch_size", "accumulation_steps", "learning_rate"),
         *("optimizer", "weight_decay", "ema_decay", "clip_norm", "dropout", "class_weight"),
         *("augment", "precision", "xla", "best_metric", "patience", "checkpoint_every_steps"),
-        *("margin", "lora_rank"),
+        *("margin", "lora_rank", "flips"),
     }
 }
 _ONLY_VERSION = "1"
@@ -44,7 +44,7 @@ class _LinkedFolderError(OSError):
 def key_of(order: ValidateOrder, progress: Progress) -> str | None:
     """It changes with any file and any setting that is read. None if that cannot be told."""
     asked = order.model_dump_json(exclude={"spec": _NOT_READ, "examples_dir": True})
-    digest = hashlib.sha256(f"{version('hubtune')} {asked}".encode())
+    digest = hashlib.sha256(f"{code_fingerprint()} {asked}".encode())
 
     def check(path: Path) -> None:
         progress.check()

@@ -141,6 +141,7 @@ def _facts(job: JobView) -> Iterator[tuple[str, object]]:
         yield from _data_facts(job.data, in_full=bool(job.spec.get("validate_only")))
     yield from (("Warning", warning) for warning in job.warnings.values())
     if job.result:
+        yield "Before training", figures(job.result.metrics_before or {})
         yield "Validation", figures(job.result.metrics)
         yield "Test", figures(job.result.test_metrics or {})
         yield from (("Warning", warning) for warning in job.result.warnings)

@@ -38,6 +38,7 @@ class HyperparameterFields(TypedDict, total=False):
     dropout: float | None
     class_weight: Literal["balanced"] | Mapping[str, float] | None
     augment: bool | None
+    flips: bool
     image_size: int | None
     max_length: int | None
     max_target_length: int | None

@@ -13,6 +13,8 @@ class TinyModels:
             raise AttributeError(name)
         folder = self._folder / name
         if not folder.exists():
-            kind = name.partition("_")[0] if name.startswith(("tf1_", "hazard_")) else "model"
+            kind = (
+                name.partition("_")[0] if name.startswith(("tf1_", "hazard_", "hub_")) else "model"
+            )
             self._forks.call(f"tests.support.{kind}_builders:{name}", folder)
         return folder

@@ -20,7 +20,7 @@ def augmented_boxes(count):
     pixels = np.zeros((count, 64, 96, 3), np.uint8)
     pixels[:, 20:44, 24:50] = 255
     truth = np.tile(np.float32([24 / 96, 20 / 64, 50 / 96, 44 / 64, 0, 0]), (count, 1, 1))
-    windows = feed.windows_for(0, 1, count)
+    windows = feed.windows_for(0, 1, count, flips=True)
     images = feed.images_of({"pixels": pixels, "window": tf.constant(windows)}).numpy()
     seen = []
     for image in images:

@@ -6,6 +6,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from hubtune.trainer.exports import keras_file, tflite
 from hubtune.trainer.process import main
@@ -26,9 +27,14 @@ def keras_on_texts(path, texts):
 
 def tflite_on_files(path, files, size):
     score = tf.lite.Interpreter(path).get_signature_runner()
-    pictures = (keras.utils.img_to_array(keras.utils.load_img(each)) for each in files)
-    resized = (tf.image.resize(each, [size, size], antialias=True).numpy() for each in pictures)
-    return [score(images=np.round(each)[None] / 255)["scores"][0] for each in resized]
+
+    def pixels(picture):
+        width, height = (side * size // min(picture.size) for side in picture.size)
+        left, top = (width - size) // 2, (height - size) // 2
+        scaled = picture.resize((width, height), Image.Resampling.BILINEAR)
+        return np.float32(scaled.crop((left, top, left + size, top + size))) / 255
+
+    return [score(images=pixels(Image.open(each))[None])["scores"][0] for each in files]
 
 
 def tensorboard_points(folder):
@@ -49,8 +55,13 @@ def trainer_whose_converter_aborts():
     main()
 
 
-def trainer_whose_exports_drift():
-    run, probabilities = keras_file.run, ClassifierExport.probabilities
+def trainer_whose_keras_file_drifts():
+    run = keras_file.run
     keras_file.run = lambda *arguments: run(*arguments) + 2e-4
+    main()
+
+
+def trainer_whose_saved_model_drifts():
+    probabilities = ClassifierExport.probabilities
     ClassifierExport.probabilities = lambda self, features: probabilities(self, -features)
     main()

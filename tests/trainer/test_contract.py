@@ -26,11 +26,20 @@ class Case(NamedTuple):
     metrics: set
 
 
-CLASSIFIER = {"head_epochs": 0, "learning_rate": 0.05}, {"loss", "accuracy", "macro_f1"}
+CLASSIFIER = (
+    {"head_epochs": 0, "learning_rate": 0.05},
+    {"loss", "accuracy", "balanced_accuracy", "macro_f1"},
+)
 WRITER = {"loss", "rouge_l"}
 CASES = {
     "images": Case("image_classification", "image_saved_model", "images", *CLASSIFIER),
     "texts": Case("text_classification", "text_preset", "texts", *CLASSIFIER),
+    "encoder": Case("text_classification", "hub_mpnet", "texts", *CLASSIFIER),
+    "convnext": Case("image_classification", "hub_convnext", "images", *CLASSIFIER),
+    "t5": Case("text_to_text", "hub_flan", "targets", {"learning_rate": 0.03}, WRITER),
+    "chat": Case(
+        "text_to_text", "hub_llama", "targets", {"learning_rate": 0.3, "lora_rank": 2}, WRITER
+    ),
     "seq2seq": Case("text_to_text", "seq2seq_preset", "targets", {"learning_rate": 0.03}, WRITER),
     "causal": Case(
         "text_to_text", "causal_preset", "targets", {"learning_rate": 0.3, "lora_rank": 2}, WRITER
@@ -75,7 +84,7 @@ def test_every_task_has_a_case():
     assert {case.task for case in CASES.values()} == set(get_args(TaskName))
 
 
-@every_case("seq2seq", "causal", "boxes")
+@every_case("encoder", "t5", "causal", "boxes")
 def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device, name):
     _, run = on_one_device(name)
 
@@ -91,14 +100,14 @@ def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device,
     assert {"model_card.md", "evaluation.json", "weights.safetensors"} < artifacts.keys()
 
 
-@every_case("causal", "boxes")
+@every_case("encoder", "causal", "boxes")
 def test_three_devices_give_the_same_result(trainers, on_one_device, name):
     validated, expected = on_one_device(name)
     run = trainers.train(validated, export=False, devices=3, changes={"accumulation_steps": 2})
     assert_same_training(run, expected)
 
 
-@every_case("seq2seq")
+@every_case("t5")
 def test_two_hosts_give_the_same_result(trainers, on_one_device, name):
     validated, expected = on_one_device(name)
     assert_same_training(trainers.train(validated, export=False, members=2), expected)
@@ -128,7 +137,7 @@ def test_parameter_servers_learn_too(trainers, on_one_device, name):
     assert run.result.warnings == []
 
 
-@every_case("seq2seq", "causal", "boxes")
+@every_case("encoder", "t5", "causal", "boxes")
 def test_the_download_answers_as_predict_does(on_one_device, forks, name, tmp_path):
     _, run = on_one_device(name)
     with tarfile.open(run.last(Finished).artifacts["saved_model.tar.gz"]) as archive:

@@ -18,11 +18,20 @@ from safetensors.numpy import load_file, save_file
 from hubtune.events import Checkpointed, Finished, Predicted, Validated
 from hubtune.orders import TUNED_WEIGHTS, Origin, PredictOrder, PredictRequest
 from hubtune.reports import Evaluation
+from tests.support.hard_texts import SENTENCES
 from tests.support.tiny_data import write_images
 from tests.support.trainers import Run
 
 FORK = "tests.trainer.exports_in_fork"
-TEXTS = ["rain and snow", "", "雨と雪", "Привет goal", "soup [PAD] bread", "team " * 300]
+TEXTS = [
+    "rain and snow",
+    "",
+    "雨と雪",
+    "Привет goal",
+    "soup [PAD] bread",
+    "team " * 300,
+    *SENTENCES,
+]
 AWKWARD = "<b>red</b> | *x* \x1b[31m"
 
 
@@ -97,10 +106,22 @@ def test_one_picture_alone_gets_no_reference_convolution(
     assert "cpu,convolution,ref" not in run.log
 
 
-def test_keras_agrees_with_predict_on_texts(trainers, tiny_models, tiny_data, forks, predict):
+@pytest.mark.parametrize(
+    "model",
+    [
+        "hub_bert",
+        *(
+            pytest.param(each, marks=pytest.mark.full)
+            for each in ("text_preset", "hub_roberta", "hub_mpnet", "hub_deberta", "hub_modernbert")
+        ),
+    ],
+)
+def test_keras_agrees_with_predict_on_texts(
+    trainers, tiny_models, tiny_data, forks, predict, model
+):
     spec = {"exports": ["keras", "tflite"]}
     checked = trainers.validate(
-        tiny_models.text_preset, tiny_data.texts, spec=spec, fine_tune=False
+        getattr(tiny_models, model), tiny_data.texts, spec=spec, fine_tune=False
     )
     job = trainers.train(checked)
 
@@ -129,7 +150,7 @@ def test_validating_warns_that_text_pairs_get_no_keras_file(
     ("trainer", "exports", "said", "published"),
     [
         ("whose_converter_aborts", ["keras", "tflite"], ["tflite export is left"], {"model.keras"}),
-        ("whose_exports_drift", ["keras"], ["in training", "keras export is left"], set()),
+        ("whose_keras_file_drifts", ["keras"], ["keras export is left"], set()),
     ],
 )
 def test_an_export_that_fails_is_a_warning_and_costs_no_other(
@@ -144,6 +165,28 @@ def test_an_export_that_fails_is_a_warning_and_costs_no_other(
     assert (
         set(files_of(run)) == set(files_of(image_job)) - {"model.keras", "model.tflite"} | published
     )
+
+
+def test_a_saved_model_that_fails_its_check_fails_the_job(trainers, checked_images, image_job):
+    order = trainers.order(checked_images, checkpoint=image_job.last(Checkpointed).path)
+    with Run([*trainers.command, f"{FORK}:trainer_whose_saved_model_drifts"], order) as run:
+        run.read_until()
+
+    assert run.error.code == "export_mismatch"
+    assert not run.all(Finished)
+
+
+def test_predict_takes_every_image_file_that_training_takes(image_job, predict):
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (20, 24, 3), np.uint8))
+    kinds = [("PNG", {}), ("TIFF", {}), ("TIFF", {"compression": "tiff_lzw"}), ("BMP", {})]
+    instances = []
+    for kind, options in [*kinds, ("WEBP", {"lossless": True})]:
+        picture.save(file := io.BytesIO(), kind, **options)
+        instances.append({"b64": base64.b64encode(file.getvalue()).decode()})
+
+    scores = predict(image_job, instances)
+
+    assert np.abs(scores - scores[0]).max() < 1e-6
 
 
 def test_the_evaluation_has_the_confusion_and_the_most_confident_mistakes(image_job, photos):

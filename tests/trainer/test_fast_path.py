@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from hubtune.events import Validated, Warned
 from hubtune.orders import Cache, ValidateOrder
+from hubtune.reports import Resizing
 from hubtune.spec import JobSpec
 from hubtune.trainer.caches import ArrayFile, Caches, RowFile
 from hubtune.trainer.training import advice
@@ -114,6 +115,19 @@ def test_folded_batch_norm_trains_in_mixed_precision(trainers, tiny_models, tiny
     assert mixed.result.metrics
     assert mixed.resolved.precision == "mixed_bfloat16"
     assert mixed.losses == pytest.approx(plain.losses, abs=0.1)
+
+
+def test_a_job_keeps_its_precision_on_other_hardware(trainers, tiny_models, tiny_data):
+    checked = trainers.validate(
+        tiny_models.hub_bert, tiny_data.texts, **SHORT, checkpoint_every_steps=1
+    )
+    as_on_ampere = [*trainers.command, f"{FORK}:trainer_on_generation", "[8]"]
+    first = trainers.train(checked, export=False, command=as_on_ampere)
+
+    resumed = trainers.train(checked, export=False, checkpoint=first.all(Checkpointed)[0].path)
+
+    assert resumed.resolved.precision == "mixed_bfloat16"
+    assert resumed.losses == pytest.approx(first.losses[1:], abs=1e-5)
 
 
 def test_batches_of_cached_tokens_are_the_tokenizers_own(trainers, forks, tiny_models, tmp_path):
@@ -228,7 +242,7 @@ def test_a_cache_that_cannot_be_written_gives_way_to_the_work_folder(tmp_path):
         work_dir=tmp_path / "work",
     )
 
-    rows = Caches(order).pixels("train", (2,))
+    rows = Caches(order).pixels("train", (2,), Resizing())
     rows.write(0, np.uint8([3, 4]))
 
     assert rows.read(0).tolist() == [3, 4]

@@ -21,6 +21,8 @@ MODELS = {
     "TF1 module with a loop": "tf1_elmo",
     "KerasHub image backbone": "image_preset",
     "KerasHub text encoder": "text_preset",
+    "Hugging Face text encoder": "hub_bert",
+    "Hugging Face image model": "hub_resnet",
     "Model that fails under a strategy": "unreplicable_model",
 }
 PREPROCESSORS = {

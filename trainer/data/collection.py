@@ -160,11 +160,12 @@ class Arranged(NamedTuple):
         if isinstance(spec.validation_dataset, float):
             self._move("validation", max(1, round(total * spec.validation_dataset)))
         elif not len(self.members("validation")):
-            self._move("validation", default_validation_count(len(self.members("train"))))
+            count = default_validation_count(len(self.members("train")))
+            self._move("validation", count, for_rare=True)
 
-    def _move(self, split: SplitName, count: int) -> None:
+    def _move(self, split: SplitName, count: int, *, for_rare: bool = False) -> None:
         pool = self.members("train")
-        held = hold_out(self.keys[pool], self.labels[pool], count)
+        held = hold_out(self.keys[pool], self.labels[pool], count, for_rare=for_rare)
         if not held.any():
             raise Refusal(
                 ErrorCode.TOO_FEW_EXAMPLES,

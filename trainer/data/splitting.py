@@ -24,17 +24,24 @@ def default_validation_count(examples: int) -> int:
     return max(1, round(min(10_000, max(min(examples / 5, 500), examples / 20))))
 
 
-def hold_out(keys: NDArray[np.uint64], strata: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
+def hold_out(
+    keys: NDArray[np.uint64], strata: NDArray[np.int32], count: int, *, for_rare: bool = False
+) -> NDArray[np.bool_]:
     """Marks about `count` examples, from each stratum by its size, and leaves each at least one.
 
     `keys` are sorted, seeded hashes of the examples. So their order is already random, equal
     examples are neighbours, and the order of the user's rows makes no difference.
+
+    `for_rare` marks more of a small stratum, up to a fifth, so that its score is not one example's.
     """
     is_first = np.concatenate([[True], keys[1:] != keys[:-1]])
     group_of = np.cumsum(is_first) - 1
     sizes = np.bincount(group_of)
     group_strata = strata[is_first]
-    wanted = _shares(np.bincount(strata), count)
+    totals = np.bincount(strata)
+    wanted = _shares(totals, count)
+    if for_rare:
+        wanted = np.maximum(wanted, np.minimum(totals // 5, max(5, 100 // len(totals))))
 
     last_groups = np.zeros(len(wanted), np.int64)
     np.maximum.at(last_groups, strata, group_of)

@@ -3,6 +3,7 @@
 Their fields are `input`, `origin` and `target`, in which `ALTERNATIVE` parts the right answers.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +21,7 @@ from .layouts.registry import find_parts
 from .source import Source
 from .splitting import SPLIT_WORDS
 from .tables import names
-from .tables.cells import joined, text_of
+from .tables.cells import text_of
 from .tables.columns import ColumnFinder, check_roles, names_in, split_column
 from .tables.formats import open_table
 from .tables.table import Cell, Table, TableFile
@@ -28,6 +29,8 @@ from .target_columns import Roles, find_roles
 from .wording import counted
 
 ALTERNATIVE = b"\xff"  # No UTF-8 text holds it.
+BLANK_STARTS = ((r"^[ \t\n]*\n", ""), (r"^ ([^ \t][^\n]*(?:\n[^ ]|$))", r"\1"))
+"""What a text loses: blank lines, and a lone space that is no indentation. RE2 reads them too."""
 
 
 def prepare_targets(order: ValidateOrder, report: Callable[[str], None]) -> PreparedData:
@@ -120,10 +123,10 @@ def _examples(table: Table, roles: Roles, warnings: list[str]) -> Iterator[Item]
         if row.fault:
             yield Skipped(place, row.fault)
             continue
-        parts = [joined([_said(row.cells[at])]) for at in positions]
+        parts = [_laid_out(_said(row.cells[at])) for at in positions]
         source, cell = b"\n\n".join(filter(None, parts)), _said(row.cells[roles.target.position])
         answers = cell if isinstance(cell, list) else [cell]
-        target = ALTERNATIVE.join(filter(None, [joined([each]) for each in answers if each]))
+        target = ALTERNATIVE.join(filter(None, [_laid_out(each) for each in answers if each]))
         with_several += ALTERNATIVE in target
         word = text_of(row.cells[splits.position]).strip().lower() if splits else ""
         if not source:
@@ -139,6 +142,14 @@ def _examples(table: Table, roles: Roles, warnings: list[str]) -> Iterator[Item]
             f"In {table.file.name}, a list in {roles.target} is taken as alternative answers "
             f"({counted(with_several, 'row')}). If it holds the sentences of one, join them first."
         )
+
+
+def _laid_out(cell: Cell) -> bytes:
+    """The first line keeps its indentation, without which code would break."""
+    text = re.sub("\r\n?", "\n", text_of(cell)).rstrip()
+    for pattern, replacement in BLANK_STARTS:
+        text = re.sub(pattern, replacement, text, count=1)
+    return text.encode(errors="replace")
 
 
 def _said(cell: Cell) -> Cell:

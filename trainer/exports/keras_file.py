@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hubtune.reports import Resolved
 
 from ..images import decode_image
+from ..models.model import KERAS_FORMATS
 from .portable import Portable
 
 FILE = "model.keras"
@@ -18,7 +19,7 @@ TOLERANCE = 1e-4
 
 
 def unfit_because(resolved: Resolved) -> str | None:
-    if resolved.model_format != "keras_hub":
+    if resolved.model_format not in KERAS_FORMATS:
         return "a .keras file can hold a KerasHub or hf:// model, but no SavedModel or TF1 module"
     if resolved.columns.get("text_pair") is not None:  # The file turns their tuple into a list.
         return "Keras cannot reload a model that takes pairs of texts"

@@ -11,7 +11,15 @@ from pathlib import Path
 from hubtune.orders import TrainOrder
 from hubtune.reports import Result
 
-LIBRARIES = ("hubtune", "tensorflow", "tensorflow-text", "tensorflow-hub", "keras", "keras-hub")
+LIBRARIES = (
+    "hubtune",
+    "tensorflow",
+    "tensorflow-text",
+    "tensorflow-hub",
+    "keras",
+    "keras-hub",
+    "tokenizers",
+)
 _COUNTS = {"train", "validation", "test", "skipped"}
 _SHOWN_ELSEWHERE = {"task", "phases", "model_digest", "preprocessor_digest", "data_digest"}
 
@@ -39,12 +47,17 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
             ["Metric", "Validation", "Test"],
             [(name, value, tested.get(name)) for name, value in result.metrics.items()],
         ),
+        _before(result),
         _by_class(result),
         "## Warnings\n\n" + "\n".join(f"- {_plain(each)}" for each in warnings) if warnings else "",
         "## Settings",
         _table(
             ["Phase", "First step", "Last step", "Epochs", "Batch", "Peak rate", "Weight decay"],
-            [phase.model_dump().values() for phase in resolved.phases if phase.last_step],
+            [
+                phase.model_dump(exclude={"clips"}).values()
+                for phase in resolved.phases
+                if phase.last_step
+            ],
         ),
         _table(["Setting", "Value"], resolved.model_dump(exclude=_SHOWN_ELSEWHERE).items()),
         "## Versions",
@@ -54,6 +67,12 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
         ),
     ]
     path.write_text("\n\n".join(filter(None, sections)) + "\n", "utf-8")
+
+
+def _before(result: Result) -> str:
+    if not result.metrics_before:
+        return ""
+    return _table(["Metric", "Validation, before training"], result.metrics_before.items())
 
 
 def _by_class(result: Result) -> str:

@@ -5,6 +5,7 @@ import math
 import tarfile
 from pathlib import Path
 
+from hubtune.errors import ErrorCode, Refusal
 from hubtune.events import Finished
 from hubtune.orders import TrainOrder
 from hubtune.reports import Result
@@ -19,6 +20,8 @@ from .tensorboard import write_events
 log = logging.getLogger(__name__)
 
 LOSS_TOLERANCE = {"float32": 1e-3, "mixed_float16": 0.05, "mixed_bfloat16": 0.1}
+GPU_LOSS_TOLERANCE = 0.02
+"""From Ampere on, a GPU multiplies float32 with only float16's digits."""
 
 
 def publish(task: Task, order: TrainOrder, trained: Trained, report: Report) -> Finished:
@@ -27,10 +30,11 @@ def publish(task: Task, order: TrainOrder, trained: Trained, report: Report) -> 
     export.save(work / "saved_model")
     saved = ExportedModel(work / "saved_model")
     result, files = export.score(saved, trained.step, report)
+    _check_against_training(order, trained, result)
+    result.metrics_before = trained.metrics_before
     log.info("Exported the weights of step %d: %s", trained.step, result.metrics)
 
-    converted, left_out = convert(order, export.portable, saved, report)
-    result.warnings = [*_drift(order, trained, result), *left_out]
+    converted, result.warnings = convert(order, export.portable, saved, report)
     for warning in result.warnings:
         log.warning("%s", warning)
     write_card(order, result, card := work / "model_card.md")
@@ -39,16 +43,19 @@ def publish(task: Task, order: TrainOrder, trained: Trained, report: Report) -> 
     return Finished(result=result, artifacts={path.name: path for path in files})
 
 
-def _drift(order: TrainOrder, trained: Trained, result: Result) -> list[str]:
-    """The SavedModel's own check. Failing it costs a warning: there is no result without it."""
+def _check_against_training(order: TrainOrder, trained: Trained, result: Result) -> None:
     before, after = trained.metrics["loss"], result.metrics["loss"]
     tolerance = LOSS_TOLERANCE[order.resolved.precision]
-    if math.isclose(before, after, rel_tol=tolerance, abs_tol=tolerance):
-        return []
-    return [
-        f"The SavedModel's validation loss is {after:.4g}, but it was {before:.4g} in training. "
-        "The figures reported are the SavedModel's."
-    ]
+    if order.device_kind == "gpu":
+        tolerance = max(tolerance, GPU_LOSS_TOLERANCE)
+    if not math.isclose(before, after, rel_tol=tolerance, abs_tol=tolerance):
+        raise Refusal(
+            ErrorCode.EXPORT_MISMATCH,
+            f"The reloaded SavedModel's validation loss is {after:.4g}, but it was {before:.4g} in "
+            "training, so nothing was published.",
+            hint="The job's checkpoints are kept. Set `precision` to float32, or use a model that "
+            "gives the same answer each time.",
+        )
 
 
 def _pack(folder: Path) -> Path:

@@ -56,6 +56,7 @@ def run(path: Path, model: Portable, inputs: list[Any]) -> NDArray[np.float32]:
     assert isinstance(model.encoder, ImageEncoder)
     with warnings.catch_warnings(action="ignore"):  # It points to LiteRT, a separate package.
         score = tf.lite.Interpreter(str(path)).get_signature_runner()
-    pictures = np.stack([read_image(tf.constant(each), model.encoder.size) for each in inputs])
+    size, how = model.encoder.size, model.encoder.resizing
+    pictures = np.stack([read_image(tf.constant(each), size, how) for each in inputs])
     images = pictures.astype(np.float32) / 255
     return np.concatenate([score(images=each[None])["scores"] for each in images])

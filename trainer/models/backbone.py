@@ -1,41 +1,22 @@
 """What all KerasHub models share: a backbone, loaded under the strategy."""
 
-import json
-from collections.abc import Sequence
-from pathlib import Path
+import inspect
 from typing import Any
 
 import keras
 import keras_hub
 import tensorflow as tf
-
-from hubtune.errors import ErrorCode, Refusal
+from keras_hub.src.utils.preset_utils import get_preset_loader
 
 from ..dropout import take_over_dropout
-from ..weights import Weight
+from ..json_files import read_json
 from .folding import fold_batch_norms
 from .model import Model, ModelRequest, backbone_weights
-from .sharding import is_large, shard_rows
-
-SUPPORTED = (
-    "Supported from Hugging Face: BERT, DistilBERT and RoBERTa to classify text; BART, GPT-2 and "
-    "Llama to write it; ViT, DINOv2 and timm's ResNet for images. Also KerasHub presets and TF Hub "
-    "models. Others that KerasHub converts are accepted, but untested."
-)
+from .sharding import shard_embeddings
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
-
-
-def unsupported(config: dict[str, Any]) -> Refusal:
-    name = config.get("model_type") or config.get("architecture") or config.get("class_name")
-    return Refusal(
-        ErrorCode.UNSUPPORTED_ARCHITECTURE,
-        f"The model's architecture, {name or 'unnamed in its config.json'}, is not supported.",
-        param="model",
-        hint=SUPPORTED,
-    )
+def is_keras_preset(config: dict[str, Any]) -> bool:
+    return "registered_name" in config
 
 
 class Preset(Model):
@@ -46,11 +27,13 @@ class Preset(Model):
         super().__init__()
         with request.scope():
             self._backbone = keras_hub.models.Backbone.from_preset(
-                str(request.folder), dtype=request.precision, **options
+                str(request.folder), dtype=request.precision, **_epsilon(request), **options
             )
-            self.weights = backbone_weights(each.value for each in self._backbone.trainable_weights)
-            if len(request.embedding_devices) > 1:
-                self._shard_embeddings(request.embedding_devices)
+            self.weights = shard_embeddings(
+                self._backbone._flatten_layers(),
+                backbone_weights(each.value for each in self._backbone.trainable_weights),
+                request.embedding_devices,
+            )
         take_over_dropout(self._backbone)
         fold_batch_norms(self._backbone)
         self.kept = [variable.value for variable in self._backbone.weights]
@@ -58,16 +41,14 @@ class Preset(Model):
     def regularization_losses(self) -> list[tf.Tensor]:
         return list(self._backbone.losses)
 
-    def _shard_embeddings(self, devices: Sequence[str]) -> None:
-        positions = {id(weight.parts[0]): index for index, weight in enumerate(self.weights)}
-        for layer in self._backbone._flatten_layers():
-            if isinstance(layer, keras.layers.Embedding) and is_large(layer.embeddings.numpy()):
-                index = positions[id(layer.embeddings.value)]
-                shards = shard_rows(layer.embeddings.numpy(), devices)
-                self.weights[index] = Weight(self.weights[index].name, shards)
-                layer.call = lambda ids, shards=shards, dtype=layer.compute_dtype, **_: tf.cast(
-                    tf.nn.embedding_lookup(shards, ids), dtype
-                )
+
+def _epsilon(request: ModelRequest) -> dict[str, float]:
+    """Some of KerasHub's converters do not read it."""
+    config = read_json(request.folder / "config.json")
+    epsilon = config.get("layer_norm_eps") or config.get("rms_norm_eps")
+    built = get_preset_loader(str(request.folder)).check_backbone_class()
+    takes_it = "layer_norm_epsilon" in inspect.signature(built.__init__).parameters
+    return {"layer_norm_epsilon": epsilon} if epsilon and takes_it else {}
 
 
 def resources_of(tokenizer: keras.Layer) -> list[Any]:

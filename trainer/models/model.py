@@ -8,17 +8,25 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import keras
+import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from hubtune.errors import ErrorCode, Refusal
+from hubtune.reports import Resizing
 from hubtune.spec import Precision
 
+from ..dropout import more_rows
 from ..weights import Weight
 
 Kind = Literal["image", "text", "language"]
 Tensors = dict[str, tf.Tensor]
 
+KERAS_FORMATS = ("keras_hub", "transformers")
+"""Those whose models are made of Keras layers."""
 DEFAULT_IMAGE_SIZE = 224
+OWN_HEAD = "own_head"
+"""The pooling that gives the vector which a published classifier's last layer reads."""
 
 
 @dataclass(frozen=True)
@@ -28,14 +36,34 @@ class ModelRequest:
     image_size: int | None = None
     max_length: int | None = None
     precision: Precision = "float32"
+    resizing: Resizing | None = None
+    """In place of the model's own."""
+    pooling: str | None = None
+    """In place of the model's own."""
     scope: Callable[[], AbstractContextManager[Any]] = nullcontext
     """Make the model's variables inside this. A tokenizer stays outside, on the CPU."""
     embedding_devices: Sequence[str] = ()
     """Parameter servers to shard large embeddings over."""
 
 
+@dataclass(frozen=True)
+class OwnHead:
+    """The last layer of a checkpoint that was published as a classifier."""
+
+    labels: list[str]
+    kernel: NDArray[np.float32]
+    """One column for each label."""
+    bias: NDArray[np.float32]
+    pooling: str | None
+    """That makes the vector which it reads."""
+
+
 class Model(ABC):
     format: str
+    own_head: OwnHead | None = None
+    pooling: str | None = None
+    rate_factor = 1.0
+    """On the usual learning rate, for an architecture that is tuned at another."""
     kind: ClassVar[Kind]
     mixes_precision: ClassVar[bool] = False
 
@@ -58,6 +86,7 @@ class ImageEncoder(Model):
     kind = "image"
     size: tuple[int, int]
     """Height and width."""
+    resizing = Resizing()
     has_pyramid = False
     """It takes images of any size, and gives `feature_maps`."""
 
@@ -128,7 +157,9 @@ def on_two_or_more(function: Callable[[tf.Tensor], Any], images: tf.Tensor) -> A
     hundreds of times as slow. So a lone image goes through twice.
     """
     count = tf.shape(images)[0]
-    outputs = function(tf.concat([images, images[: tf.maximum(2 - count, 0)]], 0))
+    added = tf.maximum(2 - count, 0)
+    with more_rows(added):
+        outputs = function(tf.concat([images, images[:added]], 0))
     return tf.nest.map_structure(lambda each: each[:count], outputs)
 
 

@@ -13,8 +13,8 @@ from ..dropout import keyed_dropout
 from ..failures import summary_of
 from ..training.devices import mirrored_cpus
 from ..weights import variables_of
-from .language import LanguageModel
-from .model import ImageEncoder, Kind, Model, ModelRequest, TextEncoder
+from .language.model import LanguageModel
+from .model import KERAS_FORMATS, ImageEncoder, Kind, Model, ModelRequest, TextEncoder
 from .registry import load_model
 
 log = logging.getLogger(__name__)
@@ -34,11 +34,13 @@ class ModelFacts:
     embedding_share: float = 0.0
     """The share of the tunable numbers that are in lookup tables."""
     has_pyramid: bool = False
+    rate_factor: float = 1.0
 
 
 def _facts_of(model: Model, features: tf.Tensor) -> ModelFacts:
     facts = ModelFacts(model.kind, model.format, model.mixes_precision, features.shape[-1])
-    return replace(facts, has_pyramid=isinstance(model, ImageEncoder) and model.has_pyramid)
+    has_pyramid = isinstance(model, ImageEncoder) and model.has_pyramid
+    return replace(facts, has_pyramid=has_pyramid, rate_factor=model.rate_factor)
 
 
 def probe_model(request: ModelRequest, *, for_tuning: bool) -> tuple[Model, ModelFacts]:
@@ -46,8 +48,8 @@ def probe_model(request: ModelRequest, *, for_tuning: bool) -> tuple[Model, Mode
     try:
         model = load_model(replace(request, scope=strategy.scope))
         forward = _forward_pass(model)
-        # KerasHub models are plain Keras layers, so they are spared seconds of tracing.
-        traced = model.format != "keras_hub"
+        # Models of plain Keras layers are spared seconds of tracing.
+        traced = model.format not in KERAS_FORMATS
         run = functools.partial(strategy.run, forward)
         features = tf.function(run, autograph=False)() if traced else run()
     except (Refusal, MemoryError):

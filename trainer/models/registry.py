@@ -7,10 +7,14 @@ from typing import Protocol
 
 from hubtune.errors import ErrorCode, Refusal
 
+from ..first_release import stored_pooling
 from . import preset, saved_model, sealed_detector, tf1_module
+from .language import t5
 from .model import Model, ModelRequest
 from .safety import refuse_unsafe
+from .text import encoder
 from .tuned import TunedWeights
+from .vision import convolutional
 
 
 class ModelFormat(Protocol):
@@ -21,7 +25,15 @@ class ModelFormat(Protocol):
     def load(self) -> Callable[[ModelRequest], Model]: ...
 
 
-FORMATS: tuple[ModelFormat, ...] = (sealed_detector, tf1_module, saved_model, preset)
+FORMATS: tuple[ModelFormat, ...] = (
+    sealed_detector,
+    tf1_module,
+    saved_model,
+    encoder,
+    t5,
+    convolutional,
+    preset,
+)
 
 
 def load_model(request: ModelRequest) -> Model:
@@ -30,7 +42,11 @@ def load_model(request: ModelRequest) -> Model:
         return _load_pretrained(request)
     image_size = request.image_size or tuned.about.image_size
     max_length = request.max_length or tuned.about.max_length
-    model = _load_pretrained(replace(request, image_size=image_size, max_length=max_length))
+    pooling = tuned.about.pooling or stored_pooling(request.folder)
+    model = _load_pretrained(
+        replace(request, image_size=image_size, max_length=max_length, pooling=pooling)
+    )
+    model.own_head = None  # It was fitted to other weights.
     tuned.apply_to(model)
     return model
 

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from hubtune.errors import ErrorCode, Refusal
 
-from .backbone import read_json
+from ..json_files import read_json
 from .model import ModelRequest
 from .tf1_files import MetaGraph, read_meta_graphs
 

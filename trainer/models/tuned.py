@@ -15,6 +15,7 @@ from safetensors.numpy import save_file
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import TUNED_WEIGHTS
 
+from ..first_release import migrated
 from ..weights import Arrays, write_weights
 from .model import Model
 
@@ -23,6 +24,7 @@ class TrainedFor(BaseModel):
     classes: list[str]
     image_size: int | None
     max_length: int | None
+    pooling: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class TunedWeights:
         with safe_open(path, framework="numpy") as file:
             names = [name for name in file.keys() if name.startswith(f"{part}/")]  # noqa: SIM118
             about = TrainedFor.model_validate_json(file.metadata()["about"])
-            return cls(about, {name: file.get_tensor(name) for name in names})
+            return cls(about, migrated({name: file.get_tensor(name) for name in names}, model))
 
     def save(self, path: Path) -> None:
         save_file(self.arrays, path, metadata={"about": self.about.model_dump_json()})

@@ -26,7 +26,10 @@ def write_job_weights(order: TrainOrder, classes: list[str], weights: Arrays) ->
     resolved = order.resolved
     earlier = TunedWeights.beside(order.model_dir, "backbone")
     about = TrainedFor(
-        classes=classes, image_size=resolved.image_size, max_length=resolved.max_length
+        classes=classes,
+        image_size=resolved.image_size,
+        max_length=resolved.max_length,
+        pooling=resolved.pooling,
     )
     path = order.work_dir / JOB_WEIGHTS
     TunedWeights(about, (earlier.arrays if earlier else {}) | weights).save(path)

@@ -2,6 +2,7 @@
 
 from hubtune.orders import TrainOrder
 
+from ..first_release import stored_pooling
 from ..models.model import ModelRequest
 
 MOST_INFERENCE_ROWS = 32
@@ -10,7 +11,12 @@ MOST_INFERENCE_ROWS = 32
 def model_request(order: TrainOrder) -> ModelRequest:
     resolved = order.resolved
     return ModelRequest(
-        order.model_dir, order.preprocessor_dir, resolved.image_size, resolved.max_length
+        order.model_dir,
+        order.preprocessor_dir,
+        resolved.image_size,
+        resolved.max_length,
+        resizing=resolved.resizing,
+        pooling=resolved.pooling or stored_pooling(order.model_dir),
     )
 
 

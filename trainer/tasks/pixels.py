@@ -10,6 +10,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 from PIL import Image
 
+from hubtune.reports import Resizing
+
 from ..caches import Caches
 from ..data.examples import Split
 from ..images import decode_image, read_image
@@ -17,14 +19,14 @@ from ..training.batches import Rows
 
 
 class Pixels:
-    def __init__(self, split: Split, size: tuple[int, int], caches: Caches) -> None:
+    def __init__(self, split: Split, size: tuple[int, int], how: Resizing, caches: Caches) -> None:
         self.spec = tf.TensorSpec([None, *size, 3], tf.uint8)
         self._split = split
         self._read = tf.function(
-            lambda encoded: read_image(encoded, size), autograph=False
+            lambda encoded: read_image(encoded, size, how), autograph=False
         ).get_concrete_function(tf.TensorSpec([], tf.string))
         self._decoders = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="decode")
-        self._cache = caches.pixels(split.name, (*size, 3))
+        self._cache = caches.pixels(split.name, (*size, 3), how)
 
     def load(self, rows: Rows) -> NDArray[np.uint8]:
         return np.stack(list(self._decoders.map(self._load_one, rows)))

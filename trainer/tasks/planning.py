@@ -53,6 +53,7 @@ def resolve_plan(
     if precision != "float32" and not model.mixes_precision:
         precision = "float32"
         data.warnings.append("A SavedModel's graph is fixed, so it trains in float32.")
+    augments = tunes and model.kind == "image" and asked.augment is not False
     usual = {
         "model_format": model.format,
         "feature_size": model.feature_size,
@@ -69,7 +70,8 @@ def resolve_plan(
         "clip_norm": given(asked.clip_norm, 1.0 if tunes else 0.0),
         "dropout": given(asked.dropout, 0.1),
         "class_weight": None,
-        "augment": tunes and model.kind == "image" and asked.augment is not False,
+        "augment": augments,
+        "flips": augments and asked.flips,
         "image_size": None,
         "max_length": None,
         "precision": precision,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.events import Checkpointed, Planned
+from hubtune.fingerprint import code_fingerprint
 from hubtune.orders import TrainOrder
 from hubtune.reports import Phase, Progress, Resolved
 
@@ -20,7 +21,8 @@ from .history import History
 from .optimizer import learning_rate
 from .pace import Pace
 from .protocols import Learner, Objective
-from .state import Checkpoint, State
+from .selection import keep_if_better, rank_of
+from .state import Checkpoint, Rank, State
 from .step import Step
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,7 @@ class Trained(NamedTuple):
     step: int
     weights: Arrays
     metrics: dict[str, float]
+    metrics_before: dict[str, float] | None
     history: History
 
 
@@ -41,9 +44,18 @@ class _Running(NamedTuple):
     fetch: Pending
 
 
+def _figures(metrics: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
+
+
 class Loop:
     def __init__(
-        self, order: TrainOrder, devices: Devices, learner: Learner, channel: Channel
+        self,
+        order: TrainOrder,
+        devices: Devices,
+        learner: Learner,
+        channel: Channel,
+        saved: Checkpoint | None,
     ) -> None:
         self.state = State()
         self._order = order
@@ -58,13 +70,25 @@ class Loop:
         self._optimizer_state: Arrays = {}
         self._running: deque[_Running] = deque()
         self._history = History()
-        if order.checkpoint:
-            saved = Checkpoint.load(order.checkpoint)
+        if saved:
             self.state, self._best, self._optimizer_state = saved.state, saved.best, saved.optimizer
             self._history = History(saved.history)
+            if self._best and self.state.code != code_fingerprint():
+                self._score_best_again()
             learner.write(saved.weights)
             log.info("Resuming after step %d.", self.state.step)
+        self.state.code, self.state.precision = code_fingerprint(), order.resolved.precision
         self._saved_step, self._saved_at = self.state.step, time.monotonic()
+
+    def _score_best_again(self) -> None:
+        """Another release may have read the examples otherwise, so its figures do not compare."""
+        state = self.state
+        assert state.best_rank
+        self._learner.write(self._best)
+        phase = next(each for each in self._resolved.phases if each.name == state.phase)
+        found = self._learner.objective(phase, fresh=False).validate()
+        state.best_rank = rank_of(found, self._resolved, state.best_rank[1])
+        state.best_metrics, state.peak, state.best_loss = found
 
     def run(self) -> Trained:
         for phase in self._resolved.phases:
@@ -72,7 +96,10 @@ class Loop:
                 self._run_phase(phase)
         if self.state.stopped_early:
             self._channel.emit(Planned(resolved=self.as_run()))
-        return Trained(self.state.best_step, self._best, self.state.best_metrics, self._history)
+        state = self.state
+        return Trained(
+            state.best_step, self._best, state.best_metrics, state.metrics_before, self._history
+        )
 
     def as_run(self) -> Resolved:
         """The plan, with its last phase ending where training did."""
@@ -92,6 +119,8 @@ class Loop:
         pace = Pace(phase)
         self._report_progress(phase, pace)
         self._channel.raise_if_stopped()
+        if state.step == 0 and self._resolved.own_head:
+            self._validate_own_head(objective)
 
         feed = objective.train
         steps_per_epoch = divide_up(len(feed), phase.batch_size)
@@ -145,19 +174,27 @@ class Loop:
             self._channel.measure(split, name, step, value)
             self._history.add(split, name, step, value)
 
+    def _validate_own_head(self, objective: Objective) -> None:
+        self._consider(objective, phase=-1)
+        self.state.metrics_before = self.state.metrics
+        self._measure("validation", 0, self.state.metrics)
+        log.info("With the model's own head, before training: %s", _figures(self.state.metrics))
+
+    def _consider(self, objective: Objective, phase: int) -> Rank:
+        """Validate the current weights, and keep them if they are the best."""
+        found = objective.validate()
+        self.state.metrics = found.metrics
+        if not math.isfinite(found.metrics["loss"]):
+            raise self._not_finite(self.state.step)
+        rank = rank_of(found, self._resolved, phase)
+        if keep_if_better(self.state, found, rank, self._resolved):
+            self._best = read_weights([*objective.weights, *self._learner.fixed])
+        return rank
+
     def _validate(self, phase: Phase, objective: Objective, step: Step, epoch: int) -> None:
-        state = self.state
+        state, metric = self.state, self._resolved.best_metric
         with step.optimizer.averaged():
-            state.metrics = objective.validate()
-            if not math.isfinite(loss := state.metrics["loss"]):
-                raise self._not_finite(state.step)
-            metric = self._resolved.best_metric
-            score = -loss if metric == "loss" else state.metrics[metric]
-            rank = (score, self._resolved.phases.index(phase), -loss)
-            if state.best_rank is None or rank > state.best_rank:
-                state.best_rank, state.best_step = rank, state.step
-                state.best_metrics = state.metrics
-                self._best = read_weights([*objective.weights, *self._learner.fixed])
+            rank = self._consider(objective, self._resolved.phases.index(phase))
         if state.phase_best_rank is None or rank > state.phase_best_rank:
             state.phase_best_rank, state.stale_epochs = rank, 0
         else:
@@ -166,8 +203,7 @@ class Loop:
             state.stopped_early = 0 < self._resolved.patience <= state.stale_epochs
 
         self._measure("validation", state.step, state.metrics)
-        figures = ", ".join(f"{name} {value:.4f}" for name, value in state.metrics.items())
-        log.info("%s, epoch %d of %d: %s", phase.name, epoch, phase.epochs, figures)
+        log.info("%s, epoch %d of %d: %s", phase.name, epoch, phase.epochs, _figures(state.metrics))
         if state.stopped_early:
             log.info(
                 "Stopping early: %s has not improved in %d epochs.", metric, state.stale_epochs

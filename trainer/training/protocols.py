@@ -1,7 +1,7 @@
 """What the training loop asks of a task."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 from numpy.typing import NDArray
@@ -13,6 +13,20 @@ from .batches import Rows, Share
 
 Batch = dict[str, Any]
 """Arrays or tensors with one row for each example."""
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float
+    """Its standard error, from the choice of validation examples."""
+
+
+class Validation(NamedTuple):
+    metrics: dict[str, float]
+    """`loss` is among them."""
+    score: Estimate | None = None
+    """With `loss`, what a `selection` other than `best` goes by."""
+    loss: Estimate | None = None
 
 
 class Feed(Protocol):
@@ -44,8 +58,8 @@ class Objective(Protocol):
 
     def regularization_losses(self) -> list[tf.Tensor]: ...
 
-    def validate(self) -> dict[str, float]:
-        """The current weights' metrics, `loss` among them."""
+    def validate(self) -> Validation:
+        """Of the current weights."""
 
 
 class Learner(Protocol):

@@ -14,8 +14,11 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from hubtune.reports import PhaseName
+from hubtune.spec import Precision
 
+from ..first_release import migrated
 from ..weights import Arrays
+from .protocols import Estimate
 
 Rank = tuple[float, int, float]
 """How good some weights are: by `best_metric`, then by phase, then by loss. Greater is better.
@@ -45,6 +48,9 @@ class LossScale(BaseModel):
 
 
 class State(BaseModel):
+    code: str | None = None
+    """The fingerprint of the code that took the measurements below."""
+    precision: Precision | None = None
     step: int = 0
     phase: PhaseName = "features"
     metrics: dict[str, float] = {}
@@ -52,6 +58,10 @@ class State(BaseModel):
     best_step: int = 0
     best_metrics: dict[str, float] = {}
     best_rank: Rank | None = None
+    best_loss: Estimate | None = None
+    peak: Estimate | None = None
+    """The top score among the weights that have been the best."""
+    metrics_before: dict[str, float] | None = None
     phase_best_rank: Rank | None = None
     stale_epochs: int = 0
     stopped_early: bool = False
@@ -75,11 +85,11 @@ class Checkpoint:
         save_file(arrays, path, metadata={"state": self.state.model_dump_json()})
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path, model: Path) -> Self:
         groups: dict[str, Arrays] = {group: {} for group in _GROUPS}
         with safe_open(path, framework="numpy") as file:
             state = State.model_validate_json(file.metadata()["state"])
             for key in file.keys():  # noqa: SIM118  Not a mapping.
                 group, _, name = key.partition("/")
                 groups[group][name] = file.get_tensor(key)
-        return cls(state, **groups)
+        return cls(state, **{name: migrated(arrays, model) for name, arrays in groups.items()})

@@ -74,7 +74,7 @@ class Step:
         # Unscaling and clipping share one multiplication, as each pass over all weights is costly.
         factor = 1 / (scale * count)
         norm = tf.linalg.global_norm(list(gradients.values())) * factor
-        if limit := self._resolved.clip_norm:
+        if limit := self._resolved.clip_norm * self._phase.clips:
             factor *= limit / tf.maximum(norm, limit)
 
         def apply() -> None:

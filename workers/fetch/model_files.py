@@ -8,9 +8,10 @@ from hubtune.errors import ErrorCode, Refusal
 
 _MARKERS = ("saved_model.pb", "saved_model.pbtxt", "tfhub_module.pb", "config.json")
 _SAVED_MODEL = re.compile(r"[^/]+\.pb(txt)?|(variables|assets|assets\.extra)/.+")
-# What KerasHub's preset loaders and converters open, besides the weights.
+# What loading opens, besides the backbone's weights.
 _DESCRIPTIONS = re.compile(
-    r"[^/]+\.(json|model)|vocab\.txt|merges\.txt|assets/.+|\d+_\w+/config\.json"
+    r"[^/]+\.(json|model)|vocab\.txt|merges\.txt|chat_template\.jinja|assets/.+"
+    r"|\d+_\w+/(config\.json|model\.safetensors)"
 )
 _SAFETENSORS_INDEX = "model.safetensors.index.json"
 _WEIGHTS = (  # The first kind that a repository has is the one to take.

@@ -46,8 +46,10 @@ function headline(job) {
   const { result, data, attempts, started_at, finished_at, gpu_seconds } = job;
   const best = bestOf(job);
   const score = ([name, value]) => {
-    const tested = result.test_metrics?.[name];
-    return stat(label(name), metric(name, value), tested == null ? "validation" : `validation; test ${metric(name, tested)}`);
+    const others = [["before training", result.metrics_before?.[name]], ["test", result.test_metrics?.[name]]]
+      .filter(([, figure]) => figure != null)
+      .map(([which, figure]) => `${which} ${metric(name, figure)}`);
+    return stat(label(name), metric(name, value), ["validation", ...others].join("; "));
   };
   const lossLast = ([a], [b]) => (a === "loss") - (b === "loss");
   const devices = attempts.at(-1)?.devices;

@@ -2,7 +2,7 @@
 
 const NONE = "–";
 const SHARES = new Set([
-  "accuracy", "macro_f1", "rouge_l", "map50", "map", "utilization", "input_wait_share",
+  "accuracy", "balanced_accuracy", "macro_f1", "rouge_l", "map50", "map", "utilization", "input_wait_share",
 ]);
 const LABELS = {
   macro_f1: "Macro F1",

@@ -122,3 +122,24 @@ def test_chat_messages_give_their_contents(prepared, write):
     )
     _, rows = prepared(write("data.jsonl", "\n".join(map(json.dumps, records))))
     assert (rows["train"] | rows["validation"])["prompt 3"] == ["completion 3"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "kept"),
+    [
+        ("    return a\r\n\tb \n", "    return a\n\tb"),
+        ("\n \n\tindented", "\tindented"),
+        (" one space", "one space"),
+        (" context\n more", " context\n more"),
+    ],
+)
+def test_texts_keep_their_indentation(prepared, tmp_path, cell, kept):
+    rows = [
+        {"source": cell, "target": cell},
+        *({"source": f"{n}", "target": "b"} for n in range(9)),
+    ]
+    (path := tmp_path / "rows.json").write_text(json.dumps(rows))
+
+    _, found = prepared(path)
+
+    assert (found["train"] | found["validation"])[kept] == [kept]

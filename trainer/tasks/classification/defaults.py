@@ -1,9 +1,11 @@
 """A classifier's automatic settings: from the model and the data's size, never the devices."""
 
 import math
+import statistics
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubtune.reports import DataReport, Phase, Resolved
 from hubtune.spec import Hyperparameters
@@ -35,6 +37,9 @@ BASE_TEXT_WIDTH = 768
 """A narrower transformer tunes faster in proportion, up to twice, and a wider one slower."""
 EMBEDDING_RATE = 1e-3
 """For a model that is nearly all lookup table: each row is seen in few steps."""
+ENOUGH_TO_TUNE_ON = 32
+"""Examples a class, as a harmonic mean, which the rarest classes decide. With fewer, tuning is as
+likely to lose to the head as to beat it."""
 
 
 def check_settings(asked: Hyperparameters, model: ModelFacts) -> None:
@@ -56,31 +61,50 @@ def resolve_classifier(
     known: dict[str, Any],
 ) -> Resolved:
     """Choose what `asked` leaves open, and add to `data.warnings` what cannot be as asked."""
-    tunes, phases = will_tune(asked, model), []
+    tunes, phases, own_head = will_tune(asked, model), [], known.get("own_head", False)
+    if own_head and tunes and asked.head_epochs is None:
+        asked = asked.model_copy(update={"head_epochs": 0})
     if asked.head_epochs != 0:
-        phases += [Phase(name="features"), _head_phase(asked, model, len(train), last=not tunes)]
+        head = _head_phase(asked, model, len(train), last=not tunes, is_fitted=own_head)
+        phases += [Phase(name="features"), head]
     if tunes:
         phases.append(_tune_phase(asked, model, len(train), phases[-1].last_step if phases else 0))
+    counts = np.bincount(train.labels, minlength=len(data.classes))
     return resolve_plan(
         asked,
         model,
         data,
         phases,
         margin=_margin(asked, model, len(data.classes)),
-        class_weight=_class_weights(asked, train, data.classes),
-        best_metric=asked.best_metric or "accuracy",
+        class_weight=_class_weights(asked, counts, data.classes),
+        **_selection(asked, counts),
         **known,
     )
 
 
-def _head_phase(asked: Hyperparameters, model: ModelFacts, count: int, *, last: bool) -> Phase:
+def _selection(asked: Hyperparameters, counts: NDArray[np.int64]) -> dict[str, str]:
+    if asked.best_metric or asked.class_weight not in (None, "balanced"):
+        return {"best_metric": asked.best_metric or "accuracy", "selection": "best"}
+    is_scarce = statistics.harmonic_mean(counts.tolist()) < ENOUGH_TO_TUNE_ON
+    selection = "proven" if is_scarce and asked.fine_tune is not True else "latest"
+    return {"best_metric": "balanced_accuracy", "selection": selection}
+
+
+def _head_phase(
+    asked: Hyperparameters, model: ModelFacts, count: int, *, last: bool, is_fitted: bool
+) -> Phase:
     batch_size = asked.batch_size or clamp(2 ** round(math.log2(count / 24)), 16, 256)
     epochs = asked.head_epochs or clamp(HEAD_STEPS / divide_up(count, batch_size), 3, 40)
     rate = for_optimizer(HEAD_RATE / math.sqrt(model.feature_size), asked.optimizer)
+    decay = min(HEAD_DECAY / count, 3)
+    if is_fitted:  # Long steps and decay would wipe out what it knows.
+        rate, decay = rate / 10, 0
     if last:
         epochs, rate = asked.epochs or epochs, asked.learning_rate or rate
-    decay = decay_for(asked, min(HEAD_DECAY / count, 3))
-    return plan_phase("head", 0, count, epochs, batch_size, rate, decay)
+    phase = plan_phase("head", 0, count, epochs, batch_size, rate, decay_for(asked, decay))
+    # Clipping would take the weight off rare classes, whose examples have the long gradients.
+    phase.clips = asked.clip_norm is not None
+    return phase
 
 
 def _tune_phase(asked: Hyperparameters, model: ModelFacts, count: int, after_step: int) -> Phase:
@@ -106,13 +130,14 @@ def _margin(asked: Hyperparameters, model: ModelFacts, classes: int) -> float:
 
 
 def _class_weights(
-    asked: Hyperparameters, train: Split, classes: list[str]
+    asked: Hyperparameters, counts: NDArray[np.int64], classes: list[str]
 ) -> dict[str, float] | None:
-    if asked.class_weight is None:
+    if asked.class_weight is None and (
+        asked.best_metric in ("accuracy", "loss") or not np.ptp(counts)
+    ):
         return None
-    if asked.class_weight == "balanced":
-        counts = np.bincount(train.labels, minlength=len(classes))
-        return dict(zip(classes, (len(train) / len(classes) / counts).tolist(), strict=True))
+    if asked.class_weight is None or asked.class_weight == "balanced":
+        return dict(zip(classes, (counts.mean() / counts).tolist(), strict=True))
     if unknown := sorted(set(asked.class_weight) - set(classes)):
         raise invalid(
             "class_weight",

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from hubtune.reports import Resolved
 
 from ...dropout import dropout
+from ...models.model import OwnHead
 from ...weights import Weight
 
 CALIBRATION_ROWS = 10_000
@@ -38,6 +39,11 @@ class Head:
         spread = np.sqrt(sample.var(axis=0).mean())
         self._mean.assign(np.float32(sample.mean(axis=0)))
         self._scale.assign(np.float32(1 / spread if spread > 1e-6 else 1))
+
+    def take_over(self, own: OwnHead) -> None:
+        """Once calibrated, give the logits that the published head gives."""
+        self._dense.kernel.assign(own.kernel / self._scale.numpy())
+        self._dense.bias.assign(own.bias + self._mean.numpy() @ own.kernel)
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
         return self._dense(dropout((features - self._mean) * self._scale, self._dropout))

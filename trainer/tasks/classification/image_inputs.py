@@ -1,4 +1,4 @@
-"""Images as a classifier's inputs: decoded once, cropped and flipped afresh at each step."""
+"""Images as a classifier's inputs: decoded once, and cropped afresh at each step."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +15,7 @@ from ...data.examples import Split
 from ...exported import About
 from ...images import read_image
 from ...models.model import ImageEncoder, on_two_or_more
+from ...resizing import keras_resize, resize
 from ...training.batches import Share
 from ...training.protocols import Batch, Feed
 from ..instances import image_instance
@@ -27,14 +28,14 @@ WIDEST_CROP = 4 / 3
 THUMBNAIL_SIZE = 224
 
 
-def crop_boxes(seed: int, step: int, count: int) -> NDArray[np.float32]:
+def crop_boxes(seed: int, step: int, count: int, *, flips: bool) -> NDArray[np.float32]:
     """Top, left, bottom and right for each place in a batch. Right before left is a flip."""
     area, shape, down, across, flip = np.random.default_rng([seed, step, 1]).random((5, count))
     area = SMALLEST_CROP + area * (1 - SMALLEST_CROP)
     aspect = WIDEST_CROP ** (2 * shape - 1)
     height, width = np.minimum(np.sqrt([area / aspect, area * aspect]), 1)
     top, left = down * (1 - height), across * (1 - width)
-    sides = np.where(flip < 0.5, [left + width, left], [left, left + width])
+    sides = np.where(flip < 0.5 * flips, [left + width, left], [left, left + width])
     return np.stack([top, sides[0], top + height, sides[1]], axis=1).astype(np.float32)
 
 
@@ -44,9 +45,9 @@ class _ImageFeed:
     def __init__(
         self, split: Split, size: tuple[int, int], resolved: Resolved, caches: Caches
     ) -> None:
-        self._pixels = Pixels(split, size, caches)
+        self._pixels = Pixels(split, size, resolved.resizing, caches)
         self._count = len(split)
-        self._seed = resolved.seed
+        self._seed, self._flips = resolved.seed, resolved.flips
         self.signature = {"pixels": self._pixels.spec}
         if resolved.augment and split.name == "train":
             self.signature["box"] = tf.TensorSpec([None, 4], tf.float32)
@@ -57,7 +58,8 @@ class _ImageFeed:
     def load(self, share: Share) -> Batch:
         batch: Batch = {"pixels": self._pixels.load(share.rows)}
         if share.step is not None and "box" in self.signature:
-            batch["box"] = crop_boxes(self._seed, share.step, len(share.batch))[share.source]
+            boxes = crop_boxes(self._seed, share.step, len(share.batch), flips=self._flips)
+            batch["box"] = boxes[share.source]
         return batch
 
 
@@ -66,7 +68,7 @@ class ImageInputs(Inputs):
     encoder: ImageEncoder
 
     def examine(self, train: Split, report: DataReport) -> dict[str, Any]:
-        return {"image_size": self.encoder.size[0], "max_length": None}
+        return {"image_size": self.encoder.size[0], "resizing": self.encoder.resizing.model_dump()}
 
     def feed(self, split: Split, resolved: Resolved, caches: Caches, tick: Tick) -> Feed:
         return _ImageFeed(split, self.encoder.size, resolved, caches)
@@ -84,7 +86,7 @@ class ImageInputs(Inputs):
     def encode_raw(self, inputs: tf.Tensor) -> tf.Tensor:
         size = self.encoder.size
         pixels = tf.map_fn(
-            lambda encoded: read_image(encoded, size),
+            lambda encoded: read_image(encoded, size, self.encoder.resizing),
             inputs,
             fn_output_signature=tf.TensorSpec([*size, 3], tf.uint8),
         )
@@ -94,7 +96,8 @@ class ImageInputs(Inputs):
         """As a Hub image classifier: floats in [0, 1] to logits."""
 
         def call(images: tf.Tensor, training: bool = False) -> tf.Tensor:
-            return head(self._features(tf.image.resize(images, self.encoder.size, antialias=True)))
+            resized = resize(images, self.encoder.size, self.encoder.resizing, rounds=False)
+            return head(self._features(resized))
 
         root.__call__ = tf.function(call, autograph=False)
         for training in (False, True):
@@ -103,9 +106,8 @@ class ImageInputs(Inputs):
     def keras_features(self) -> tuple[keras.KerasTensor, keras.KerasTensor]:
         """As Keras loads images: from 0 to 255, at any size."""
         images = keras.Input((None, None, 3), name="images")
-        # Not the Resizing layer: its default of `training=True` leaks into the layers after it.
-        resized = keras.ops.image.resize(images, self.encoder.size, antialias=True)
-        return images, self.encoder.keras_features(keras.ops.round(resized))
+        resized = keras_resize(images, self.encoder.size, self.encoder.resizing)
+        return images, self.encoder.keras_features(resized)
 
     def preview(self, raw: bytes) -> dict[str, Any]:
         return {"thumbnail": thumbnail(raw, THUMBNAIL_SIZE)}

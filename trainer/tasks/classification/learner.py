@@ -23,12 +23,13 @@ from ...models.tuned import TunedWeights
 from ...training.batches import Share
 from ...training.devices import Devices, one_device
 from ...training.inference import Inference
-from ...training.protocols import Batch, Feed, Objective
+from ...training.protocols import Batch, Feed, Objective, Validation
 from ...weights import Arrays, Weight, variables_of, write_weights
 from ..loading import inference_rows, model_request
 from ..task import Tick
 from .head import Head
 from .inputs import Inputs
+from .own_head import for_classes
 from .scores import Scores
 
 log = logging.getLogger(__name__)
@@ -75,7 +76,7 @@ class _CrossEntropy:
         class_weights: NDArray[np.float32],
         margin: float,
         penalties: Callable[[], list[tf.Tensor]],
-        validate: Callable[[], dict[str, float]],
+        validate: Callable[[], Validation],
     ) -> None:
         self.weights = weights
         self.train = train
@@ -138,7 +139,7 @@ class Classifier:
         self._channel = channel
         self._caches = Caches(order, devices.least)
         self._splits = {name: Split(order.examples_dir / name) for name in ("train", "validation")}
-        classes = read_classes(order.examples_dir)
+        self._classes = classes = read_classes(order.examples_dir)
         by_class = resolved.class_weight or {}
         self._class_weights = np.array([by_class.get(name, 1) for name in classes], np.float32)
         with devices.scope():
@@ -167,7 +168,7 @@ class Classifier:
         if phase.name == "head":
             features = {name: _FeatureFeed(self._features(name)) for name in self._splits}
             if fresh:
-                head.calibrate(features["train"].features)
+                self._start_head(features["train"].features)
             return self._objective(
                 lambda batch: head(batch["features"]), head.trainable, features, list, HEAD_ROWS
             )
@@ -176,7 +177,7 @@ class Classifier:
             random = np.random.default_rng(self._order.resolved.seed)
             rows = random.permutation(len(self._splits["train"]))[:ROWS_TO_CALIBRATE_ON]
             embedded = [outputs for _, outputs in backbone.embed(backbone.feeds["train"], rows)]
-            head.calibrate(np.concatenate(embedded))
+            self._start_head(np.concatenate(embedded))
         return self._objective(
             lambda batch: head(backbone.inputs.encode(batch)),
             [*head.trainable, *backbone.encoder.weights],
@@ -185,6 +186,13 @@ class Classifier:
             inference_rows(self._order),
             self._order.resolved.margin,
         )
+
+    def _start_head(self, features: NDArray[np.float32]) -> None:
+        self._head.calibrate(features)
+        if self._order.resolved.own_head:
+            own = for_classes(self._backbone.encoder.own_head, self._classes)
+            assert own
+            self._head.take_over(own)
 
     def _objective(
         self,
@@ -203,12 +211,12 @@ class Classifier:
             rows_to_validate_at_once,
         )
 
-        def validate() -> dict[str, float]:
+        def validate() -> Validation:
             scores = Scores(self._splits["validation"].labels)
             for rows, probabilities in predict(validation):
                 scores.add(rows, probabilities)
                 self._channel.show_life()
-            return scores.metrics()
+            return scores.validation()
 
         train = _Labelled(feeds["train"], self._splits["train"].labels)
         return _CrossEntropy(

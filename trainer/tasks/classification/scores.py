@@ -9,8 +9,9 @@ from sklearn.metrics import precision_recall_fscore_support
 from hubtune.reports import ClassScores
 
 from ...training.batches import Rows
+from ...training.protocols import Estimate, Validation
 
-METRICS = ("loss", "accuracy", "macro_f1")
+METRICS = ("loss", "accuracy", "balanced_accuracy", "macro_f1")
 
 
 class Scores:
@@ -27,13 +28,33 @@ class Scores:
         self._losses[rows] = -np.log(np.maximum(right, np.finfo(np.float32).tiny))
 
     def metrics(self) -> dict[str, float]:
-        """Macro F1 is over the classes that the split holds."""
-        _, _, f1, _ = self._by_class(np.unique(self._labels))
+        """The averages over classes are over those that the split holds."""
+        _, recall, f1, _ = self._by_class(np.unique(self._labels))
         return {
             "loss": float(self._losses.mean()),
             "accuracy": float(np.mean(self.predicted == self._labels)),
+            "balanced_accuracy": float(recall.mean()),
             "macro_f1": float(f1.mean()),
         }
+
+    def validation(self) -> Validation:
+        right = (self.predicted == self._labels).astype(np.float64)
+        # One more of each outcome, as a few right answers in a row do not show that all will be.
+        share = (right.sum() + 1) / (len(right) + 2)
+        score = self._mean_over_classes(right, share * (1 - share))
+        return Validation(
+            self.metrics(), score, self._mean_over_classes(self._losses, self._losses.var())
+        )
+
+    def _mean_over_classes(self, values: NDArray[np.float64], variance: float) -> Estimate:
+        """`variance` is of one example. It counts as one more in each class, which may have few."""
+        _, classes, counts = np.unique(self._labels, return_inverse=True, return_counts=True)
+        means = np.bincount(classes, values) / counts
+        variance = max(variance, float(means.var()))
+        variances = (np.bincount(classes, (values - means[classes]) ** 2) + variance) / counts
+        return Estimate(
+            float(means.mean()), float(np.sqrt((variances / counts).sum()) / len(counts))
+        )
 
     def per_class(self, classes: list[str]) -> dict[str, ClassScores]:
         rows = zip(classes, *self._by_class(np.arange(len(classes))), strict=True)

@@ -1,6 +1,7 @@
 """Classification, of images or of text: an encoder, a head and a softmax."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from hubtune.orders import TrainOrder, ValidateOrder
@@ -23,6 +24,7 @@ from .defaults import check_settings, resolve_classifier
 from .export import ClassifierExport
 from .inputs import Inputs
 from .learner import Classifier
+from .own_head import for_classes
 
 
 class Classification:
@@ -42,7 +44,10 @@ class Classification:
         prepared = prepare_labelled(order, self.kind, report)
         data, train = prepared.report, Split(order.examples_dir / "train")
         data.warnings += model.warnings
-        settings = self._inputs(model).examine(train, data)
+        settings = self._inputs(model).examine(train, data) | {"pooling": model.pooling}
+        if own := for_classes(model.own_head, data.classes):
+            facts = replace(facts, feature_size=len(own.kernel))
+            settings |= {"own_head": True, "pooling": own.pooling}
         return Findings(
             model=facts,
             data=data,

@@ -21,7 +21,13 @@ from .inputs import Inputs
 
 TRUNCATION_SAMPLE = 10_000
 PREVIEW_CHARACTERS = 1000
-HARD_TEXTS = ("", " ", "Привет, 世界! مرحبا 🙂", "word " * 2000)
+HARD_TEXTS = (
+    "",
+    " ",
+    "Привет, 世界! مرحبا 🙂",
+    "Café thẻ 카드\u00a0\ufb01ne\u00ad!",
+    "word " * 2000,
+)
 
 
 class TextInputs(Inputs):
@@ -41,7 +47,7 @@ class TextInputs(Inputs):
                     f"{share:.0%} of the texts reach the limit of {limit} tokens and are cut "
                     "there. `max_length` sets it."
                 )
-        return {"image_size": None, "max_length": limit}
+        return {"max_length": limit}
 
     def feed(self, split: Split, resolved: Resolved, caches: Caches, tick: Tick) -> Feed:
         if self.encoder.mask_name:

@@ -13,6 +13,7 @@ from ...data.boxes.prepare import read_sizes
 from ...data.examples import Split, read_classes
 from ...exported import About, ExportedModel, save_model
 from ...images import decode_image, resize_image
+from ...resizing import WHOLE
 from ...training.batches import inference_batches
 from ...weights import Arrays, variables_of, write_weights
 from ..export_files import write_evaluation, write_job_weights, write_labels
@@ -60,7 +61,7 @@ class DetectorExport:
         def read(files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             def one(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
                 upright = decode_image(encoded)
-                return resize_image(upright, shape), tf.shape(upright)[:2]
+                return resize_image(upright, shape, WHOLE), tf.shape(upright)[:2]
 
             specs = tf.TensorSpec([*shape, 3], tf.uint8), tf.TensorSpec([2], tf.int32)
             pixels, sizes = tf.map_fn(one, files, fn_output_signature=specs)

@@ -1,4 +1,4 @@
-"""Images and their boxes as batches, zoomed and flipped together afresh at each step."""
+"""Images and their boxes as batches, zoomed and moved together afresh at each step."""
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +9,7 @@ from hubtune.reports import Resolved
 from ...caches import Caches
 from ...data.boxes.prepare import read_boxes, read_sizes
 from ...data.examples import Split
+from ...resizing import WHOLE
 from ...training.batches import Rows, Share
 from ...training.protocols import Batch
 from ..pixels import Pixels
@@ -21,7 +22,7 @@ LEAST_VISIBLE = 0.4
 """A box with less of its area in view is ignored."""
 
 
-def windows_for(seed: int, step: int, count: int) -> NDArray[np.float32]:
+def windows_for(seed: int, step: int, count: int, *, flips: bool) -> NDArray[np.float32]:
     """Left, top, right and bottom of what each place in a batch shows of its image, in shares.
 
     It may reach past the image. Right before left is a flip.
@@ -30,7 +31,7 @@ def windows_for(seed: int, step: int, count: int) -> NDArray[np.float32]:
     side, aspect = MOST_ZOOM ** (2 * zoom - 1), MOST_STRETCH ** (2 * stretch - 1)
     width, height = side * aspect, side / aspect
     left, top = across * (1 - width), down * (1 - height)
-    sides = np.where(flip < 0.5, [left + width, left], [left, left + width])
+    sides = np.where(flip < 0.5 * flips, [left + width, left], [left, left + width])
     return np.stack([sides[0], top, sides[1], top + height], axis=1).astype(np.float32)
 
 
@@ -74,8 +75,8 @@ class BoxFeed:
     def __init__(self, split: Split, resolved: Resolved, caches: Caches) -> None:
         assert resolved.input_shape
         self.split = split
-        self._seed = resolved.seed
-        self._pixels = Pixels(split, resolved.input_shape, caches)
+        self._seed, self._flips = resolved.seed, resolved.flips
+        self._pixels = Pixels(split, resolved.input_shape, WHOLE, caches)
         self.signature = {"pixels": self._pixels.spec, "truth": TRUTH}
         if resolved.augment and split.name == "train":
             self.signature["window"] = tf.TensorSpec([None, 4])
@@ -87,5 +88,6 @@ class BoxFeed:
         pixels, truth = self._pixels.load(share.rows), truth_of(self.split, share.rows)
         if share.step is None or "window" not in self.signature:
             return {"pixels": pixels, "truth": truth}
-        windows = windows_for(self._seed, share.step, len(share.batch))[share.source]
+        windows = windows_for(self._seed, share.step, len(share.batch), flips=self._flips)
+        windows = windows[share.source]
         return {"pixels": pixels, "truth": seen_through(truth, windows), "window": windows}

@@ -15,7 +15,7 @@ from ...data.boxes.prepare import read_sizes
 from ...data.examples import Split, read_classes
 from ...training.devices import Devices
 from ...training.inference import Inference
-from ...training.protocols import Batch
+from ...training.protocols import Batch, Validation
 from ...weights import Arrays, write_weights
 from ..loading import inference_rows, model_request
 from .feed import BoxFeed, images_of
@@ -57,7 +57,7 @@ class Detector:
         rows = self._net.anchors.losses(*outputs, batch["truth"]) * real[:, None]
         return tf.reduce_sum(rows[:, 0]), tf.reduce_sum(rows[:, 1])
 
-    def validate(self) -> dict[str, float]:
+    def validate(self) -> Validation:
         split = self._validation.split
         scores = Scores(split, self._classes)
         for rows, outputs in self._evaluate(self._validation):
@@ -65,7 +65,7 @@ class Detector:
             found[..., :4] *= np.tile(read_sizes(split, rows), 2)[:, None]
             scores.add(rows, outputs[:, 0, :2], found)
             self._channel.show_life()
-        return scores.metrics()
+        return Validation(scores.metrics())
 
     def _losses_and_detections(self, batch: Batch) -> tf.Tensor:
         """Devices gather one tensor, so each image's losses ride in a row above its detections."""

@@ -13,7 +13,7 @@ from keras_hub.src.models.retinanet.prediction_head import PredictionHead
 
 from hubtune.reports import Resolved
 
-from ...models.backbone import read_json
+from ...json_files import read_json
 from ...models.model import ImageEncoder, ModelRequest, on_two_or_more
 from ...models.registry import load_model
 from ...models.tuned import TunedWeights

@@ -10,8 +10,8 @@ from hubtune.reports import Evaluation, Result, TextSample
 
 from ...data.examples import Split
 from ...exported import About, ExportedModel, save_model
-from ...models import lora
-from ...models.language import TEXTS, LanguageModel
+from ...models.language import lora
+from ...models.language.model import TEXTS, LanguageModel
 from ...models.registry import load_model
 from ...training.batches import inference_batches
 from ...weights import Arrays, write_weights

@@ -13,7 +13,7 @@ from hubtune.reports import Resolved
 
 from ...data.examples import Split
 from ...data.text_targets import ALTERNATIVE
-from ...models.language import PAD, TEXTS, LanguageModel
+from ...models.language.model import PAD, TEXTS, LanguageModel
 from ...training.batches import Rows, Share
 from ...training.protocols import Batch
 from ..text_feed import padded_width

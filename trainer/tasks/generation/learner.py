@@ -10,12 +10,12 @@ from hubtune.reports import Phase
 
 from ...channel import Channel
 from ...data.examples import Split
-from ...models import lora
-from ...models.language import LanguageModel
+from ...models.language import lora
+from ...models.language.model import LanguageModel
 from ...models.registry import load_model
 from ...training.devices import Devices
 from ...training.inference import Inference
-from ...training.protocols import Batch
+from ...training.protocols import Batch, Validation
 from ...weights import Arrays, write_weights
 from ..loading import inference_rows, model_request
 from .feed import TargetFeed, limits_of, tokenizer_for
@@ -57,7 +57,7 @@ class Writer:
         rows = self._model.losses(batch["prompt"], batch["target"]) * real[:, None]
         return tf.reduce_sum(rows[:, 0]), tf.reduce_sum(rows[:, 1])
 
-    def validate(self) -> dict[str, float]:
+    def validate(self) -> Validation:
         losses = []
         texts: dict[int, bytes] = {}
         for _, outputs in self._losses(self._validation):
@@ -67,4 +67,5 @@ class Writer:
             with tf.device("CPU:0"):
                 texts |= dict(zip(rows, self._texts(tf.constant(ids)).numpy(), strict=True))
             self._channel.show_life()
-        return metrics_of(losses, self._split, [texts[row].decode() for row in sorted(texts)])
+        written = [texts[row].decode() for row in sorted(texts)]
+        return Validation(metrics_of(losses, self._split, written))

@@ -8,7 +8,7 @@ from hubtune.spec import Hyperparameters
 
 from ...data.examples import Split
 from ...data.text_targets import ALTERNATIVE
-from ...models.language import LanguageModel
+from ...models.language.model import LanguageModel
 from ...training.batches import Rows, inference_batches
 from ..planning import invalid
 from ..task import Report

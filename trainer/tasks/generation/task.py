@@ -13,8 +13,8 @@ from ...channel import Channel
 from ...data.examples import Split
 from ...data.text_targets import prepare_targets
 from ...exported import ExportedModel
-from ...models import lora
-from ...models.language import LanguageModel
+from ...models.language import lora
+from ...models.language.model import LanguageModel
 from ...models.model import Kind, Model
 from ...models.probe import ModelFacts
 from ...training.batches import divide_up
@@ -73,7 +73,8 @@ class TextToText:
         _check_settings(asked, findings.model)
         batch_size = asked.batch_size or clamp(2 ** round(math.log2(count / 250)), 8, 64)
         epochs = asked.epochs or clamp(STEPS / divide_up(count, batch_size), 1, 5)
-        automatic = for_optimizer(LORA_RATE if asked.lora_rank else RATE, asked.optimizer)
+        usual = LORA_RATE if asked.lora_rank else RATE * findings.model.rate_factor
+        automatic = for_optimizer(usual, asked.optimizer)
         rate, decay = asked.learning_rate or automatic, decay_for(asked, 0.01)
         return resolve_plan(
             asked,

@@ -10,21 +10,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..weights import Arrays, Weight
-from .language import LanguageModel
+from ...weights import Arrays, Weight
+from .model import LanguageModel
 
 SCALE = 2.0
-_PROJECTIONS = ("query", "value", "query_dense", "value_dense")
 
 
 def projections(model: LanguageModel) -> list[tuple[Any, Weight]]:
     """Each layer to adapt, with its kernel."""
     by_variable = {id(weight.parts[0]): weight for weight in model.weights}
-    return [
-        (layer, by_variable[id(layer.kernel.value)])
-        for layer in model.layers
-        if isinstance(layer, keras.layers.EinsumDense) and layer.name in _PROJECTIONS
-    ]
+    return [(layer, by_variable[id(layer.kernel.value)]) for layer in model.projections]
 
 
 def attach(model: LanguageModel, rank: int, seed: int) -> list[Weight]:
@@ -56,6 +51,8 @@ def merged(model: LanguageModel, adapters: Arrays) -> Arrays:
 
 
 def _input_axis(layer: Any) -> int:
+    if isinstance(layer, keras.layers.Dense):
+        return 0
     inputs, kernel = layer.equation.partition("->")[0].split(",")
     return int(kernel.index(inputs[-1]))
 

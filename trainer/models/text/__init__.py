@@ -1,0 +1,1 @@
+"""Text encoders: Hugging Face's, on one transformer that their configs drive, and KerasHub's."""

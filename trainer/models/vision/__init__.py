@@ -1,0 +1,1 @@
+"""Image encoders that are made of Keras layers."""

@@ -1,0 +1,55 @@
+"""An image encoder around a Keras model."""
+
+from functools import cached_property
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ..model import ImageEncoder, ModelRequest, Tensors
+from .processor import Processor
+
+PYRAMID_LEVELS = ("P3", "P4", "P5")
+
+
+class KerasImage(ImageEncoder):
+    _backbone: keras.Model
+
+    def _take_pixels_as(self, processor: Processor, request: ModelRequest) -> None:
+        self._scale = np.float32(255 * np.asarray(processor.scale))
+        self._offset = np.float32(processor.offset)
+        self.resizing = request.resizing or processor.resizing
+
+    def _pool(self, outputs: Any) -> Any:
+        """The backbone's outputs to vectors, in Keras operations."""
+        outputs = keras.ops.cast(outputs, "float32")
+        return keras.ops.mean(outputs, axis=tuple(range(1, len(outputs.shape) - 1)))
+
+    def __call__(self, images: tf.Tensor) -> tf.Tensor:
+        outputs = self._run(self._backbone, images)
+        if isinstance(outputs, dict):  # A detector's pyramid.
+            outputs = outputs[PYRAMID_LEVELS[-1]]
+        return tf.cast(self._pool(outputs), tf.float32)
+
+    def feature_maps(self, images: tf.Tensor) -> Tensors:
+        return dict(self._run(self._pyramid, images))
+
+    def feature_shapes(self) -> dict[str, tuple[Any, ...]]:
+        return {name: tuple(each.shape) for name, each in self._pyramid.output.items()}
+
+    @cached_property
+    def _pyramid(self) -> keras.Model:
+        if isinstance(self._backbone.output, dict):
+            return self._backbone
+        levels = self._backbone.pyramid_outputs
+        return keras.Model(self._backbone.input, {name: levels[name] for name in PYRAMID_LEVELS})
+
+    def _run(self, model: keras.Model, images: tf.Tensor) -> Any:
+        pixels = tf.nest.pack_sequence_as(model.input, [images * self._scale + self._offset])
+        return model(pixels, training=False)
+
+    def keras_features(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        rescale = keras.layers.Rescaling((self._scale / 255).tolist(), self._offset.tolist())
+        pixels = tf.nest.pack_sequence_as(self._backbone.input, [rescale(inputs)])
+        return self._pool(self._backbone(pixels))

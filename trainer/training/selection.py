@@ -1,0 +1,47 @@
+"""Which validated weights a job keeps."""
+
+import math
+
+from hubtune.reports import Resolved
+
+from .protocols import Estimate, Validation
+from .state import Rank, State
+
+CLEAR_LEAD = 2
+"""In standard errors."""
+
+
+def rank_of(found: Validation, resolved: Resolved, phase: int) -> Rank:
+    loss, metric = found.metrics["loss"], resolved.best_metric
+    return -loss if metric == "loss" else found.metrics[metric], phase, -loss
+
+
+def keep_if_better(state: State, found: Validation, rank: Rank, resolved: Resolved) -> bool:
+    if not (better := _is_better(state, found, rank, resolved)):
+        return False
+    if state.peak is None or (found.score and found.score.value > state.peak.value):
+        state.peak = found.score
+    state.best_rank, state.best_step = rank, state.step
+    state.best_metrics, state.best_loss = found.metrics, found.loss
+    return better
+
+
+def _is_better(state: State, found: Validation, rank: Rank, resolved: Resolved) -> bool:
+    if state.best_rank is None:
+        return True
+    score, loss, peak = found.score, found.loss, state.peak
+    if resolved.selection == "best" or not (score and loss and peak and state.best_loss):
+        return rank > state.best_rank
+    if resolved.selection == "proven" and rank[1] > state.best_rank[1]:
+        is_no_worse = score.value >= peak.value
+        return _clearly_above(score, peak) or (
+            is_no_worse and _clearly_above(state.best_loss, loss)
+        )
+    # The top score of many epochs is mostly luck, and later weights have had more training.
+    return score.value >= peak.value - peak.error
+
+
+def _clearly_above(one: Estimate, other: Estimate) -> bool:
+    """Both come from the same examples, so their errors are taken to be half shared."""
+    error = math.sqrt((one.error**2 + other.error**2) / 2)
+    return one.value - other.value > CLEAR_LEAD * error
