@@ -10,8 +10,10 @@ from hubtune.reports import Resizing
 
 WHOLE = Resizing()
 """All of the picture, stretched to fit."""
-_PILLOWS_ORDER = 1, 0
-"""It scales the width, rounds, and scales the height. A ResNet's features show that rounding."""
+_MOST_PIXELS_IN_TWO_PASSES = 2.1e6
+"""Pillow scales the width, rounds, and scales the height, and a ResNet's features show that
+rounding. But here it is ten times as slow as one pass, which on a large photo outweighs decoding.
+"""
 
 
 def resize(
@@ -24,9 +26,9 @@ def resize(
     settle = _whole_levels if rounds else tf.identity
     sides = tf.cast(tf.shape(images)[1:3], tf.float32)
     scaled, corner = _geometry(sides, size, how)
-    for axis in _PILLOWS_ORDER:
-        along = np.arange(2) == axis
-        images = settle(
+
+    def scale(images: tf.Tensor, along: list[bool]) -> tf.Tensor:
+        return settle(
             tf.raw_ops.ScaleAndTranslate(
                 images=images,
                 size=tf.where(along, size, tf.shape(images)[1:3]),
@@ -35,7 +37,13 @@ def resize(
                 kernel_type="keyscubic" if how.interpolation == "bicubic" else "triangle",
             )
         )
-    return tf.ensure_shape(images, [None, *size, 3])
+
+    resized = tf.cond(
+        tf.reduce_prod(sides) > _MOST_PIXELS_IN_TWO_PASSES,
+        lambda: scale(images, [True, True]),
+        lambda: scale(scale(images, [False, True]), [True, False]),
+    )
+    return tf.ensure_shape(resized, [None, *size, 3])
 
 
 def keras_resize(images: Any, size: tuple[int, int], how: Resizing) -> Any:
@@ -43,15 +51,17 @@ def keras_resize(images: Any, size: tuple[int, int], how: Resizing) -> Any:
     ones = ops.ones_like(images[0, :, 0, 0]), ops.ones_like(images[0, 0, :, 0])
     sides = ops.stack([ops.sum(each) for each in ones])
     scaled, corner = _geometry(sides, size, how)
-    for axis in _PILLOWS_ORDER:
+    for axis in (1, 0):
         step = 1 / (scaled[axis] / sides[axis])
         centres = (corner[axis] + np.arange(0.5, size[axis], dtype=np.float32)) * step
         apart = ops.abs(centres[:, None] - (ops.cumsum(ones[axis]) - 0.5)[None, :])
         weights = _filter(apart / ops.maximum(step, 1.0), how)
         equation = "ow,bhwc->bhoc" if axis else "oh,bhwc->bowc"
         mixed = ops.einsum(equation, weights / ops.sum(weights, 1, keepdims=True), images)
-        images = _whole_levels(mixed)
-    return images
+        images = ops.where(
+            ops.prod(sides) > _MOST_PIXELS_IN_TWO_PASSES, mixed, _whole_levels(mixed)
+        )
+    return _whole_levels(images)
 
 
 def _whole_levels(images: Any) -> Any:
@@ -65,7 +75,7 @@ def _geometry(sides: Any, size: tuple[int, int], how: Resizing) -> tuple[Any, An
     if not how.keeps_aspect:
         scaled = sides * 0 + least
     else:  # The long side is rounded down. In float32, a whole number must not fall short.
-        scaled = ops.floor(sides * ops.max(least / sides) + 1e-4)
+        scaled = ops.floor(sides * ops.max(ops.divide(least, sides)) + 1e-4)
         scaled = ops.maximum(scaled, least)
     margin = (scaled - np.array(size, np.float32)) / 2
     return scaled, ops.round(margin) if how.rounds_margin else ops.floor(margin)

@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 
 import hubtune
 from hubtune.events import Validated
 from hubtune.trainer.data.examples import Split
 from tests.support.hub_builders import write_checkpoint
-from tests.support.tiny_data import TOPICS
+from tests.support.tiny_data import WORDS
 
 FORK = "tests.trainer.defaults_in_fork"
 
@@ -100,11 +101,30 @@ def test_a_head_for_the_same_labels_is_scored_and_started_from(
 
 
 def test_a_head_for_other_labels_is_left_out(trainers, tiny_data, tmp_path):
-    model = classifier_of(tmp_path / "model", [*TOPICS][:2] + ["music"])  # noqa: RUF005
+    model = classifier_of(tmp_path / "model", ["food", "sport", "music"])
 
     resolved = trainers.validate(model, tiny_data.texts).resolved
 
     assert (resolved.own_head, resolved.pooling) == (False, "mean")
+
+
+@pytest.mark.parametrize("shift", [0, pytest.param(1, marks=pytest.mark.full)])
+def test_numbers_match_only_if_the_head_knows_the_task(trainers, forks, tmp_path, shift):
+    model, texts = (
+        classifier_of(tmp_path / "model", "abc"),
+        [f"{a} {b}" for a in WORDS for b in WORDS[:4]],
+    )
+    weights = load_file(model / "model.safetensors")
+    # Without its bias towards one label, it gives all three.
+    weights["classifier.bias"] -= np.log(
+        forks.call(f"{FORK}:own_probabilities", model, texts)
+    ).mean(0)
+    save_file(weights, model / "model.safetensors")
+    labels = (np.argmax(forks.call(f"{FORK}:own_probabilities", model, texts), 1) + shift) % 3
+    rows = "".join(f"{text},{label}\n" for text, label in zip(texts, labels, strict=True))
+    (table := tmp_path / "rows.csv").write_text(f"text,label\n{rows}")
+
+    assert trainers.validate(model, table).resolved.own_head == (shift == 0)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hubtune.events import Validated, Warned
+from hubtune.events import Checkpointed, Validated, Warned
 from hubtune.orders import Cache, ValidateOrder
 from hubtune.reports import Resizing
 from hubtune.spec import JobSpec

@@ -50,6 +50,8 @@ def test_a_sentencepiece_model_is_enough(forks, tmp_path):
 
 def test_what_cannot_be_matched_is_refused_by_name(forks, tmp_path):
     assert "has no tokenizer" in ids_of(forks, tmp_path)
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "BertJapaneseTokenizer"}')
+    assert "BertJapaneseTokenizer" in ids_of(forks, tmp_path)
     library = tiny_tokenizers.roberta()
     library.pre_tokenizer = pre_tokenizers.Split(Regex("a(?=b)"), "isolated")
     library.save(str(tmp_path / "tokenizer.json"))

@@ -28,7 +28,7 @@ def differences(name, folder, count):
     reloaded = tf.saved_model.load(f"{folder}/saved")
 
     added = [each.content for each in library.get_added_tokens_decoder().values()]
-    texts = [*hard_texts(0, count, added), "word " * 5000, "ab" * 5000]
+    texts = [*hard_texts(0, count, added), "word " * 5000, "ab" * 5000, " " * 9000 + "a b"]
     library.enable_truncation(LIMIT)
     wanted = [each.ids for each in library.encode_batch(texts)]
     _, starts, ends, *_ = reloaded.one(tf.constant(SENTENCES))
@@ -37,7 +37,7 @@ def differences(name, folder, count):
     ]
     own_offsets = [each.offsets for each in library.encode_batch(SENTENCES)]
     library.enable_truncation(PAIR_LIMIT)
-    pairs = list(zip(texts[:-2], reversed(texts[:-2]), strict=True))
+    pairs = list(zip(texts[:-3], reversed(texts[:-3]), strict=True))
     paired = tokenizer.encode(tf.unstack(tf.constant(pairs), axis=1), PAIR_LIMIT)
     whole = [each.ids for each in library.encode_batch(SENTENCES[:1] + SENTENCES[9:10])]
     return {

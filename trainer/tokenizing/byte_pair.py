@@ -58,6 +58,8 @@ class BytePair:
         self._ranks = NumberTable(
             dict(zip((lefts * self._size + rights).tolist(), ranks.tolist(), strict=True))
         )
+        edges = {(ids.get(left[-1], 0), ids.get(right[0], 0)) for left, right in spec["merges"]}
+        self._joinable = NumberTable({left * self._size + right: 0 for left, right in edges})
         first_use = np.full(self._size, len(merges))
         np.minimum.at(first_use, np.concatenate([lefts, rights]), np.tile(ranks, 2))
         # Each has one more entry, for the rank of a pair that has no merge.
@@ -66,7 +68,7 @@ class BytePair:
         """What such a merge makes cannot outrank the same merge further on in the word."""
 
     def __call__(self, text: Characters) -> Tokens:
-        symbols = self._spell(text)
+        symbols = self._in_parts(self._spell(text))
         vector = tf.TensorShape([None])
         _, symbols = tf.while_loop(
             lambda merged, _: merged,
@@ -93,6 +95,13 @@ class BytePair:
         symbols = symbols.joined(starts | ~follows, ids)
         # A vocabulary with no unknown token drops what it lacks.
         return _Symbols._make(tf.boolean_mask(each, symbols.ids >= 0) for each in symbols)
+
+    def _in_parts(self, symbols: _Symbols) -> _Symbols:
+        """Cut where no merge can reach across. For Llama 2, a whole text is one word."""
+        ids = tf.cast(symbols.ids, tf.int64)
+        pairs = before(ids, 0) * self._size + ids
+        apart = (self._joinable(pairs) < 0) & (self._ranks(pairs) < 0)
+        return symbols._replace(words=run_numbers(run_starts(symbols.words) | apart))
 
     def _merge(self, symbols: _Symbols) -> tuple[tf.Tensor, _Symbols]:
         """Apply each word's best merge, and say whether any word had one."""

@@ -1,5 +1,6 @@
 """A checkpoint's tokenizer files, as a tokenizer of the `tokenizers` library."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,11 @@ _BERT_OPTIONS = {
     "strip_accents": "strip_accents",
     "tokenize_chinese_chars": "handle_chinese_chars",
 }
+_CONVENTIONAL = re.compile(
+    "(((Distil)?Bert|Electra|MPNet|(XLM)?Roberta|Bart|GPT2|M?T5|DebertaV2)Tokenizer(Fast)?)?"
+)
 _FAIRSEQ_TOKENS = ("<s>", "<pad>", "</s>", "<unk>")
-_FAIRSEQ_MODELS = ("roberta", "xlm-roberta", "camembert", "bart", "mpnet")
+_FAIRSEQ_MODELS = ("roberta", "xlm-roberta", "bart", "mpnet")
 _USUAL_SPECIALS = (
     *("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "<mask>", "<|endoftext|>"),
     *_FAIRSEQ_TOKENS,
@@ -68,6 +72,9 @@ def _add_listed_tokens(tokenizer: Tokenizer, folder: Path, settings: dict[str, A
 def _from_vocabulary(folder: Path, settings: dict[str, Any]) -> Tokenizer:
     """Older checkpoints leave the rest to the convention of their architecture."""
     architecture = read_json(folder / "config.json").get("model_type")
+    named = settings.get("tokenizer_class") or ""
+    if architecture == "camembert" or not _CONVENTIONAL.fullmatch(named):
+        raise Unsupported(f"no tokenizer.json, and the class {named or architecture}")
     if (folder / "vocab.txt").is_file():
         unknown = settings.get("unk_token") or "[UNK]"
         tokenizer = Tokenizer(

@@ -14,7 +14,7 @@ from hubtune.errors import ErrorCode, Refusal
 
 from .added_tokens import AddedTokens
 from .byte_pair import BytePair
-from .characters import Characters, Tokens, depths, places, run_numbers, run_starts
+from .characters import Characters, Tokens, depths, places, run_starts
 from .decoding import Decoder
 from .files import read_tokenizer
 from .normalizers import normalizer
@@ -24,7 +24,9 @@ from .unigram import Unigram
 from .wordpiece import WordPiece
 
 _SHORTEST_CUT = 1024
-_PAIRS_COMPARED = 16
+_UNSURE_TOKENS = 128
+"""At the end of a text that is cut, so many may be of a word that goes on."""
+_PAIRS_COMPARED = 4
 """The longer of a pair gets the odd token. Lengths are told apart up to this times the limit."""
 
 
@@ -161,22 +163,37 @@ class Tokenizer:
         return Encoded(ids, *(ids.with_values(tf.gather(each, order)) for each in fields[1:]))
 
     def _tokens(self, texts: tf.Tensor, limit: int) -> Tokens:
-        """At least the first `limit` of each text."""
+        """At least the first `limit` of each text, of which no more is read than that takes."""
+        enough, lengths = limit + _UNSURE_TOKENS, tf.strings.length(texts, unit="UTF8_CHAR")
+
+        def read(_: tf.Tensor, wanted: tf.Tensor, __: Tokens) -> tuple[Any, ...]:
+            starts = tf.strings.substr(texts, tf.zeros_like(wanted), wanted, unit="UTF8_CHAR")
+            tokens = self._every_token(starts, limit)
+            counts = tf.math.bincount(tokens.sections, minlength=tf.size(texts))
+            is_short = (counts < enough) & (wanted < lengths)
+            return tf.reduce_any(is_short), tf.where(is_short, 4 * wanted, wanted), tokens
+
+        vector, first = tf.TensorShape([None]), tf.fill(tf.shape(texts), 8 * enough)
+        with tf.device("CPU:0"):
+            *_, tokens = tf.while_loop(
+                lambda again, *_: again,
+                read,
+                (tf.constant(True), first, Tokens(*[first[:0]] * 4)),
+                shape_invariants=(tf.TensorShape([]), vector, Tokens(*[vector] * 4)),
+            )
+        return Tokens(*tokens)
+
+    def _every_token(self, texts: tf.Tensor, limit: int) -> Tokens:
         longest_word = max(limit * max(map(len, self._vocabulary)), _SHORTEST_CUT)
 
         def subwords(text: Characters) -> Tokens:
-            # What cannot be among the first tokens is spared the costly part.
             text = self._cut(text)
-            starts = text.word_starts
-            in_section = depths(run_starts(tf.boolean_mask(text.sections, starts)))
-            is_early = tf.gather(in_section, run_numbers(starts)) < 2 * limit
-            return self._subwords(text.keep(is_early & (depths(starts) < longest_word)))
+            return self._subwords(text.keep(depths(text.word_starts) < longest_word))
 
         def between_added(text: Characters) -> Tokens:
             return self._added_once_normalized.around(self._normalize(text), subwords)
 
-        with tf.device("CPU:0"):
-            return self._added.around(Characters.of(texts), between_added)
+        return self._added.around(Characters.of(texts), between_added)
 
     def _trimmed(self, tokens: Tokens) -> Tokens:
         """Some post-processors take the spaces at a token's ends out of its offsets."""

@@ -27,6 +27,8 @@ from .step import Step
 
 log = logging.getLogger(__name__)
 
+ROUNDING = 1e-5
+
 
 class Trained(NamedTuple):
     """The best validated weights, their step and metrics, and every point measured."""
@@ -73,7 +75,7 @@ class Loop:
         if saved:
             self.state, self._best, self._optimizer_state = saved.state, saved.best, saved.optimizer
             self._history = History(saved.history)
-            if self._best and self.state.code != code_fingerprint():
+            if self._best and not devices.least(self.state.code == code_fingerprint()):
                 self._score_best_again()
             learner.write(saved.weights)
             log.info("Resuming after step %d.", self.state.step)
@@ -87,8 +89,11 @@ class Loop:
         self._learner.write(self._best)
         phase = next(each for each in self._resolved.phases if each.name == state.phase)
         found = self._learner.objective(phase, fresh=False).validate()
+        if math.isclose(found.metrics["loss"], state.best_metrics["loss"], rel_tol=ROUNDING):
+            return
         state.best_rank = rank_of(found, self._resolved, state.best_rank[1])
         state.best_metrics, state.peak, state.best_loss = found
+        state.phase_best_rank, state.stale_epochs = None, 0
 
     def run(self) -> Trained:
         for phase in self._resolved.phases:

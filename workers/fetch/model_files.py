@@ -9,7 +9,7 @@ from hubtune.errors import ErrorCode, Refusal
 _MARKERS = ("saved_model.pb", "saved_model.pbtxt", "tfhub_module.pb", "config.json")
 _SAVED_MODEL = re.compile(r"[^/]+\.pb(txt)?|(variables|assets|assets\.extra)/.+")
 # What loading opens, besides the backbone's weights.
-_DESCRIPTIONS = re.compile(
+DESCRIPTIONS = re.compile(
     r"[^/]+\.(json|model)|vocab\.txt|merges\.txt|chat_template\.jinja|assets/.+"
     r"|\d+_\w+/(config\.json|model\.safetensors)"
 )
@@ -33,7 +33,7 @@ def needed_files(names: Collection[str], handle: str) -> list[str]:
     weights = next(filter(None, ([*filter(kind.fullmatch, safe)] for kind in _WEIGHTS)), [])
     if weights and "config.json" in names:
         unused = {_SAFETENSORS_INDEX} if weights == ["model.safetensors"] else set()
-        return sorted({*weights, *filter(_DESCRIPTIONS.fullmatch, safe)} - unused)
+        return sorted({*weights, *filter(DESCRIPTIONS.fullmatch, safe)} - unused)
     if "saved_model.pb" in names:
         return sorted(filter(_SAVED_MODEL.fullmatch, names))
     if pickles := sorted(name for name in names if name.endswith(_PICKLES) and not weights):

@@ -12,8 +12,9 @@ from ...channel import Channel
 from ...data.examples import Split
 from ...data.labelled import prepare_labelled
 from ...exported import ExportedModel
-from ...models.model import Model
+from ...models.model import Model, ModelRequest, OwnHead
 from ...models.probe import ModelFacts
+from ...models.registry import load_model
 from ...training.devices import Devices
 from ...training.protocols import Learner
 from ...weights import Arrays
@@ -24,7 +25,7 @@ from .defaults import check_settings, resolve_classifier
 from .export import ClassifierExport
 from .inputs import Inputs
 from .learner import Classifier
-from .own_head import for_classes
+from .own_head import for_classes, knows_the_task, names_match
 
 
 class Classification:
@@ -45,7 +46,7 @@ class Classification:
         data, train = prepared.report, Split(order.examples_dir / "train")
         data.warnings += model.warnings
         settings = self._inputs(model).examine(train, data) | {"pooling": model.pooling}
-        if own := for_classes(model.own_head, data.classes):
+        if own := self._own_head(order, model, train, data.classes):
             facts = replace(facts, feature_size=len(own.kernel))
             settings |= {"own_head": True, "pooling": own.pooling}
         return Findings(
@@ -55,6 +56,15 @@ class Classification:
             # A table's paths may lead anywhere.
             reusable="image" not in prepared.columns and not facts.raised,
         )
+
+    def _own_head(
+        self, order: ValidateOrder, model: Model, train: Split, classes: list[str]
+    ) -> OwnHead | None:
+        own = for_classes(model.own_head, classes)
+        if not (own and model.own_head) or names_match(model.own_head, classes):
+            return own
+        request = ModelRequest(order.inputs.model, pooling=own.pooling)
+        return own if knows_the_task(own, self._inputs(load_model(request)), train) else None
 
     def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:
         asked, train = order.spec.hyperparameters, Split(order.examples_dir / "train")

@@ -17,7 +17,7 @@ from hubtune.store.artifacts import sha256_of
 from ..cache import Slot, require_space, short_hash
 from ..download import HttpRefusal, Request, require_within_limit, unexpected_answer
 from ..fetcher import Fetcher, Wanted
-from ..model_files import is_model_file, needed_files
+from ..model_files import DESCRIPTIONS, is_model_file, needed_files
 from ..unpacking import stays_inside
 
 _REPOSITORY = r"(?:(?P<kind>datasets|models)/)?(?P<name>\w[\w.-]*(?:/\w[\w.-]*)?)"
@@ -85,7 +85,8 @@ def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
     location = parse(wanted)
     repository = _Repository(location, wanted, fetcher)
     pinned = bool(re.fullmatch(r"[0-9a-f]{40}", location.revision))
-    key = f"{repository.endpoint} {location} {wanted.is_model}"
+    # A pinned revision is never asked for again, unless other files of it are needed.
+    key = f"{repository.endpoint} {location} {wanted.is_model and DESCRIPTIONS.pattern}"
     try:
         return fetcher.cached(wanted, key, repository.refresh, is_final=lambda _: pinned)
     except HttpRefusal as refusal:
