@@ -46,7 +46,9 @@ def main():
     parser.add_argument("dataset", type=lambda path: Path(path).resolve())
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--shape", choices=SHAPES)
-    asked, runs = parser.parse_args(), {kind: [] for kind in KINDS}
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
+    asked = parser.parse_args()
+    runs = {kind: [] for kind in asked.kinds}
     with tempfile.TemporaryDirectory() as name:
         data = asked.dataset
         if data.name == "arrows" and not data.exists():
@@ -55,8 +57,8 @@ def main():
             data = reshaped(data, Path(name, "reshaped"), SHAPES[asked.shape])
         with service(Path(name), data_roots=data) as (_, client):
             for seed in asked.seeds:
-                for kind, settings in KINDS.items():
-                    runs[kind].append(scores(client, asked.model, data, seed=seed, **settings))
+                for kind in runs:
+                    runs[kind].append(scores(client, asked.model, data, seed=seed, **KINDS[kind]))
                     print(f"seed {seed}, {kind}: {runs[kind][-1]}", flush=True)
     for kind, each in runs.items():
         for figure in each[0]:

@@ -17,26 +17,25 @@ def rank_of(found: Validation, resolved: Resolved, phase: int) -> Rank:
 
 
 def keep_if_better(state: State, found: Validation, rank: Rank, resolved: Resolved) -> bool:
-    if not (better := _is_better(state, found, rank, resolved)):
+    if not _is_better(state, found, rank, resolved):
         return False
     if state.peak is None or (found.score and found.score.value > state.peak.value):
         state.peak = found.score
     state.best_rank, state.best_step = rank, state.step
     state.best_metrics, state.best_loss = found.metrics, found.loss
-    return better
+    return True
 
 
 def _is_better(state: State, found: Validation, rank: Rank, resolved: Resolved) -> bool:
     if state.best_rank is None:
         return True
     score, loss, peak = found.score, found.loss, state.peak
-    if resolved.selection == "best" or not (score and loss and peak and state.best_loss):
+    if resolved.selection == "best" or not (score and peak):
         return rank > state.best_rank
     if resolved.selection == "proven" and rank[1] > state.best_rank[1]:
-        is_no_worse = score.value >= peak.value
-        return _clearly_above(score, peak) or (
-            is_no_worse and _clearly_above(state.best_loss, loss)
-        )
+        if loss and state.best_loss and score.value >= peak.value:
+            return _clearly_above(score, peak) or _clearly_above(state.best_loss, loss)
+        return _clearly_above(score, peak)
     # The top score of many epochs is mostly luck, and later weights have had more training.
     return score.value >= peak.value - peak.error
 

@@ -12,6 +12,9 @@ from ...training.batches import Rows
 from ...training.protocols import Estimate, Validation
 
 METRICS = ("loss", "accuracy", "balanced_accuracy", "macro_f1")
+_COIN_VARIANCE = 0.25
+"""A few right answers in a row do not show that all will be."""
+_FEWEST_FOR_A_LOSS = 4
 
 
 class Scores:
@@ -39,12 +42,11 @@ class Scores:
 
     def validation(self) -> Validation:
         right = (self.predicted == self._labels).astype(np.float64)
-        # One more of each outcome, as a few right answers in a row do not show that all will be.
-        share = (right.sum() + 1) / (len(right) + 2)
-        score = self._mean_over_classes(right, share * (1 - share))
-        return Validation(
-            self.metrics(), score, self._mean_over_classes(self._losses, self._losses.var())
-        )
+        score = self._mean_over_classes(right, _COIN_VARIANCE)
+        # Tuning lowers the loss by confidence alone, which harms a class that is hardly measured.
+        is_measured = np.unique(self._labels, return_counts=True)[1].min() >= _FEWEST_FOR_A_LOSS
+        loss = self._mean_over_classes(self._losses, self._losses.var()) if is_measured else None
+        return Validation(self.metrics(), score, loss)
 
     def _mean_over_classes(self, values: NDArray[np.float64], variance: float) -> Estimate:
         """`variance` is of one example. It counts as one more in each class, which may have few."""
