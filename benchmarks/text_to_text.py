@@ -34,7 +34,7 @@ def baselines(model_folder, resolved, rows):
     import_libraries()
     import tensorflow as tf
 
-    from hubtune.trainer.data.tables.cells import joined
+    from hubtune.tables.cells import joined
     from hubtune.trainer.models.language.model import TEXTS
     from hubtune.trainer.models.model import ModelRequest
     from hubtune.trainer.models.registry import load_model

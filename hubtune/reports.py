@@ -129,6 +129,8 @@ class DataReport(BaseModel):
     """In the order of the model's outputs."""
     class_counts: dict[str, dict[str, int]] = {}
     """By split, then by class. A detector's count boxes."""
+    unused_columns: dict[str, list[str]] = {}
+    """By table."""
     boxes: BoxCounts | None = None
     truncated_share: float | None = None
     truncated: dict[str, int] = {}

@@ -124,6 +124,8 @@ class JobSpec(_Request):
     """A URI, or the share of `dataset` to hold out."""
     test_dataset: ShareOrUri | None = None
     """A URI or a share, scored once on the export."""
+    split_seed: Whole | None = Field(None, ge=0, lt=2**31)
+    """Decides the splits that are drawn. Left out, `hyperparameters.seed` does."""
     preprocessor: Uri | None = None
     """The preprocessing model of a BERT-style TF Hub encoder, when its handle does not tell."""
     columns: Columns = Columns()

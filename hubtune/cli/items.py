@@ -1,5 +1,6 @@
 """What `hubtune predict` is given, as items for a job's model."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -8,13 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hubtune.cli import output
-from hubtune.cli.tables.formats import READERS, open_table
-from hubtune.cli.tables.table import Key, Row, suffix_of
-from hubtune.cli.tables.text import text_lines
+from hubtune.cli.table_items import Key, open_with
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.sdk.archive import walk
 from hubtune.sdk.job import Job
 from hubtune.sdk.predictions import MAX_FILE_BYTES, Instance
+from hubtune.tables.cells import WrongShape, joined, laid_out, text_of
+from hubtune.tables.formats import has_table_suffix
+from hubtune.tables.table import STANDARD_INPUT, Cell, Row, TableFile
 
 _IMAGE_FILE = re.compile(r"(\.(jp(e?g|e)|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif))?")
 _FILE_NAME = re.compile(r"[./~][\w./~-]*/\S*|[^\s@:]+\.(txt|jpe?g|png)|[\w./~-]+/", re.IGNORECASE)
@@ -52,7 +54,7 @@ class Gatherer:
         if self.columns:
             raise _refusal(
                 "--column needs a table.",
-                "Its name ends in .csv, .tsv, .json, .jsonl, .xlsx or .parquet.",
+                "Its name ends in .csv, .tsv, .json, .jsonl, .xlsx, .parquet or .arrow.",
             )
         sources = [source for argument in arguments for source in self._sources(argument)]
         sources += texts
@@ -64,16 +66,22 @@ class Gatherer:
         """Files as paths, and texts as strings."""
         path = Path(argument)
         if argument == "-":
-            return self._lines([*text_lines(Path("/dev/stdin"), self.encoding)])
+            return self._lines(self._read(STANDARD_INPUT))
         if os.path.isdir(argument):  # noqa: PTH112 Path raises for a long text.
             return self._files_in(path)
         if os.path.lexists(argument):
-            return self._lines([*text_lines(path, self.encoding)]) if self.by_line else [path]
+            return self._lines(self._read(path)) if self.by_line else [path]
         if self.job.takes_images:
             return [path]
         if self.by_line or _FILE_NAME.fullmatch(argument):
             raise _missing(argument)
         return [argument]
+
+    def _read(self, path: Path) -> list[str]:
+        return [*TableFile(path, str(path), self.encoding).lines()]
+
+    def _text(self, cells: Sequence[Cell]) -> str:
+        return laid_out(cells) if self._keys("source") else joined(cells)
 
     def _lines(self, lines: list[str]) -> Sequence[Path | str]:
         filled = [line.rstrip("\n") for line in lines if line.strip()]
@@ -99,7 +107,7 @@ class Gatherer:
         try:
             if source.stat().st_size > MAX_FILE_BYTES:
                 return Item([str(source)], _refusal("It is too large to be one text."))
-            return Item([str(source)], _joined(["".join(text_lines(source, self.encoding))]))
+            return Item([str(source)], self._text(["".join(self._read(source))]))
         except Refusal as unreadable:
             return Item([str(source)], unreadable)
         except OSError as error:
@@ -125,35 +133,41 @@ class Gatherer:
             choices = [*filter(None, [*usual, own] if by_position else [own, *usual])]
         elif (paired and len(self.columns) < 2) or (images and len(self.columns) > 1):
             raise _refusal(f"This model takes {'two columns' if paired else 'one column'}.")
-        table = open_table(path, choices, self.encoding)
-        if table.warning:
-            output.note(table.warning)
+        table, wanted = open_with(path, choices, self.encoding)
+        for warning in table.warnings:
+            output.note(warning)
+        names = [name or f"column {at}" for at, name in enumerate(table.columns)]
 
         def instance_of(row: Row) -> Instance | Refusal:
-            cells = [row.cells[position] for position in table.wanted]
             if row.fault:
-                return _refusal(row.fault)
-            if images:
-                return _image_path(cells[0].strip(), path.parent)
-            if self._keys("source"):  # As in training, a blank line parts its columns.
-                return "\n\n".join(filter(None, (_joined([cell]) for cell in cells)))
-            return [_joined(cells[:-1]), _joined(cells[-1:])] if paired else _joined(cells)
+                return _refusal(f"{table.unit.capitalize()} {row.number}: {row.fault}.")
+            cells = [row.cells[position] for position in wanted]
+            try:
+                if images and isinstance(cells[0], bytes):
+                    return cells[0]
+                if images:
+                    return _image_path(text_of(cells[0]).strip(), path.parent)
+                return [joined(cells[:-1]), joined(cells[-1:])] if paired else self._text(cells)
+            except WrongShape as error:
+                return _refusal(f"Its input {error}.")
 
         def each() -> Iterator[Item]:
-            return (Item(row.cells, instance_of(row)) for row in table.rows())
+            for row in table.rows():
+                yield Item([*map(_shown, row.cells)] or [""] * len(names), instance_of(row))
 
-        return Items(table.names, each, table.wanted)
+        return Items(names, each, wanted)
+
+
+def _shown(cell: Cell) -> str:
+    if isinstance(cell, bytes):
+        return f"{len(cell):,} bytes"
+    return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=_shown)
 
 
 def _is_table(argument: str) -> bool:
     """A sentence may end in a file's name, so one with spaces counts only if it is there."""
-    named = suffix_of(Path(argument)) in READERS
+    named = has_table_suffix(Path(argument))
     return named and (" " not in argument or os.path.lexists(argument))
-
-
-def _joined(cells: Sequence[str]) -> str:
-    """As training joins them."""
-    return " ".join(filter(None, map(str.strip, cells)))
 
 
 def _pairs(sources: Sequence[Path | str]) -> Items:

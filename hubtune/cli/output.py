@@ -15,6 +15,7 @@ from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, JobFailed, Unavai
 from hubtune.reports import DataReport
 from hubtune.sdk.display import activity, one_line, printable
 from hubtune.views import JobView
+from hubtune.wording import listed
 
 Item = TypeVar("Item")
 
@@ -165,6 +166,8 @@ def _data_facts(data: DataReport, *, in_full: bool) -> Iterator[tuple[str, objec
         yield "Truncated", ", ".join(f"{count:,} {role}s" for role, count in data.truncated.items())
     elif data.truncated_share is not None:
         yield "Truncated", f"{data.truncated_share:.1%} of the texts"
+    for table, columns in data.unused_columns.items():
+        yield "Columns not used", f"{table}: {listed(columns, 30)}"
     yield from (("Warning", warning) for warning in data.warnings)
     problems = data.problems if in_full else data.problems[:10]
     yield from (("Skipped", f"{each.item}: {each.reason}") for each in problems)

@@ -57,6 +57,7 @@ class JobFields(TypedDict, total=False):
     task: TaskName | None
     validation_dataset: Source | float | None
     test_dataset: Source | float | None
+    split_seed: int | None
     preprocessor: Source | None
     columns: ColumnFields | None
     encoding: str | None

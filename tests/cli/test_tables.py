@@ -6,11 +6,11 @@ import sys
 import duckdb
 import openpyxl
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import hubtune
-from hubtune.cli.tables.formats import open_table
+from hubtune.cli.table_items import open_with
 
 TEXTS = ["Where is it?", 'It says "no", café']
 CSV = 'id,text,day\n1,Where is it?,Mon\n2,"It says ""no"", café",Tue\n'
@@ -41,8 +41,8 @@ def write(path, content):
 
 
 def read(path, encoding="utf-8"):
-    table = open_table(path, [["text"]], encoding)
-    return [row.fault or row.cells[table.wanted[0]].strip() for row in table.rows()]
+    table, [wanted] = open_with(path, [["text"]], encoding)
+    return [row.fault or row.cells[wanted].strip() for row in table.rows()]
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -58,29 +58,26 @@ def test_a_workbook_gives_the_sheet_that_has_the_column(tmp_path):
         sheet.append(row)
     book.save(path := tmp_path / "a.xlsx")
     assert read(path) == TEXTS
-    assert "Line 3 of" in open_table(path, [["text"]], "utf-8").warning
+    assert "not 'Sheet'" in open_with(path, [["text"]], "utf-8")[0].warnings[0]
 
 
-def test_parquet_is_read_unless_it_holds_files(tmp_path):
+def test_parquet_is_read(tmp_path):
     with duckdb.connect() as database:
         query = "SELECT now() AS day, unnest(?) AS text"
         database.sql(query, params=[TEXTS]).write_parquet(str(tmp_path / "a[1].parquet"))
-        database.sql("SELECT {'bytes': 'a'::BLOB} AS text").write_parquet(str(tmp_path / "b.pq"))
     assert read(tmp_path / "a[1].parquet") == TEXTS
-    with pytest.raises(hubtune.Refusal, match="as a folder"):
-        read(tmp_path / "b.pq")
 
 
 def test_a_bad_row_costs_only_itself(tmp_path):
-    assert read(write(tmp_path / "a.csv", 'id,text\n1,"open\n2,a,b\n3,fine\n')) == [
-        "Line 2 has a quote that never closes.",
-        "Line 3 has 3 fields where the table has 2.",
+    rows = read(write(tmp_path / "a.csv", 'id,text\n1,"open\n2,a,b\n3,fine\n4,too\n'))
+    assert [row[:19] for row in rows] == [
+        "its quotes do not p",
+        "it has 3 fields whe",
         "fine",
+        "too",
     ]
-    assert read(write(tmp_path / "a.jsonl", "{\n" + RECORDS[0])) == [
-        "Line 1 is not a JSON object.",
-        TEXTS[0],
-    ]
+    rows = read(write(tmp_path / "a.jsonl", "\n".join([RECORDS[0], "{", RECORDS[1]])))
+    assert (rows[::2], rows[1][:20]) == (TEXTS, "it is not valid JSON")
 
 
 @pytest.mark.parametrize(
@@ -88,11 +85,11 @@ def test_a_bad_row_costs_only_itself(tmp_path):
     [
         ("a.csv", CSV.encode("cp1252"), "not utf-8 text at line 3.*--encoding"),
         ("a.csv", "id,body\n1,a\n", "starts with 'id', 'body'.*--column"),
-        ("a.csv", "", "is empty"),
-        ("a.json", "[{]", "is not JSON"),
-        ("a.xlsx", CSV, "not an .xlsx workbook"),
-        ("a.parquet", CSV, "not Parquet"),
-        ("a.ods", CSV, "Save it as CSV"),
+        ("a.csv", "", "has no rows"),
+        ("a.json", '[{"text"]', "is not valid JSON"),
+        ("a.xlsx", b"PK\3\4", "not an .xlsx workbook"),
+        ("a.parquet", b"PAR1\x15", "cannot be read as Parquet"),
+        ("a.arrow", b"\xff\xff\xff\xff\x10", "cannot be read as Arrow"),
     ],
 )
 def test_a_bad_table_names_its_fault(tmp_path, name, content, cause):
@@ -107,12 +104,14 @@ def test_another_encoding_is_read_when_named(tmp_path):
 def test_a_missing_library_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(hubtune.Refusal, match="pip install openpyxl"):
-        read(tmp_path / "a.xlsx")
+        read(write(tmp_path / "a.xlsx", b"PK\3\4"))
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=100)
 @given(st.lists(st.text('ab ,;|\t"\n'), min_size=1), st.sampled_from(",;\t|"))
 def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, separator):
+    # Such a text cannot be told from two rows of a file that quotes nothing.
+    assume(not any({"\t", "\n"} <= set(text) for text in texts))
     content = io.StringIO()
     csv.writer(content, delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
     path = write(tmp_path_factory.getbasetemp() / "written.csv", content.getvalue())

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from hubtune.trainer.data.examples import Split
-from hubtune.trainer.data.text_targets import ALTERNATIVE
+from hubtune.trainer.data.targets.prepare import ALTERNATIVE
 from hubtune.trainer.models.model import ModelRequest
 from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.tasks.generation import scores

@@ -3,9 +3,10 @@
 Memory holds a few numbers for each example, never the examples themselves.
 """
 
+import re
 import time
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
@@ -16,12 +17,17 @@ from numpy.typing import NDArray
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.reports import DataReport, Problem
 from hubtune.spec import JobSpec
+from hubtune.wording import counted, quoted
 
 from .examples import Split, SplitWriter
 from .splitting import SPLITS, SplitName, default_validation_count, hold_out
-from .wording import counted
 
 MAX_PROBLEMS = 100
+_LEFT_OUT = -1
+_STAND_IN = re.compile(
+    r"-1(\.0)?|[?_-]|n/?a|nan|none|null|unk(nown)?|hidden|(unlabell?ed|test|images?)([ _-]?\w+)?",
+    re.I,
+)
 _BATCH_BYTES = 32 * 2**20
 
 
@@ -33,11 +39,15 @@ class Example(NamedTuple):
     """Splits are stratified by it."""
     split: SplitName | None = None
     """Where the example itself says, rather than its file."""
+    group: bytes | None = None
+    """A split that is drawn keeps a group together. Give every example one, or none."""
 
 
 class Skipped(NamedTuple):
     origin: str
     reason: str
+    split: SplitName | None = None
+    unlabelled: bool = False
 
 
 Item = Example | Skipped
@@ -47,13 +57,13 @@ class Ticker:
     """Passes progress on about once a second."""
 
     def __init__(self, report: Callable[[str], None]) -> None:
-        self._report = report
+        self.report = report
         self._due = 0.0
 
-    def tick(self, doing: str, count: int) -> None:
+    def tick(self, doing: str, count: int | None = None) -> None:
         if (now := time.monotonic()) >= self._due:
             self._due = now + 1
-            self._report(f"{doing}: {count:,} so far")
+            self.report(doing if count is None else f"{doing}: {count:,} so far")
 
 
 class Collection:
@@ -61,14 +71,18 @@ class Collection:
 
     def __init__(self, spool: Path, fields: Sequence[str], spec: JobSpec, ticker: Ticker) -> None:
         self.labels: dict[str, int] = {}
+        self.spellings: dict[str, str] = {}
+        """Each label's class, where that is not the label itself."""
         self.problems: list[Problem] = []
         self.skipped = 0
         self._spool, self._spec, self._ticker = spool, spec, ticker
         self._fields = [*fields, "origin"]
         self._compared = [name for name in fields if name.startswith("input")]
-        self._salt = spec.hyperparameters.seed.to_bytes(8)
+        self._salt = (
+            spec.hyperparameters.seed if spec.split_seed is None else spec.split_seed
+        ).to_bytes(8)
         self._writer = SplitWriter(spool, self._fields)
-        self._keys = bytearray()
+        self._keys, self._groups = bytearray(), bytearray()
         self._splits = array("b")
         self._largest = 1
         self._seen = 0
@@ -90,6 +104,8 @@ class Collection:
         content = b"\xff".join([item.values[name] for name in self._compared])
         self._largest = max(self._largest, len(content))
         self._keys += blake2b(content, digest_size=8, salt=self._salt).digest()
+        if item.group is not None:
+            self._groups += blake2b(item.group, digest_size=8, salt=self._salt).digest()
         self._splits.append(SPLITS.index(split))
         label = self.labels.setdefault(item.label, len(self.labels))
         self._writer.add({**item.values, "origin": item.origin.encode()}, label)
@@ -98,6 +114,44 @@ class Collection:
         """Lists it in the report without counting it, as for a part of an example."""
         if len(self.problems) < MAX_PROBLEMS:
             self.problems.append(Problem(item=problem.origin, reason=problem.reason))
+
+    def label_counts(self) -> dict[str, int]:
+        kept = self._label_numbers[np.frombuffer(self._splits, np.int8) != _LEFT_OUT]
+        counts = np.bincount(kept, minlength=len(self.labels)).tolist()
+        return {label: count for label, count in zip(self.labels, counts, strict=True) if count}
+
+    def leave_out_unlabelled_test(self, warnings: list[str]) -> bool:
+        """Contests ship a test set in which one stand-in takes the place of every label."""
+        splits = np.frombuffer(self._splits, np.int8)
+        in_test = splits == SPLITS.index("test")
+        if (
+            self._spec.test_dataset is not None
+            or len(own := np.unique(self._label_numbers[in_test])) != 1
+        ):
+            return False
+        label = [*self.labels][own[0]]
+        if not _STAND_IN.fullmatch(label.strip()) or own[0] in self._label_numbers[~in_test]:
+            return False
+        splits[in_test] = _LEFT_OUT
+        count = counted(int(in_test.sum()), "example")
+        warnings.append(f"Not read, having no labels but {quoted(label)}: the test set, {count}.")
+        return True
+
+    @property
+    def _label_numbers(self) -> NDArray[np.int32]:
+        return np.asarray(np.load(self._spool / "labels.npy", mmap_mode="r"))
+
+    def note_leaks(self, examples: "Arranged", leaks: list["Leaks"]) -> Iterator[str]:
+        """They count as skipped, but not towards `max_skipped_share`."""
+        for split, copies, originals in leaks:
+            self.skipped += len(copies)
+            for copy, original in zip(copies[:MAX_PROBLEMS], originals, strict=False):
+                reason = f"it equals {examples.origin(original)}, of the {split} set"
+                self.note(Skipped(examples.origin(copy), reason))
+            yield (
+                f"Kept out of training: {counted(len(copies), 'example')} that the {split} set "
+                f"also has. {examples.origin(copies[0])} equals {examples.origin(originals[0])}."
+            )
 
     def report(self, examples: "Arranged", warnings: Sequence[str]) -> DataReport:
         return DataReport(
@@ -127,12 +181,25 @@ class Collection:
         """Numbers the labels as in `classes`, and sorts the examples by their seeded hashes."""
         spool = Split(self._spool)
         numbers = {name: number for number, name in enumerate(classes)}
-        labels = np.array([numbers[name] for name in self.labels], np.int32)[spool.labels]
+        of_labels = [
+            numbers.get(self.spellings.get(name, name), len(classes)) for name in self.labels
+        ]
+        labels = np.array(of_labels if classes else [0], np.int32)[spool.labels]
         keys = np.frombuffer(self._keys, "<u8")
         order = np.lexsort((labels, keys))
         splits = np.frombuffer(self._splits, np.int8)[order]
+        groups = np.frombuffer(self._groups, "<u8")[order] if self._groups else None
         batch = min(4096, max(1, _BATCH_BYTES // self._largest))
-        return Arranged(spool, self._fields, batch, order, keys[order], labels[order], splits)
+        return Arranged(
+            spool, self._fields, batch, order, keys[order], labels[order], splits, groups
+        )
+
+
+class Leaks(NamedTuple):
+    split: SplitName
+    copies: NDArray[np.int64]
+    """Training examples, each equal to its entry in `originals`."""
+    originals: NDArray[np.int64]
 
 
 class Arranged(NamedTuple):
@@ -145,12 +212,33 @@ class Arranged(NamedTuple):
     keys: NDArray[np.uint64]
     labels: NDArray[np.int32]
     splits: NDArray[np.int8]
+    groups: NDArray[np.uint64] | None
 
     def members(self, split: SplitName) -> NDArray[np.int64]:
         return np.flatnonzero(self.splits == SPLITS.index(split))
 
     def origin(self, example: int) -> str:
         return self.spool.read("origin", [self.rows[example]])[0].decode()
+
+    def leave_out_leaks(self) -> list[Leaks]:
+        """Takes out of training what a held-out set has too, which would flatter its scores."""
+        leaks = []
+        for split in SPLITS[1:]:
+            if not len(held := self.members(split)):
+                continue
+            train = self.members("train")
+            at = np.searchsorted(self.keys[held], self.keys[train]).clip(max=len(held) - 1)
+            if (equal := self.keys[held[at]] == self.keys[train]).all():
+                raise Refusal(
+                    ErrorCode.TOO_FEW_EXAMPLES,
+                    f"Every training example is also in the {split} set.",
+                    param=f"{split}_dataset",
+                    hint=f"Set `{split}_dataset` to other examples, or to a share such as 0.1.",
+                )
+            if equal.any():
+                self.splits[train[equal]] = _LEFT_OUT
+                leaks.append(Leaks(split, train[equal], held[at[equal]]))
+        return leaks
 
     def make_splits(self, spec: JobSpec) -> None:
         """Moves training examples to the splits that the data does not bring."""
@@ -165,7 +253,10 @@ class Arranged(NamedTuple):
 
     def _move(self, split: SplitName, count: int, *, for_rare: bool = False) -> None:
         pool = self.members("train")
-        held = hold_out(self.keys[pool], self.labels[pool], count, for_rare=for_rare)
+        if self.groups is not None:
+            pool = pool[np.argsort(self.groups[pool], kind="stable")]
+        keys = self.keys if self.groups is None else self.groups
+        held = hold_out(keys[pool], self.labels[pool], count, for_rare=for_rare)
         if not held.any():
             raise Refusal(
                 ErrorCode.TOO_FEW_EXAMPLES,

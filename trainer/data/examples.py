@@ -4,7 +4,7 @@ A prepared folder holds `classes.json` and a folder for each split (`train`, `va
 if there is one, `test`). A split holds `labels.npy` and, for each field, the rows' bytes end to
 end (`NAME.bin`) with their offsets (`NAME.offsets.npy`). Classifiers use the fields `input`
 (UTF-8 text, or an encoded image), `origin` (the file or line) and sometimes `input_pair`.
-`text_targets.py` and `boxes/prepare.py` describe the other tasks' fields.
+`targets/prepare.py` and `boxes/prepare.py` describe the other tasks' fields.
 """
 
 import json

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from hubtune.errors import ErrorCode, Refusal
+from hubtune.tables.names import is_number
+from hubtune.wording import counted, listed, quoted
 
 from .collection import Arranged
 from .job_data import Piece
 from .splitting import SPLITS
-from .tables.names import is_number
-from .wording import counted, listed, quoted
 
 ClassCounts = Mapping[str, Mapping[str, int]]
 _HEAVY_IMBALANCE = 10
@@ -40,37 +40,6 @@ def class_counts(examples: Arranged, classes: Sequence[str]) -> dict[str, dict[s
     return counts
 
 
-def check_labels_are_classes(labels: Sequence[str], examples: int, column: str) -> None:
-    """Refuses a column that is meant for regression, or for several labels to an example."""
-    numbers = [float(label.replace(",", ".")) for label in labels if is_number(label)]
-    if len(numbers) >= 0.9 * len(labels):  # Measurements often have an "NA" among them.
-        mostly_distinct = len(labels) * 2 > examples
-        if all(number.is_integer() for number in numbers):
-            continuous = mostly_distinct and len(labels) > 20
-        else:
-            continuous = mostly_distinct or len(labels) > 10
-        problem, shown = "looks continuous", labels if continuous else []
-    else:
-        known = set(labels)
-        problem, shown = "holds lists", [label for label in labels if _is_list(label, known)]
-    if shown:
-        raise Refusal(
-            ErrorCode.INVALID_LABELS,
-            f"The label column {column} {problem}: {listed(map(quoted, shown), 3)}. "
-            "A classifier learns one class for each example.",
-            param="task",
-            hint="Set `columns.label` to another column, or set `task` to train on each value "
-            "as a class.",
-        )
-
-
-def _is_list(label: str, known: set[str]) -> bool:
-    if re.fullmatch(r"\[(|\s*['\"\d].*|.*,.*)\]", label.strip(), re.DOTALL):
-        return True
-    parts = [part.strip() for part in re.split("[,;|]", label)]
-    return len(parts) > 1 and known.issuperset(parts)
-
-
 def check_splits(examples: Arranged, pieces: Sequence[Piece]) -> None:
     for piece in pieces:
         if not len(examples.members(piece.split)):
@@ -92,7 +61,11 @@ def check_classes(examples: Arranged, classes: Sequence[str], where: str) -> Non
             hint="A classifier needs two or more: a subfolder for each, or a label column "
             "(`columns.label`) with different values.",
         )
-    if len(strays := np.flatnonzero(trained[examples.labels] == 0)):
+    if len(
+        strays := np.flatnonzero(
+            (np.append(trained, 1)[examples.labels] == 0) & (examples.splits > 0)
+        )
+    ):
         split = SPLITS[examples.splits[strays[0]]]
         missing = [name for name, count in zip(classes, trained, strict=True) if not count]
         known = {_folded(name): name for name, count in zip(classes, trained, strict=True) if count}
@@ -114,8 +87,8 @@ def class_warnings(counts: ClassCounts) -> Iterator[str]:
     if train[large] >= _HEAVY_IMBALANCE * train[small]:
         yield (
             f"The classes are heavily imbalanced: {quoted(large)} has {train[large]:,} training "
-            f"examples and {quoted(small)} has {train[small]:,}. Judge the model by macro_f1, and "
-            'consider `class_weight: "balanced"`.'
+            f"examples and {quoted(small)} has {train[small]:,}. Judge the model by "
+            "balanced_accuracy or macro_f1."
         )
     yield from label_warnings(counts)
 
@@ -126,7 +99,7 @@ def label_warnings(counts: ClassCounts) -> Iterator[str]:
         spellings.setdefault(_folded(name), []).append(quoted(name))
     if alike := [" and ".join(names[:5]) for names in spellings.values() if len(names) > 1]:
         yield (
-            "Some labels differ only by case, spaces or the like, and are trained "
+            "Some labels differ only by inner spaces, punctuation or the like, and are trained "
             f"as different classes: {listed(alike)}."
         )
     for split in ("validation", "test"):
@@ -134,26 +107,17 @@ def label_warnings(counts: ClassCounts) -> Iterator[str]:
             yield f"Not scored, having no example in the {split} set: {listed(absent)}."
 
 
-def duplicate_warnings(examples: Arranged) -> Iterator[str]:
-    keys, labels = examples.keys, examples.labels
-    clashes = np.flatnonzero((keys[1:] == keys[:-1]) & (labels[1:] != labels[:-1]))
+def clash_warnings(examples: Arranged) -> Iterator[str]:
+    keys, labels, used = examples.keys, examples.labels, examples.splits >= 0
+    clashes = np.flatnonzero(
+        (keys[1:] == keys[:-1]) & (labels[1:] != labels[:-1]) & used[1:] & used[:-1]
+    )
     if len(clashes):
         cases = counted(len(np.unique(keys[clashes])), "case")
         yield (
             f"Equal examples have different labels in {cases}, such as "
             f"{examples.origin(clashes[0])} and {examples.origin(clashes[0] + 1)}."
         )
-    train = examples.members("train")
-    train_keys = keys[train]
-    for split in SPLITS[1:]:
-        members = examples.members(split)
-        nearest = train[np.searchsorted(train_keys, keys[members]).clip(max=len(train) - 1)]
-        if len(leaks := np.flatnonzero(keys[nearest] == keys[members])):
-            yield (
-                f"The {split} set has {counted(len(leaks), 'example')} that the training set also "
-                f"has, which flatters its scores: {examples.origin(members[leaks[0]])} equals "
-                f"{examples.origin(nearest[leaks[0]])}."
-            )
 
 
 def _folded(label: str) -> str:

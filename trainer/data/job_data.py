@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import ValidateOrder
-from hubtune.reports import DataReport
+from hubtune.wording import listed, quoted
 
-from .collection import Example, Item
+from .collection import Ticker
 from .layouts.part import Found
 from .source import Source
 from .splitting import SPLITS, SplitName
-from .wording import counted, listed, quoted
 
 
 class Piece(NamedTuple):
@@ -21,23 +20,18 @@ class Piece(NamedTuple):
     split: SplitName
 
 
-class PreparedData(NamedTuple):
-    columns: dict[str, Any]
-    """As used. Empty unless the data is a table."""
-    report: DataReport
-
-
 def replaced_splits(order: ValidateOrder) -> set[SplitName]:
     """The splits for which the job's fields outrank the data set's own."""
     return {split for split in SPLITS[1:] if getattr(order.spec, f"{split}_dataset") is not None}
 
 
 def find_pieces(
-    order: ValidateOrder, find: Callable[[Source], Found], warnings: list[str]
+    order: ValidateOrder, find: Callable[[Source], Found], warnings: list[str], ticker: Ticker
 ) -> list[Piece]:
     """The tables and folders to read, the training data first."""
     pieces = []
     for split, source in sources_of(order):
+        source.tick = lambda: ticker.tick("Looking through the data set")
         found = find(source)
         if found.unread:
             warnings.append(f"Not read: {listed(map(source.name, found.unread))}.")
@@ -57,25 +51,6 @@ def find_pieces(
                 name = source.name(part.path)
                 warnings.append(f"Not read, because `{part.split}_dataset` is set: {name}.")
     return sorted(pieces, key=lambda piece: SPLITS.index(piece.split))
-
-
-def placed(
-    items: Iterable[Item], piece: Piece, order: ValidateOrder, warnings: list[str]
-) -> Iterator[tuple[Item, SplitName]]:
-    """Each item with its split, which an example of the training data may name itself."""
-    replaced, left_out = replaced_splits(order), 0
-    for item in items:
-        if not (isinstance(item, Example) and item.split and piece.split == "train"):
-            yield item, piece.split
-        elif item.split in replaced:
-            left_out += 1
-        else:
-            yield item, item.split
-    if left_out:
-        warnings.append(
-            f"Not read: {counted(left_out, 'row')} of {piece.source.name(piece.path)}, marked for "
-            "a split that `validation_dataset` or `test_dataset` replaces."
-        )
 
 
 def sources_of(order: ValidateOrder) -> Iterator[tuple[SplitName, Source]]:

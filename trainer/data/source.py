@@ -3,12 +3,16 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.guards.paths import is_readable
 from hubtune.orders import DataLimits
+from hubtune.tables.table import TableFile
+from hubtune.wording import counted, listed
 
 _LITTER = frozenset(
     {"__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir"}
@@ -16,13 +20,19 @@ _LITTER = frozenset(
 )
 _PAPERWORK = re.compile(
     r"(readme|licen[cs]e|copying|citation|changelog|notice)([._-].*)?|.*\.(md|rst|pdf|ipynb|py)"
-    r"|dataset[_-](infos?|metadata|dict)\.json"
+    r"|dataset[_-](infos?|metadata|dict)\.json|state\.json|cache-[0-9a-f_of]+\.arrow"
 )
 _DEEPEST = 50
 
 
 def is_paperwork(path: Path) -> bool:
     return _PAPERWORK.fullmatch(path.name.lower()) is not None
+
+
+def census(files: Iterable[Path]) -> str:
+    """Such as "12 .png files, 1 .xml file"."""
+    kinds = Counter(readable_name(path.suffix.lower())[:12] or "plain" for path in files)
+    return listed(counted(count, f"{kind} file") for kind, count in kinds.most_common())
 
 
 def readable_name(name: str) -> str:
@@ -36,6 +46,7 @@ class Source:
         self.param = param
         """The job's field that names it."""
         self.limits = limits
+        self.tick: Callable[[], None] = lambda: None
         self.encoding = encoding
         self.folder = self.path if self.path.is_dir() else self.path.parent
         # An upload is itself inside a hidden folder, which must not hide it from its own job.
@@ -56,6 +67,9 @@ class Source:
             return f"`{self.param}`"
         name = readable_name(str(path).removeprefix(f"{self.folder}/"))
         return name if self.param == "dataset" else f"{self.param}: {name}"
+
+    def file(self, path: Path, **hints: Any) -> TableFile:
+        return TableFile(path, self.name(path), self.encoding, self.param, self.tick, **hints)
 
     def may_read(self, path: Path) -> bool:
         roots = self.limits.readable_roots

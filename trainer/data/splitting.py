@@ -1,5 +1,6 @@
 """Seeded, stratified splits that keep equal examples on one side."""
 
+import re
 from typing import Literal
 
 import numpy as np
@@ -10,13 +11,30 @@ SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 SPLIT_WORDS: dict[str, SplitName] = {
     "train": "train",
     "training": "train",
+    "trn": "train",
     "val": "validation",
     "valid": "validation",
     "validation": "validation",
     "dev": "validation",
+    "devel": "validation",
+    "development": "validation",
+    "eval": "validation",
+    "evaluation": "validation",
+    "holdout": "test",
+    "heldout": "test",
+    "tst": "test",
     "test": "test",
     "testing": "test",
 }
+
+
+def split_named(name: str) -> SplitName | None:
+    """Such as `Train`, `bank_val.csv`, `test1`, `trainingSet` or `held-out`."""
+    name = re.sub("(?i)(h[eo]ld)[ _-]?out", lambda found: f"{found[1]}out", name)
+    words = (each.lower() for each in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+    words = (each if each in SPLIT_WORDS else each.removesuffix("set") for each in words)
+    splits = {SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS}
+    return splits.pop() if len(splits) == 1 else None
 
 
 def default_validation_count(examples: int) -> int:

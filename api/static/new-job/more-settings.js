@@ -3,7 +3,7 @@ import { el } from "../lib/dom.js";
 import { fieldFor } from "./fields.js";
 
 const ELSEWHERE = ["model", "dataset", "gpus", "validate_only", "hyperparameters", "columns"];
-const ABOUT_DATA = ["task", "validation_dataset", "test_dataset", "encoding", "max_skipped_share"];
+const ABOUT_DATA = ["task", "validation_dataset", "test_dataset", "split_seed", "encoding", "max_skipped_share"];
 const FIRST = ["name", "tags", "exports"];
 
 /** `schemas` are those of /openapi.json. */

@@ -14,6 +14,8 @@ export function dataReport(data) {
       data.truncated?.target > 0 && stat("Targets cut short", percent(data.truncated.target / data.train)),
     ),
     data.warnings.map(warning),
+    Object.entries(data.unused_columns).map(([table, columns]) =>
+      el("p.muted", `Columns of ${table} that are not used: ${columns.join(", ")}.`)),
     data.problems.length > 0 && skipped(data),
     data.classes.length > 0 && card(data.boxes ? "Boxes by class" : "Examples by class", classCounts(data)),
   );

@@ -12,7 +12,7 @@ from hubtune.orders import DataLimits, Inputs, ValidateOrder
 from hubtune.reports import DataReport
 from hubtune.spec import JobSpec
 from hubtune.trainer.data.examples import Split, read_classes
-from hubtune.trainer.data.labelled import prepare_labelled
+from hubtune.trainer.data.labelled.prepare import prepare_labelled
 
 
 @dataclass

@@ -73,9 +73,8 @@ def test_unclear_columns_are_listed_with_samples(header, row, columns, param, re
         (table("text;label", "t {n};{n},5\nu {n};{n},5"), "continuous"),
         (table("text,label", "t {n},\"['{c}', 'z']\""), "lists"),
         (table("text,label", "t {n},{c}") + "\nboth,a|b", "lists"),
-        (table("", '{{"text": "t {n}", "label": ["{c}"]}}'), "lists"),
     ],
-    ids=["points", "commas", "written lists", "joined labels", "JSON lists"],
+    ids=["points", "commas", "written lists", "joined labels"],
 )
 def test_labels_that_are_no_classes_need_the_task(content, cause, prepare, refusal, write):
     path = write("d", content)

@@ -120,10 +120,10 @@ def test_one_label_map_serves_all_splits(prepare, refusal, write):
     ("extra", "warning"),
     [
         ("rare,c\n", "heavily imbalanced"),
-        (table(**{"A ": 9})[11:], "'A ' and 'a'"),
+        (table(**{"A ": 9})[11:], "'a' and 'A '"),
         ("typed,a.\n", "'a' and 'a.'"),
         ("a 0,b\n", "different labels in 1 case, such as d.csv line 2 and d.csv line 42"),
-        ("held,a\n", "validation_dataset: v.csv line 2 equals d.csv line 42"),
+        ("held,a\n", "d.csv line 42 equals validation_dataset: v.csv line 2"),
     ],
 )
 def test_warnings(extra, warning, prepare, write):

@@ -7,7 +7,7 @@ from hubtune.errors import Refusal
 from hubtune.orders import Inputs, ValidateOrder
 from hubtune.spec import JobSpec
 from hubtune.trainer.data.examples import Split
-from hubtune.trainer.data.text_targets import ALTERNATIVE, prepare_targets
+from hubtune.trainer.data.targets.prepare import ALTERNATIVE, prepare_targets
 
 
 @pytest.fixture
@@ -143,3 +143,38 @@ def test_texts_keep_their_indentation(prepared, tmp_path, cell, kept):
     _, found = prepared(path)
 
     assert (found["train"] | found["validation"])[kept] == [kept]
+
+
+def turns(*speakers, keys=("role", "content")):
+    return [dict(zip(keys, (speaker, f"said by {speaker}"), strict=True)) for speaker in speakers]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": turns("system", "user", "assistant")},
+        {"prompt": "a", "messages": turns("user", "assistant")},
+        {"conversations": turns("human", "gpt", keys=("from", "value")), "id": "a"},
+        {"instruction": "a", "input": "", "output": "b", "history": [["c", "d"]]},
+        turns("user", "assistant"),
+    ],
+)
+def test_a_chat_is_refused_as_one(prepared, tmp_path, row):
+    (path := tmp_path / "rows.jsonl").write_text(f"{json.dumps(row)}\n" * 9)
+
+    with pytest.raises(Refusal, match="holds chats"):
+        prepared(path)
+
+
+def test_the_text_inside_a_messages_parts_is_used(prepared, tmp_path):
+    def said(role, text):
+        return [{"role": role, "content": [{"type": "text", "text": text}]}]
+
+    rows = [
+        {"prompt": said("user", f"q{n}"), "completion": said("assistant", "a")} for n in range(9)
+    ]
+    (path := tmp_path / "rows.json").write_text(json.dumps(rows))
+
+    _, found = prepared(path)
+
+    assert found["train"] | found["validation"] == {f"q{n}": ["a"] for n in range(9)}

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import isfinite
+from math import cos, isfinite, radians, sin
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +44,33 @@ def numbers_in(values: Iterable[object]) -> tuple[float, ...] | None:
     except ValueError:
         return None
     return numbers if all(map(isfinite, numbers)) else None
+
+
+def corners_of(values: object, degrees: object = 0) -> tuple[float, ...] | None:
+    """From left, top, width and height."""
+    numbers = numbers_in(values) if isinstance(values, list) else None
+    if not numbers or len(numbers) != 4:
+        return numbers
+    left, top, width, height = numbers
+    return upright_around((left, top, left + width, top + height), degrees)
+
+
+def upright_around(corners: tuple[float, ...] | None, degrees: object) -> tuple[float, ...] | None:
+    """The box around one that is turned about its centre."""
+    if not (corners and (angle := numbers_in([degrees or 0]))):
+        return None
+    if not angle[0]:
+        return corners
+    left, top, right, bottom = corners
+    along, across = abs(cos(radians(angle[0]))), abs(sin(radians(angle[0])))
+    x, y, width, height = (
+        (left + right) / 2,
+        (top + bottom) / 2,
+        abs(right - left),
+        abs(bottom - top),
+    )
+    wide, high = (width * along + height * across) / 2, (width * across + height * along) / 2
+    return x - wide, y - high, x + wide, y + high
 
 
 def size_of(width: object, height: object) -> Size | None:

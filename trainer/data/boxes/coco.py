@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from hubtune.errors import ErrorCode, Refusal
+from hubtune.wording import quoted
 
 from ..collection import Skipped
 from ..reading import file_fault
-from ..wording import quoted
-from .annotation import Annotation, Box, box_of, numbers_in, size_of
+from .annotation import Annotation, Box, box_of, corners_of, size_of
 from .files import DataFiles
 
 NAME = "COCO"
@@ -88,10 +88,10 @@ def _load(path: Path, files: DataFiles) -> Any:
 def _box(entry: dict[str, Any], classes: dict[str, str], origin: str) -> Box | Skipped:
     if (category := str(entry.get("category_id"))) not in classes:
         return Skipped(origin, f"the box's category, {quoted(category)}, is not in `categories`")
-    corners = numbers_in(entry["bbox"]) if isinstance(entry.get("bbox"), list) else None
-    if corners and len(corners) == 4:
-        left, top, width, height = corners
-        corners = left, top, left + width, top + height
+    attributes = entry.get("attributes")  # CVAT's.
+    corners = corners_of(
+        entry.get("bbox"), isinstance(attributes, dict) and attributes.get("rotation")
+    )
     return box_of(origin, classes[category], corners, ignored=entry.get("iscrowd") in (1, "1"))
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from hubtune.wording import listed, quoted
+
 from ..collection import Skipped
 from ..image_files import SUFFIXES
 from ..layouts.part import split_named_by
 from ..source import Source, readable_name
 from ..splitting import SplitName
-from ..wording import listed, quoted
 
 
 def plain_stem(name: str) -> str:
@@ -26,16 +27,25 @@ class DataFiles:
         self.training = training
         """The training data's files, if these are another split's."""
         self.images: list[Path] = []
+        self.warnings: list[str] = []
+        self.unused_columns: dict[str, list[str]] = {}
         self._others: dict[str, list[Path]] = defaultdict(list)
         for path in source.walk(source.path) if source.path.is_dir() else [source.path]:
             suffix = path.suffix.lower()
             (self.images if suffix in SUFFIXES else self._others[suffix]).append(path)
 
+    @property
+    def others(self) -> list[Path]:
+        return self.ending(*self._others)
+
     def ending(self, *suffixes: str) -> list[Path]:
         return [path for suffix in suffixes for path in self._others.get(suffix, ())]
 
     def named(self, name: str) -> list[Path]:
-        return self._by_stem.get(plain_stem(name), [])
+        """`a.webp` may be the whole stem of `a.webp.png`."""
+        return self._by_stem.get(plain_stem(f"{name}.png")) or self._by_stem.get(
+            plain_stem(name), []
+        )
 
     def image_for(self, annotation: Path, written: str, origin: str) -> Path | Skipped:
         """By its name alone, as the folders that a tool wrote are those of another machine."""

@@ -57,6 +57,8 @@ def mend(
         left, top, right, bottom = box.corners
         own = [SWAPPED] * (left > right or top > bottom)
         xs, ys = sorted([left * across, right * across]), sorted([top * down, bottom * down])
+        if not annotation.relative and 0 < max(box.corners) <= 1.001 and left != right:
+            return Skipped(box.origin, "the box looks like shares of the image, not pixels")
         if min(xs[1] - xs[0], ys[1] - ys[0]) < 1:
             return Skipped(box.origin, "the box has no area, or is thinner than a pixel")
         if max(-xs[0], -ys[0], xs[1] - frame[0], ys[1] - frame[1]) > _SLACK:

@@ -1,4 +1,4 @@
-"""Prepares a detector's examples: find, read, mend, split, write and report.
+"""A detector's data: images with their boxes, mended where that is certain.
 
 Their fields are `input`, `origin`, `size` (the upright width and height) and `boxes`, which has a
 row for each: left, top, right, bottom, the class's number, and 1 if ignored. Both are float32.
@@ -10,7 +10,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +18,18 @@ from numpy.typing import NDArray
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import ValidateOrder
 from hubtune.reports import BoxCounts, DataReport
+from hubtune.wording import counted, listed, quoted
 
 from .. import findings
-from ..collection import Collection, Example, Skipped, Ticker
-from ..examples import Split, write_classes
+from ..collection import MAX_PROBLEMS, Arranged, Collection, Example, Item, Skipped
+from ..examples import Split
 from ..image_files import UnreadableImage, decodable_image, stored_shape
 from ..job_data import Piece, lacks_split, replaced_splits, sources_of
 from ..reading import a_few_at_once, image_bytes
+from ..road import DataKind, prepare
 from ..source import Source, readable_name
+from ..spellings import one_spelling
 from ..splitting import SPLITS, SplitName
-from ..wording import counted, listed, quoted
 from .annotation import Annotation, Box
 from .files import DataFiles
 from .mending import UNTURNED, Mended, UnusableBoxes, drawn_before_turning, mend
@@ -58,56 +59,71 @@ def read_sizes(split: Split, rows: Iterable[int]) -> NDArray[np.float32]:
 
 
 def prepare_boxes(order: ValidateOrder, report: Callable[[str], None]) -> DataReport:
-    """Writes `order.examples_dir`, byte for byte the same for the same input and seed."""
-    report("Looking through the data set")
-    ticker, tally = Ticker(report), _Tally()
-    warnings: list[str] = []
-    if order.spec.columns.model_dump(exclude_none=True):
-        warnings.append("`columns` is not used: the data has boxes.")
-    data_sets = list(_data_sets(order, ticker, warnings))
-    every = [each for one in data_sets for each in one.annotations]
-    frequency = Counter(box.label for each in every for box in each.boxes if isinstance(box, Box))
-    classes = findings.in_order(frequency)
-    _check_classes(order, classes, every)
-    if all(each.relative for each in every) and all(map(str.isdecimal, classes)):
-        warnings.append(
-            "The classes go by their numbers. A data.yaml or classes.txt can name them."
-        )
-
-    order.examples_dir.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=order.examples_dir) as spool:
-        with Collection(Path(spool), ["input", "size", "boxes"], order.spec, ticker) as collection:
-            for source, annotations, skipped in data_sets:
-                for each in skipped:
-                    collection.add(each, "train")
-                checked = _checked(source, annotations, classes, frequency)
-                for annotation, (item, boxes) in zip(annotations, checked, strict=True):
-                    collection.add(item, annotation.split or "train")
-                    tally.add(boxes, collection)
-        collection.check_skipped(_IF_CLASS_FOLDERS if order.spec.task is None else "")
-        tally.check(order.spec.max_skipped_share)
-        examples = collection.arrange(["", *classes])
-        pieces = {(one.source, each.split or "train") for one in data_sets for each in one[1]}
-        findings.check_splits(examples, [Piece(one, one.path, split) for one, split in pieces])
-        examples.make_splits(order.spec)
-        # Equal images are compared by their rarest class here, which says little.
-        unlabelled = examples._replace(labels=np.zeros_like(examples.labels))
-        warnings += [*tally.warnings(), *findings.duplicate_warnings(unlabelled)]
-        examples.write(order.examples_dir, ticker)
-    write_classes(order.examples_dir, classes)
-
-    counts = _box_counts(order.examples_dir, classes)
-    data = collection.report(examples, [*warnings, *_class_warnings(counts)])
-    data.classes, data.class_counts, data.boxes = classes, counts, tally.counts
-    return data
+    return prepare(_Boxes(order, report)).report
 
 
-def _data_sets(order: ValidateOrder, ticker: Ticker, warnings: list[str]) -> Iterator[_DataSet]:
-    training = None
+class _Boxes(DataKind):
+    fields = ("input", "size", "boxes")
+
+    def open(self) -> list[tuple[Piece, Iterable[Item]]]:
+        order, warnings, self._tally = self.order, self.warnings, _Tally()
+        self.skipped_hint = _IF_CLASS_FOLDERS if order.spec.task is None else ""
+        if order.spec.columns.model_dump(exclude_none=True):
+            warnings.append("`columns` is not used: the data has boxes.")
+        data_sets = list(_data_sets(self))
+        every = [each for one in data_sets for each in one.annotations]
+        names = one_spelling(_frequencies(every), warnings)
+        for each in every:
+            each.boxes = [
+                box._replace(label=names[box.label]) if isinstance(box, Box) else box
+                for box in each.boxes
+            ]
+        self._frequency = _frequencies(every)
+        self._classes = findings.in_order(self._frequency)
+        _check_classes(order, self._classes, every)
+        if all(each.relative for each in every) and all(map(str.isdecimal, self._classes)):
+            warnings.append(
+                "The classes go by their numbers. A data.yaml or classes.txt can name them."
+            )
+        return [
+            (Piece(one.source, one.source.path, split), self._items(one, split, number == 0))
+            for one in data_sets
+            for number, split in enumerate(
+                [name for name in SPLITS if any(each.split == name for each in one.annotations)]
+                or SPLITS[:1]
+            )
+        ]
+
+    def _items(self, data: _DataSet, split: SplitName, is_first: bool) -> Iterator[Item]:
+        yield from data.skipped * is_first
+        own = [each for each in data.annotations if each.split == split]
+        for item, boxes in _checked(data, own, self._classes, self._frequency):
+            self._tally.add(boxes)
+            yield item
+
+    def classes(self, collection: Collection) -> list[str]:
+        self._tally.check(self.order.spec.max_skipped_share)
+        for problem in self._tally.problems:
+            collection.note(problem)
+        return self._classes
+
+    def describe(self, examples: Arranged, report: DataReport) -> None:
+        report.class_counts = _box_counts(self.order.examples_dir, report.classes)
+        report.boxes = self._tally.counts
+        report.warnings += [*self._tally.warnings(), *_class_warnings(report.class_counts)]
+
+
+def _frequencies(annotations: list[Annotation]) -> Counter[str]:
+    return Counter(box.label for each in annotations for box in each.boxes if isinstance(box, Box))
+
+
+def _data_sets(kind: DataKind) -> Iterator[_DataSet]:
+    order, warnings, training = kind.order, kind.warnings, None
     for split, source in sources_of(order):
         files = DataFiles(source, training)
         training = training or files
-        annotations, skipped = read_annotations(files, ticker, warnings)
+        annotations, skipped = read_annotations(files, kind.ticker, warnings)
+        kind.unused_columns |= files.unused_columns
         has = {each.split or "train" for each in annotations}
         if len(has) == 1:
             for each in annotations:
@@ -147,8 +163,9 @@ def _check_classes(order: ValidateOrder, classes: list[str], every: list[Annotat
 
 
 def _checked(
-    source: Source, annotations: list[Annotation], classes: list[str], frequency: Counter[str]
+    data: _DataSet, annotations: list[Annotation], classes: list[str], frequency: Counter[str]
 ) -> Iterator[_Checked]:
+    source = data.source
     numbers = {name: number for number, name in enumerate(classes)}
     once = threading.Lock()
 
@@ -156,7 +173,7 @@ def _checked(
     def ask_the_others() -> bool | None:
         """One tool has usually drawn them all, so the images that tell speak for the rest."""
         told = set()
-        for each in (each for each in annotations if not each.relative):
+        for each in (each for each in data.annotations if not each.relative):
             with suppress(UnreadableImage):
                 told.add(drawn_before_turning(each, *stored_shape(image_bytes(each.image))))
         return told.pop() if len(told := told - {None}) == 1 else None
@@ -194,16 +211,18 @@ def _checked(
 class _Tally:
     def __init__(self) -> None:
         self.counts = BoxCounts()
+        self.problems: list[Skipped] = []
         self._notes: Counter[str] = Counter()
         self._first_with: dict[str, str] = {}
         self._first_skipped = ""
 
-    def add(self, boxes: list[Mended | Skipped], collection: Collection) -> None:
+    def add(self, boxes: list[Mended | Skipped]) -> None:
         for each in boxes:
             if isinstance(each, Skipped):
                 self.counts.skipped += 1
                 self._first_skipped = self._first_skipped or f"{each.origin}: {each.reason}"
-                collection.note(each._replace(reason=f"{each.reason}; its image is kept"))
+                if len(self.problems) < MAX_PROBLEMS:
+                    self.problems.append(each._replace(reason=f"{each.reason}; its image is kept"))
                 continue
             self.counts.kept += 1
             self.counts.mended += any(note != UNTURNED for note in each.notes)

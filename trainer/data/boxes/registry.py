@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Protocol
 
 from hubtune.errors import ErrorCode
+from hubtune.wording import counted, listed
 
 from ..collection import Skipped, Ticker
-from ..wording import counted, listed
-from . import coco, voc, yolo
+from ..source import census
+from . import coco, table, voc, yolo
 from .annotation import Annotation
 from .files import DataFiles
 from .split_lists import with_splits
@@ -26,7 +27,7 @@ class BoxFormat(Protocol):
 
 
 # Of those that recognise a data set, the one with boxes for the most images reads it.
-FORMATS: tuple[BoxFormat, ...] = (voc, coco, yolo)
+FORMATS: tuple[BoxFormat, ...] = (voc, coco, yolo, table)
 
 
 def has_boxes(files: DataFiles) -> bool:
@@ -41,12 +42,14 @@ def read_annotations(
     if not (formats := [each for each in FORMATS if each.recognises(files)]):
         raise source.refusal(
             ErrorCode.INVALID_DATASET,
-            f"{source.name(source.path)} has no box in Pascal VOC XML, COCO JSON or YOLO text.",
+            f"{source.name(source.path)} has no box in Pascal VOC XML, COCO JSON, YOLO text or a "
+            f"table. It holds {census([*files.images, *files.others]) or 'nothing'}.",
             f"Set `{source.param}` to a folder that holds both the images and their annotations.",
         )
     readings = {each.NAME: _read(each, files, ticker) for each in formats}
     name = max(readings, key=lambda each: sum(bool(one.boxes) for one in readings[each][0]))
     annotations, skipped = readings.pop(name)
+    warnings += files.warnings
     if readings:
         warnings.append(f"Read as {name}, and not also as {' or '.join(readings)}.")
     if (unread := len(files.images) - len(annotations) - len(skipped)) > 0:

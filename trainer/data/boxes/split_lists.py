@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from hubtune.wording import listed
+
 from ..source import readable_name
 from ..splitting import SPLIT_WORDS, SPLITS, SplitName
-from ..tables.table import TableFile
-from ..wording import listed
 from .annotation import Annotation
 from .files import DataFiles, plain_stem
+from .yolo import read_yaml
 
 _Ending = tuple[str, ...]
 _WORDS: dict[str, SplitName] = {"trainval": "train", **SPLIT_WORDS}
@@ -21,12 +22,29 @@ def with_splits(
     annotations: list[Annotation], files: DataFiles, warnings: list[str]
 ) -> list[Annotation]:
     """Those that belong to a split, with it set."""
-    lists = _lists(files)
+    declared = _declared(files)
+    lists = _lists(files) | {
+        path: split
+        for parts, split in declared.items()
+        for path in files.ending(".txt")
+        if path.name.casefold() == parts[-1]
+    }
     splits = _by_ending(lists, files)
     candidates = [
         next((splits[end] for end in _endings(str(each.image)) if end in splits), set())
         for each in annotations
     ]
+    in_folders = [
+        _declared_split(Path(files.source.name(each.image)), declared) for each in annotations
+    ]
+    if not any(candidates) and "train" in in_folders:
+        for each, split in zip(annotations, in_folders, strict=True):
+            each.split = split
+        if unread := [files.source.name(each.image) for each in annotations if not each.split]:
+            warnings.append(
+                f"Not read, as the YAML file names no folder of theirs: {listed(unread)}."
+            )
+        return [each for each in annotations if each.split]
     if not any(candidates):
         if lists:
             names = listed(map(files.source.name, lists))
@@ -42,6 +60,33 @@ def with_splits(
     if unread := [files.source.name(each.image) for each in annotations if each.split is None]:
         warnings.append(f"Not read, as no split's list names them: {listed(unread)}.")
     return [each for each in annotations if each.split]
+
+
+def _declared(files: DataFiles) -> dict[_Ending, SplitName]:
+    """The folders and lists in YOLO's data.yaml. One that is named twice is for training."""
+    declared: dict[_Ending, SplitName] = {}
+    for document in (read_yaml(path, files) for path in files.ending(".yaml", ".yml")):
+        for word, split in SPLIT_WORDS.items():
+            value = document.get(word)
+            for written in value if isinstance(value, list) else [value] * bool(value):
+                parts = re.split(r"[/\\]", str(written).casefold())
+                if named := tuple(part for part in parts if part.strip(".")):
+                    declared.setdefault(named, split)
+    return declared
+
+
+def _declared_split(image: Path, declared: dict[_Ending, SplitName]) -> SplitName | None:
+    """By the longest ending of a declared path, whose start may be of another machine."""
+    folders = "/".join(["", *image.parent.parts, ""]).casefold()
+    for length in range(max(map(len, declared), default=0), 0, -1):
+        found = {
+            split
+            for parts, split in declared.items()
+            if len(parts) >= length and "/".join(["", *parts[-length:], ""]) in folders
+        }
+        if found:
+            return found.pop() if len(found) == 1 else None
+    return None
 
 
 def _lists(files: DataFiles) -> dict[Path, SplitName]:
@@ -61,7 +106,7 @@ def _by_ending(lists: dict[Path, SplitName], files: DataFiles) -> dict[_Ending, 
     paths = {
         _ANNOTATION_BESIDE.sub("", line).strip(): split
         for path, split in lists.items()
-        for line in TableFile(path, files.source).lines()
+        for line in files.source.file(path).lines()
         if line.strip()
     }
     splits = defaultdict(set)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from math import degrees
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ..collection import Skipped
 from ..reading import file_fault
-from .annotation import Annotation, Box, box_of, numbers_in, size_of
+from .annotation import Annotation, Box, box_of, corners_of, numbers_in, size_of, upright_around
 from .files import DataFiles
 
 NAME = "Pascal VOC"
@@ -23,7 +24,9 @@ def recognises(files: DataFiles) -> bool:
         if not file_fault(path, _MAX_FILE_BYTES)
     )
     # Without its zeros, UTF-16 reads as ASCII.
-    return any(re.search(rb"<bndbox\b", path.read_bytes().replace(b"\0", b"")) for path in readable)
+    return any(
+        re.search(rb"<(ro)?bndbox\b", path.read_bytes().replace(b"\0", b"")) for path in readable
+    )
 
 
 def read(files: DataFiles) -> Iterator[Annotation | Skipped]:
@@ -72,4 +75,13 @@ def _annotation(path: Path, files: DataFiles) -> Annotation | Skipped | None:
 def _box(element: ElementTree.Element, origin: str) -> Box | Skipped:
     sides = (element.findtext(f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
     difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "true")
-    return box_of(origin, element.findtext("name") or "", numbers_in(sides), ignored=difficult)
+    corners = upright_around(
+        numbers_in(sides), element.findtext("attributes/attribute[name='rotation']/value")
+    )  # CVAT's.
+    # roLabelImg's, with the angle in radians.
+    if turned := numbers_in(
+        element.findtext(f"robndbox/{name}") for name in ("cx", "cy", "w", "h", "angle")
+    ):
+        x, y, width, height, angle = turned
+        corners = corners_of([x - width / 2, y - height / 2, width, height], degrees(angle))
+    return box_of(origin, element.findtext("name") or "", corners, ignored=difficult)

@@ -1,5 +1,6 @@
 """YOLO: a text file for each image, with a class number and a box in shares on each line."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -8,11 +9,10 @@ from typing import Any
 import yaml
 
 from hubtune.errors import ErrorCode, Refusal
+from hubtune.wording import listed, quoted
 
 from ..collection import Skipped
 from ..reading import file_fault
-from ..tables.table import TableFile
-from ..wording import listed, quoted
 from .annotation import Annotation, Box, box_of, numbers_in
 from .files import DataFiles
 
@@ -34,7 +34,7 @@ def recognises(files: DataFiles) -> bool:
 
 def read(files: DataFiles) -> Iterator[Annotation | Skipped]:
     names = _class_names(files) or (_class_names(files.training) if files.training else {})
-    has_poses = any("kpt_shape" in _yaml(path, files) for path in files.ending(".yaml", ".yml"))
+    has_poses = any("kpt_shape" in read_yaml(path, files) for path in files.ending(".yaml", ".yml"))
     annotated = []
     for path in files.ending(".txt"):
         name, namesakes = files.source.name(path), files.named(path.stem)
@@ -47,7 +47,7 @@ def read(files: DataFiles) -> Iterator[Annotation | Skipped]:
             annotated += namesakes
             yield image
         else:
-            lines = enumerate(map(str.split, TableFile(path, files.source).lines()), 1)
+            lines = enumerate(map(_words, files.source.file(path).lines()), 1)
             boxes = [
                 _box(words[:5] if has_poses else words, names, f"{name} line {at}")
                 for at, words in lines
@@ -64,10 +64,16 @@ def _label_files(files: DataFiles) -> Iterator[Path]:
     return (path for path in files.ending(".txt") if files.named(path.stem))
 
 
+def _words(line: str) -> list[str]:
+    """Between digits, a comma is a decimal one if the line has spaces to part its numbers."""
+    words = [word.strip(",;") for word in line.split()]
+    return [*filter(None, words if len(words) >= 5 else re.split(r"[,;\s]", line))]
+
+
 def _starts_with_a_box(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(4096).replace(b"\0", b"").decode("ascii", "ignore").strip()
-    words = start.partition("\n")[0].split()
+    words = _words(start.partition("\n")[0])
     return len(words) >= 5 and numbers_in(words[:5]) is not None
 
 
@@ -90,7 +96,7 @@ def _box(words: list[str], names: dict[str, str], origin: str) -> Box | Skipped:
 
 def _class_names(files: DataFiles) -> dict[str, str]:
     """By number. With no list of names, the numbers are the names."""
-    lists = {path: _yaml_names(_yaml(path, files)) for path in files.ending(".yaml", ".yml")}
+    lists = {path: _yaml_names(read_yaml(path, files)) for path in files.ending(".yaml", ".yml")}
     if not any(lists.values()):
         lists = {
             path: _listed_names(path, files)
@@ -107,17 +113,17 @@ def _class_names(files: DataFiles) -> dict[str, str]:
 
 
 def _listed_names(path: Path, files: DataFiles) -> dict[str, str]:
-    lines = "".join(TableFile(path, files.source).lines()).rstrip().splitlines()
+    lines = "".join(files.source.file(path).lines()).rstrip().splitlines()
     return {str(number): line.strip() for number, line in enumerate(lines)}
 
 
-def _yaml(path: Path, files: DataFiles) -> dict[str, Any]:
+def read_yaml(path: Path, files: DataFiles) -> dict[str, Any]:
     """Empty unless it names classes."""
     if file_fault(path, _MAX_FILE_BYTES) or b"names" not in path.read_bytes().replace(b"\0", b""):
         return {}
     try:
         # This loader leaves every value text, so a class may be called `no`.
-        document = yaml.load("".join(TableFile(path, files.source).lines()), yaml.BaseLoader)
+        document = yaml.load("".join(files.source.file(path).lines()), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         where = " ".join(str(error).split())[:200]
         raise _invalid(files, f"{files.source.name(path)} is not valid YAML ({where}).") from error

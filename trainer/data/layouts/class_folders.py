@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ..tables.formats import has_table_suffix
+from hubtune.tables.formats import has_table_suffix
+
 from .part import Folder, Found, Part, Search, split_named_by
 
 

@@ -1,19 +1,15 @@
 """What a layout finds in a folder."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..source import Source
-from ..splitting import SPLIT_WORDS, SplitName
+from ..splitting import SplitName, split_named
 
 
 def split_named_by(path: Path) -> SplitName | None:
-    """Such as `Train`, `bank_val.csv`, `test1` or `trainingSet`."""
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path.name)
-    splits = {SPLIT_WORDS[word.lower()] for word in words if word.lower() in SPLIT_WORDS}
-    return splits.pop() if len(splits) == 1 else None
+    return split_named(path.name)
 
 
 @dataclass(frozen=True)

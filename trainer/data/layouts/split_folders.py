@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from hubtune.errors import ErrorCode
+from hubtune.wording import listed
 
 from ..splitting import SPLIT_WORDS, SplitName
-from ..wording import listed
 from .part import Folder, Found, Part, Search, split_named_by
 
 

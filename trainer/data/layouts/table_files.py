@@ -4,17 +4,22 @@ import re
 from pathlib import Path
 
 from hubtune.errors import ErrorCode
+from hubtune.tables.formats import has_table_suffix
+from hubtune.wording import listed
 
 from ..image_files import SUFFIXES
 from ..splitting import SPLITS, SplitName
-from ..tables.formats import has_table_suffix
-from ..wording import listed
 from .part import Folder, Found, Part, Search, split_named_by
 
 
 def find_sure_tables(folder: Folder, search: Search) -> Found | None:
     """Tables that outrank the folders beside them, which hold the files that they name."""
     tables = [path for path in folder.files if has_table_suffix(path)]
+    if folder.folders and not tables:  # Lists of images with their labels are named .txt.
+        lists = [path for path in folder.files if path.suffix.lower() == ".txt"]
+        tables = [
+            each for each in lists[:10] if not search.is_example(each) and search.is_own_table(each)
+        ]
     if not folder.folders or not any(map(search.is_own_table, tables[:10])):
         return None
     found = _as_splits(tables, folder, search)
@@ -56,7 +61,10 @@ def _as_splits(tables: list[Path], folder: Folder, search: Search) -> Found:
                 f"Set `{source.param}` to one of them, or name them train, validation and test.",
             )
     parts = [Part(path, split) for split in SPLITS for path in groups.get(split, [])]
-    return Found(parts, sorted(set(tables) - {part.path for part in parts}))
+    read = {part.path for part in parts}
+    return Found(
+        parts, [path for path in folder.files if path not in read and not search.is_example(path)]
+    )
 
 
 def _are_shards(paths: list[Path]) -> bool:

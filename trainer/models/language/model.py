@@ -9,7 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ...data.text_targets import BLANK_STARTS
+from hubtune.tables.cells import BLANK_STARTS
+
 from ..model import Model
 from .wording import Wording
 

@@ -11,7 +11,7 @@ from hubtune.reports import DataReport, Resolved
 
 from ...caches import Caches
 from ...data.examples import Split
-from ...data.labelled_columns import Kind
+from ...data.labelled.roles import Kind
 from ...exported import About
 from ...models.model import Model
 from ...training.protocols import Batch, Feed

@@ -10,7 +10,7 @@ from hubtune.spec import TaskName
 
 from ...channel import Channel
 from ...data.examples import Split
-from ...data.labelled import prepare_labelled
+from ...data.labelled.prepare import prepare_labelled
 from ...exported import ExportedModel
 from ...models.model import Model, ModelRequest, OwnHead
 from ...models.probe import ModelFacts

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hubtune.reports import Resolved
 
 from ...data.examples import Split
-from ...data.text_targets import ALTERNATIVE
+from ...data.targets.prepare import ALTERNATIVE
 from ...models.language.model import PAD, TEXTS, LanguageModel
 from ...training.batches import Rows, Share
 from ...training.protocols import Batch

@@ -7,7 +7,7 @@ from hubtune.reports import DataReport
 from hubtune.spec import Hyperparameters
 
 from ...data.examples import Split
-from ...data.text_targets import ALTERNATIVE
+from ...data.targets.prepare import ALTERNATIVE
 from ...models.language.model import LanguageModel
 from ...training.batches import Rows, inference_batches
 from ..planning import invalid

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...data.examples import Split
-from ...data.text_targets import ALTERNATIVE
+from ...data.targets.prepare import ALTERNATIVE
 from ...training.batches import Rows
 
 METRICS = ("loss", "rouge_l")

@@ -11,7 +11,7 @@ from hubtune.spec import Hyperparameters, TaskName
 
 from ...channel import Channel
 from ...data.examples import Split
-from ...data.text_targets import prepare_targets
+from ...data.targets.prepare import prepare_targets
 from ...exported import ExportedModel
 from ...models.language import lora
 from ...models.language.model import LanguageModel

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from .columnar import read_arrow, read_parquet
 from .delimited import read_delimited
 from .json_records import is_json, read_json
-from .parquet import read_parquet
 from .table import Table, TableFile
 from .workbook import read_workbook
 
@@ -41,6 +41,7 @@ _LFS_POINTER = _refuse("a Git LFS pointer, not the data", "Run `git lfs pull`.")
 # The first that recognises a file reads it.
 FORMATS = (
     Format((".parquet", ".pq"), _starts_with(b"PAR1\x15"), read_parquet),
+    Format((".arrow", ".feather"), _starts_with(b"ARROW1\0", b"\xff\xff\xff\xff"), read_arrow),
     Format((".xlsx", ".xlsm", ".ods"), _starts_with(b"PK\3\4"), read_workbook),
     Format((".xls",), _starts_with(b"\xd0\xcf\x11\xe0"), _OLD_EXCEL),
     Format((), _starts_with(b"\xff\xd8\xff", b"\x89PNG"), _IMAGE),

@@ -10,11 +10,9 @@ from functools import partial
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-import openpyxl
-
 from hubtune.errors import ErrorCode
+from hubtune.wording import listed, quoted
 
-from ..wording import listed, quoted
 from .grid import TITLE_ROWS, grid_table, known_names_in
 from .table import Cell, Row, Rows, Table, TableFile, first_rows, is_blank
 
@@ -58,6 +56,7 @@ def read_workbook(file: TableFile) -> Table:
 
 @contextmanager
 def _workbook(file: TableFile) -> Iterator[Any]:
+    openpyxl = file.library("openpyxl")
     try:
         with file.binary() as content:
             with ZipFile(content) as archive:

@@ -7,16 +7,17 @@ from contextlib import closing
 from itertools import chain, islice
 from typing import Any
 
-from hubtune.errors import Refusal
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.wording import listed, quoted
 
-from ..wording import listed, quoted
 from .grid import grid_table
-from .table import MAX_ROW_CHARACTERS, Cell, Row, Rows, Table, TableFile, first_rows
+from .table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Cell, Row, Rows, Table, TableFile
 
 _REMARK = r"(?:#|//|```).*"  # A comment line, or the fence around a pasted block.
 _BETWEEN = re.compile(rf"(?:[\s,]+|{_REMARK})*+")
 _START = re.compile(rf'(?:\s+|{_REMARK})*+(\{{\s*["}}]|\[\s*([\[{{"]|\]\s*$))')
 _PIECE = 2**16
+_DEEPEST = 20
 _MAX_COLUMNS = 10_000
 # Numbers stay as written: 1.50 and 1.5 are two labels, as they are in a CSV file.
 _DECODER = json.JSONDecoder(
@@ -147,25 +148,31 @@ def _table(file: TableFile, values: Callable[[], Values], unit: str) -> Table:
         return grid_table(
             file, lambda: _rows(values(), list, lambda row: [*map(as_cell, row)]), unit
         )
-    names: dict[str, None] = {}
-
-    def note_names(record: dict[str, Any]) -> list[Cell]:
+    names: dict[str, bool] = {}  # Whether each has had a value.
+    late = []
+    for number, record in values():
+        file.tick()
+        if not isinstance(record, dict) or (
+            all(map(names.get, record)) and dict not in map(type, record.values())
+        ):
+            continue
         flat = dict(_flattened(record))
-        if len(names) < _MAX_COLUMNS:
-            names.update(dict.fromkeys(flat))
-        return list(flat.values())
-
-    first_rows(_rows(values(), dict, note_names))
+        if number > SAMPLE_ROWS and any(cell and not names.get(key) for key, cell in flat.items()):
+            late.append(record)
+        names |= {key: names.get(key) or bool(cell) for key, cell in flat.items()}
+        if len(names) > _MAX_COLUMNS:
+            problem = f"has more than {_MAX_COLUMNS:,} different keys, by {unit} {number}"
+            raise file.refusal(problem, "Keep only those to train on.", ErrorCode.LIMIT_EXCEEDED)
     if not names:
         raise file.refusal("has no records", 'Each should be like {"text": …, "label": …}.')
 
     def cells(record: dict[str, Any]) -> list[Cell]:
-        flat = dict(_flattened(record))
+        is_plain = all([type(each) is str and each.isascii() for each in record.values()])  # noqa: C419
+        flat = record if is_plain else dict(_flattened(record))
         return [flat.get(name, "") for name in names]
 
-    return Table(
-        file, [_mended(name) for name in names], lambda: _rows(values(), dict, cells), unit
-    )
+    columns, late_rows = [*map(_mended, names)], [*map(cells, late)]
+    return Table(file, columns, lambda: _rows(values(), dict, cells), unit, late_rows=late_rows)
 
 
 def _rows(values: Values, kind: type, cells: Callable[[Any], list[Cell]]) -> Rows:
@@ -188,11 +195,15 @@ def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + key, as_cell(value)
 
 
-def as_cell(value: object) -> Cell:
+def as_cell(value: object, depth: int = 0) -> Cell:
     if isinstance(value, str):
         return value if value.isascii() else _mended(value)
-    if isinstance(value, list):
-        return value
+    if isinstance(value, list) and depth < _DEEPEST:
+        return [as_cell(each, depth + 1) for each in value]
+    if isinstance(value, dict) and depth < _DEEPEST:
+        return {_mended(key): as_cell(each, depth + 1) for key, each in value.items()}
+    if isinstance(value, list | dict):
+        return {"…": ""}  # No role takes it, and walking it could exhaust the stack.
     return str(value).lower() if isinstance(value, bool) else ""
 
 

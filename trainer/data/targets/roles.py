@@ -3,10 +3,12 @@
 from typing import Any, NamedTuple
 
 from hubtune.spec import Columns
+from hubtune.tables import names
+from hubtune.tables.table import Table
 
-from .tables import names
-from .tables.columns import Column, ColumnFinder, check_has_rows, named, split_column
-from .tables.table import Table
+from ..columns import Column, ColumnFinder, check_has_rows, named
+from ..split_column import split_column
+from .chats import refuse_chats
 
 
 class Roles(NamedTuple):
@@ -28,7 +30,8 @@ def find_roles(table: Table, given: Columns) -> Roles:
     target = None if given.target is None else finder.given(given.target, "target")
     if target in sources:
         raise finder.refusal(f"cannot use {target} as both the source and the target", "target")
-    taken = [*sources, target, split_column(finder)]
+    refuse_chats(table, [target] if target else finder.every, with_context=not (sources and target))
+    taken = [*sources, target, split_column(finder, [*sources, target])]
     free = [column for column in finder.every if column not in taken and not column.is_index]
     free = _without_provenance(free)
 

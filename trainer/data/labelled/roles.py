@@ -7,11 +7,13 @@ from typing import Any, Literal
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.spec import Columns
+from hubtune.tables import names
+from hubtune.wording import listed
 
-from .image_files import SUFFIXES
-from .tables import names
-from .tables.columns import Column, ColumnFinder, check_has_rows, named, split_column
-from .tables.table import Table
+from ..columns import Column, ColumnFinder, check_has_rows, named
+from ..image_files import SUFFIXES
+from ..split_column import split_column
+from .labels import several_labels
 
 Kind = Literal["image", "text"]
 
@@ -22,6 +24,7 @@ class Roles:
     inputs: list[Column]
     pair: Column | None
     label: Column
+    split: Column | None
 
     def as_used(self, *, by_position: bool = False) -> dict[str, Any]:
         key = attrgetter("position" if by_position else "key")
@@ -50,9 +53,8 @@ def holds_images(column: Column) -> bool:
     return images * 2 > len(column.values[:200])
 
 
-def find_roles(table: Table, given: Columns, kind: Kind) -> Roles:
-    finder = ColumnFinder(table)
-    check_has_rows(table)
+def find_roles(finder: ColumnFinder, given: Columns, kind: Kind) -> Roles:
+    check_has_rows(finder.table)
     keys = given.text if kind == "text" else given.image
     keys = keys if isinstance(keys, list) else [] if keys is None else [keys]
     inputs = [finder.given(key, kind) for key in keys]
@@ -61,8 +63,10 @@ def find_roles(table: Table, given: Columns, kind: Kind) -> Roles:
     if label and label in [*inputs, pair]:
         raise finder.refusal(f"cannot use {label} as both the input and the label", "label")
 
+    split = split_column(finder, [*inputs, pair, label])
+
     def free() -> list[Column]:
-        taken = [*inputs, pair, label, split_column(finder)]
+        taken = [*inputs, pair, label, split]
         return [column for column in finder.every if column.values and column not in taken]
 
     if not inputs and kind == "image":
@@ -70,7 +74,7 @@ def find_roles(table: Table, given: Columns, kind: Kind) -> Roles:
     label = label or _label(finder, free(), has_input=bool(inputs))
     if not inputs:
         inputs, pair = _texts(finder, free(), pair)
-    return Roles(kind, inputs, pair, label)
+    return Roles(kind, inputs, pair, label, split)
 
 
 def _by_name(finder: ColumnFinder, free: list[Column], usual: tuple[str, ...]) -> list[Column]:
@@ -112,6 +116,12 @@ def _label(finder: ColumnFinder, free: list[Column], *, has_input: bool) -> Colu
                 found = [column for column in rest if column not in texts]
         else:
             found = list(filter(_repeats, rest))
+            flags = [column for column in found if set(map(str, column.values)) <= {"0", "1"}]
+            if len(flags) == len(found) > 1:
+                what = f"{finder.table.file.name} has only 0 and 1 in {listed(map(str, flags))}"
+                raise several_labels(what, "Set `columns.label` to the one to learn.")
+            if has_input and not finder.table.has_header:  # Numbers after the class are its box.
+                found = [column for column in found if not column.is_numeric] or found
     if len(found) != 1:
         count = "several columns that could be" if found else "no column that is clearly"
         raise finder.refusal(f"has {count} the label", "label")
@@ -142,10 +152,10 @@ def _texts(
         # The text that the heading belongs to may go by a name of the user's own.
         found += [column for column in free if _length(column) > 2 * _length(found[0])]
     if not found:
-        found = [column for column in free if not column.is_index and not column.is_numeric]
+        found = [column for column in free if not column.is_index and column.has_words]
         if found and all(map(holds_images, found)):
             raise wrong_kind(finder.table.file.name, "text")
     if len(found) != 1:
-        count = "several columns that could be" if found else "no column that is clearly"
-        raise finder.refusal(f"has {count} the text", "text")
+        problem = "several columns that could be" if found else "no column of words that could be"
+        raise finder.refusal(f"has {problem} the text", "text")
     return found, pair

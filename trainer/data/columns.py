@@ -1,15 +1,20 @@
 """Looks up a table's columns, and says what each one holds."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.spec import Columns
+from hubtune.tables import names
+from hubtune.tables.table import Cell, Table, first_rows, is_blank
+from hubtune.wording import listed, quoted
 
-from ..splitting import SPLIT_WORDS
-from ..wording import listed, quoted
-from . import names
-from .table import Cell, Table, first_rows, is_blank
+_NO_WORDS = re.compile(
+    r"[\s.+-]*+\d[\d\s.,:/+TZ-]*+(AM|PM|UTC|GMT)?|https?://\S+|[0-9a-f-]{16,}|true|false"
+    r"|[\d ,./-]*+(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[ ,./-]+\d[\d ,:/-]*",
+    re.IGNORECASE,
+)
 
 
 class Column:
@@ -33,11 +38,17 @@ class Column:
 
     @cached_property
     def distinct(self) -> int:
-        return len({str(cell) if isinstance(cell, list) else cell for cell in self.values})
+        return len({str(cell) if isinstance(cell, list | dict) else cell for cell in self.values})
 
     @property
     def is_numeric(self) -> bool:
         return all(map(names.is_number, self.values))
+
+    @property
+    def has_words(self) -> bool:
+        """Not mostly numbers, dates, links or identifiers."""
+        plain = (isinstance(cell, str) and _NO_WORDS.fullmatch(cell) for cell in self.values)
+        return 2 * sum(map(bool, plain)) <= len(self.values)
 
     @property
     def is_index(self) -> bool:
@@ -65,14 +76,13 @@ class ColumnFinder:
         return found[0]
 
     def matching(self, key: str | int) -> list[Column]:
-        if isinstance(key, int):
-            return self.every[key : key + 1]
-        plain = names.plain_name(key)
-        return (
-            [column for column in self.every if column.name == key]
-            or [column for column in self.every if plain and column.plain_name == plain]
-            or (self.matching(int(key)) if key.isdecimal() else [])
-        )
+        return [self.every[at] for at in names.positions_of(key, self.table.columns)]
+
+    def unused(self, used: Iterable[Column | None]) -> dict[str, list[str]]:
+        """For the report."""
+        taken = {column.position for column in used if column}
+        rest = [each.name or str(each) for each in self.every if each.position not in taken]
+        return {self.table.file.name: [name[:200] for name in rest]} if rest else {}
 
     def refusal(self, problem: str, role: str) -> Refusal:
         columns = listed((self._described(column) for column in self.every), limit=30)
@@ -119,19 +129,6 @@ def check_roles(given: Columns, used: list[str], what_the_model_does: str) -> No
             param=f"columns.{unused[0]}",
             hint=f"Use `columns.{used[0]}` and `columns.{used[1]}`, or set `model` to another.",
         )
-
-
-def split_column(finder: ColumnFinder) -> Column | None:
-    """A column that says which split each row belongs to."""
-    for column in finder.every:
-        words = (
-            {str(cell).strip().lower() for cell in column.values}
-            if column.plain_name in names.SPLIT
-            else set()
-        )
-        if words and words <= SPLIT_WORDS.keys():
-            return column
-    return None
 
 
 def check_has_rows(table: Table) -> None:

@@ -5,6 +5,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import cast
 
 from .grid import TITLE_ROWS, grid_table, known_names_in
@@ -12,6 +13,9 @@ from .table import MAX_ROW_CHARACTERS, Cell, Row, Rows, Table, TableFile
 
 _SEPARATORS = "\t;,|"  # On a tie the earlier wins, being rarer in prose.
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_PATH_AND_LABEL = re.compile(
+    r" *+(?P<path>[^\t,;|]{1,4096}?\.(?i:jpe?g|png|webp|bmp|gif|tiff?)) ++(?P<label>[^\s,;|]++)\s*"
+)
 _BAD_QUOTES = "its quotes do not pair up; double each quote inside a quoted text"
 
 csv.field_size_limit(MAX_ROW_CHARACTERS)
@@ -21,6 +25,10 @@ def read_delimited(file: TableFile) -> Table:
     head = _first_lines(file)
     declared = _DECLARATION.fullmatch(head[0]) if head else None
     separator = declared[1] if declared else max(_SEPARATORS, key=lambda one: _fit(head, one, file))
+    if not declared and _is_one_column(head, file):
+        separator = "\x1f"
+    elif head and all(_PATH_AND_LABEL.fullmatch(line) for line in head if line.strip()):
+        return grid_table(replace(file, headerless=True), lambda: _listed_paths(file), "line")
     quotes = separator != "\t" or _quotes_its_fields(file)
     spaced = _is_spaced(head, separator)
 
@@ -34,6 +42,30 @@ def read_delimited(file: TableFile) -> Table:
                     yield row
 
     return grid_table(file, grid, "line")
+
+
+def _is_one_column(head: list[str], file: TableFile) -> bool:
+    """Then a comma is part of the text. A table to train on has at least two."""
+    if file.param or not head or any(each in head[0] for each in _SEPARATORS):
+        return False
+    named = [
+        bool(known_names_in(re.split(f"[{_SEPARATORS}]", line), file)) for line in head[:TITLE_ROWS]
+    ]
+    return named[0] and not any(
+        each in line
+        for line, has_name in zip(head, named, strict=False)
+        if has_name
+        for each in _SEPARATORS
+    )
+
+
+def _listed_paths(file: TableFile) -> Rows:
+    with closing(file.lines()) as lines:
+        for number, line in enumerate(lines, 1):
+            if found := _PATH_AND_LABEL.fullmatch(line):
+                yield Row(number, [found["path"], found["label"]])
+            elif line.strip():
+                yield Row(number, [], "it is not an image's path, a space and a label")
 
 
 def _first_lines(file: TableFile) -> list[str]:

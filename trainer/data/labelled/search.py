@@ -7,17 +7,17 @@ from pathlib import Path
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.spec import Columns
+from hubtune.tables import names
+from hubtune.tables.formats import has_table_suffix, open_table
+from hubtune.tables.table import Table
 
-from .job_data import Piece
-from .labelled_columns import Kind, Roles, find_roles, wrong_kind
-from .labelled_readers import is_example_file
-from .layouts.part import Found, Search
-from .layouts.registry import find_parts
-from .source import Source
-from .tables import names
-from .tables.columns import Column, ColumnFinder, check_roles, is_set, named, names_in
-from .tables.formats import open_table
-from .tables.table import Table, TableFile
+from ..columns import Column, ColumnFinder, check_roles, is_set, named, names_in
+from ..job_data import Piece
+from ..layouts.part import Found, Search
+from ..layouts.registry import find_parts
+from ..source import Source, census
+from .readers import is_example_file
+from .roles import Kind, Roles, find_roles, wrong_kind
 
 _NAMED_FOR_LABELS = re.compile("label|annotation", re.IGNORECASE)
 
@@ -29,6 +29,8 @@ class LabelledSearch:
         """Those of the first table."""
         self._given, self._warnings = given, warnings
         self._headerless = False
+        self._nearest = ""
+        """Why the first table that was tried did not fit."""
         self._known_labels: frozenset[str] = frozenset()
         self._known_names = names.USUAL | names_in(given)
         used = ["image", "label"] if kind == "image" else ["text", "label", "text_pair"]
@@ -44,7 +46,12 @@ class LabelledSearch:
             other: Kind = "text" if self.kind == "image" else "image"
             if any(is_example_file(path, other) for path in files):
                 raise wrong_kind(name, self.kind)
-        seen = f"It holds files such as {source.name(files[0])}." if files else "It is empty."
+        seen = (
+            f"It holds {census(files)}, such as {source.name(files[0])}."
+            if files
+            else "It is empty."
+        )
+        seen += f" The nearest to a fit: {self._nearest}" if self._nearest else ""
         examples = "images" if self.kind == "image" else ".txt files"
         raise source.refusal(
             ErrorCode.INVALID_DATASET,
@@ -64,17 +71,18 @@ class LabelledSearch:
         if piece.split == "train" and is_set(self._given):
             self._warnings.append(f"`columns` is not used: {name} holds class folders.")
 
-    def open(self, piece: Piece) -> tuple[Table, Roles] | None:
+    def open(self, piece: Piece) -> tuple[ColumnFinder, Roles] | None:
         """None for a data set's own test table if it has no labels, as contests ship them."""
         table = self._table(piece.source, piece.path)
         self._warnings += table.warnings
+        finder = ColumnFinder(table)
         if self.training_roles is None:
-            roles = find_roles(table, self._given, self.kind)
+            roles = find_roles(finder, self._given, self.kind)
             self.training_roles, self._headerless = roles, not table.has_header
             self._known_names |= names_in(Columns(**roles.as_used()))
             self._known_labels = frozenset(map(str, roles.label.values))
-            return table, roles
-        first, finder = self.training_roles, ColumnFinder(table)
+            return finder, roles
+        first = self.training_roles
         labels = (
             finder.matching(first.label.key)
             or named(finder.every, names.LABEL)
@@ -88,12 +96,12 @@ class LabelledSearch:
         ):
             self._warnings.append(f"Not read, having no labels: {table.file.name}.")
             return None
-        roles = find_roles(table, self._like(first, finder), self.kind)
+        roles = find_roles(finder, self._like(first, finder), self.kind)
         if bool(roles.pair) != bool(first.pair):
             raise finder.refusal(
                 "must have pairs of texts if, and only if, the training data has", "text_pair"
             )
-        return table, roles
+        return finder, roles
 
     def _holds_known_labels(self, column: Column) -> bool:
         known = sum(str(cell) in self._known_labels for cell in column.values)
@@ -111,17 +119,17 @@ class LabelledSearch:
         return Columns(**chosen)
 
     def _table(self, source: Source, path: Path) -> Table:
-        return open_table(
-            TableFile(path, source, self._headerless, self._known_names, self._known_labels)
-        )
+        known = {"known_names": self._known_names, "known_labels": self._known_labels}
+        return open_table(source.file(path, headerless=self._headerless, **known))
 
     def _is_own_table(self, source: Source, path: Path) -> bool:
         """It has the input and a label. A list of files and their authors must not pass."""
         try:
             table = self._table(source, path)
-            roles = find_roles(table, self._given, self.kind)
-        except Refusal:
-            return is_set(self._given)
+            roles = find_roles(ColumnFinder(table), self._given, self.kind)
+        except Refusal as refusal:
+            self._nearest = self._nearest or refusal.message
+            return is_set(self._given) and has_table_suffix(path)
         return (
             is_set(self._given)
             or not table.has_header

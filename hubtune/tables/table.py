@@ -8,18 +8,18 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
 from hubtune.errors import ErrorCode, Refusal
 
-from ..source import Source
+Cell = str | bytes | list[Any] | dict[str, Any]
+"""Lists and objects hold cells. Numbers are text, as written, and null is the empty string."""
 
-Cell = str | bytes | list[Any]
-"""Numbers are text, as written. An empty or null cell is the empty string."""
-
+STANDARD_INPUT = Path("/dev/stdin")
 MAX_ROW_CHARACTERS = 64 * 2**20
-_SAMPLE_ROWS = 2_000
+SAMPLE_ROWS = 2_000
 _SAMPLE_SIZE = 16 * 2**20
 _UNDECODABLE = "\udc80"
 
@@ -33,7 +33,7 @@ class Row(NamedTuple):
     number: int
     cells: list[Cell]
     fault: str | None = None
-    """Why the row cannot be used. It has no cells then."""
+    """Why the row cannot be used. It may have no cells then."""
 
 
 Rows = Generator[Row, None, None]
@@ -47,7 +47,7 @@ def first_rows(rows: Rows) -> list[Row]:
         for row in rows:
             taken.append(row)
             size += sum(map(len, row.cells))
-            if len(taken) >= _SAMPLE_ROWS or (size > _SAMPLE_SIZE and len(taken) >= 30):
+            if len(taken) >= SAMPLE_ROWS or (size > _SAMPLE_SIZE and len(taken) >= 30):
                 break
     return taken
 
@@ -59,7 +59,13 @@ def is_blank(cell: Cell) -> bool:
 @dataclass(frozen=True)
 class TableFile:
     path: Path
-    source: Source
+    name: str
+    """What messages call it."""
+    encoding: str | None = None
+    param: str | None = None
+    """The job's field that names it. None outside a job, where one column may be all it has."""
+    tick: Callable[[], None] = lambda: None
+    """Called during a long read."""
     headerless: bool = False
     """The training table has no header, so this one has none unless it plainly does."""
     known_names: frozenset[str] = frozenset()
@@ -67,19 +73,23 @@ class TableFile:
     known_labels: frozenset[str] = frozenset()
     """Labels of the training table, which mark a row as data."""
 
-    @cached_property
-    def name(self) -> str:
-        return self.source.name(self.path)
-
     def refusal(
         self, problem: str, hint: str, code: ErrorCode = ErrorCode.INVALID_DATASET
     ) -> Refusal:
-        return self.source.refusal(code, f"{self.name} {problem}.", hint)
+        return Refusal(code, f"{self.name} {problem}.", param=self.param, hint=hint)
+
+    def library(self, name: str) -> Any:
+        """One that the `worker` extra has, and the base install does without."""
+        try:
+            return import_module(name)
+        except ImportError:
+            hint = f"Save it as CSV, or run: pip install {name}"
+            raise self.refusal(f"needs {name} to be read", hint, ErrorCode.MISSING_EXTRA) from None
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
         """The content, without any gzip around it."""
-        if not self.path.is_file():
+        if not self.path.is_file() and self.path != STANDARD_INPUT:
             raise self.refusal("is not a file", "Name a table, or a folder that holds one.")
         try:
             with self.path.open("rb") as raw:
@@ -103,12 +113,12 @@ class TableFile:
                 piece = text.readline(size).lstrip("\ufeff")
                 while piece:
                     if _UNDECODABLE in piece:
-                        raise encoding_refusal(self.source, self.name, line)
+                        raise self._not_text(line)
                     yield piece
                     line += piece[-1] == "\n"
                     piece = text.readline(size)
             except UnicodeError as error:
-                raise encoding_refusal(self.source, self.name, line) from error
+                raise self._not_text(line) from error
 
     def lines(self) -> Generator[str, None, None]:
         with closing(self.pieces(MAX_ROW_CHARACTERS)) as pieces:
@@ -125,17 +135,21 @@ class TableFile:
         )
 
     def _as_text(self, raw: IO[bytes]) -> IO[str]:
-        return io.TextIOWrapper(raw, self.source.encoding or "utf-8", errors="hubtune.mark")
+        try:
+            return io.TextIOWrapper(raw, self.encoding or "utf-8", errors="hubtune.mark")
+        except LookupError:
+            message = f"There is no text encoding {self.encoding!r}."
+            raise Refusal(ErrorCode.INVALID_ENCODING, message, param="encoding") from None
 
-
-def encoding_refusal(source: Source, name: str, line: int) -> Refusal:
-    return Refusal(
-        ErrorCode.INVALID_ENCODING,
-        f"{name} is not {source.encoding or 'UTF-8'} text at line {line}.",
-        param="encoding",
-        hint='Save it as UTF-8 (in Excel, "CSV UTF-8"), or set `encoding` to the one it has, '
-        'such as "cp1252" or "utf-16".',
-    )
+    def _not_text(self, line: int) -> Refusal:
+        setting = "`encoding`" if self.param else "--encoding"
+        return Refusal(
+            ErrorCode.INVALID_ENCODING,
+            f"{self.name} is not {self.encoding or 'UTF-8'} text at line {line}.",
+            param="encoding",
+            hint=f'Save it as UTF-8 (in Excel, "CSV UTF-8"), or set {setting} to the one it has, '
+            'such as "cp1252" or "utf-16".',
+        )
 
 
 @dataclass
@@ -148,6 +162,8 @@ class Table:
     unit: str = "line"
     """What a row's number counts."""
     warnings: list[str] = field(default_factory=list)
+    late_rows: list[list[Cell]] = field(default_factory=list)
+    """Those in which a column first has a value, beyond the first rows."""
 
     @property
     def has_header(self) -> bool:
@@ -155,7 +171,7 @@ class Table:
 
     @cached_property
     def sample(self) -> list[list[Cell]]:
-        return [row.cells for row in first_rows(self.rows()) if not row.fault]
+        return [row.cells for row in first_rows(self.rows()) if not row.fault] + self.late_rows
 
     def place(self, row: Row) -> str:
         return f"{self.file.name} {self.unit} {row.number}"

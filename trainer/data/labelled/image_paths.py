@@ -5,20 +5,21 @@ import unicodedata
 from functools import cached_property
 from pathlib import Path
 
-from .collection import Skipped
-from .tables.table import TableFile
-from .wording import listed, quoted
+from hubtune.wording import listed, quoted
+
+from ..collection import Skipped
+from ..source import Source
 
 _LEFT_OUT_SUFFIXES = (".jpg", ".jpeg", ".png")
 _MAX_SUBFOLDERS = 200
 
 
 class ImagePaths:
-    def __init__(self, table: TableFile) -> None:
-        self._source = table.source
-        self._beside = table.path.parent
+    def __init__(self, table: Path, source: Source) -> None:
+        self._source = source
+        self._beside = table.parent
         # train.csv may name the files of train/ and test.csv the same names in test/.
-        namesake = self._beside / table.path.name.partition(".")[0]
+        namesake = self._beside / table.name.partition(".")[0]
         self._bases = list(dict.fromkeys([self._beside, self._source.folder, namesake]))
 
     def find(self, cell: str, place: str) -> Path | Skipped:

@@ -1,6 +1,7 @@
 """What people call their columns."""
 
 import re
+from collections.abc import Sequence
 
 TEXT = (
     *("text", "sentence", "content", "body", "review", "comment", "message", "utterance", "query"),
@@ -43,7 +44,6 @@ SOURCES_AND_TARGETS = (
     (("question", "context"), _ANSWER),
 )
 """Sources with any of their targets settle it, whatever other columns there are."""
-SPLIT = ("split", "set", "subset", "partition")
 INDEX = ("id", "idx", "index", "unnamed_0", "index_level_0")
 USUAL = frozenset({*TEXT, *LABEL, *IMAGE, *INDEX, *(name for pair in TEXT_PAIRS for name in pair)})
 
@@ -57,3 +57,15 @@ def plain_name(name: str) -> str:
 
 def is_number(cell: object) -> bool:
     return isinstance(cell, str) and len(cell) < 40 and _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def positions_of(key: str | int, columns: Sequence[str]) -> list[int]:
+    """A number is a position if the table is that wide, and otherwise a name such as 2024."""
+    if isinstance(key, int) and key < len(columns):
+        return [key]
+    name, plain = str(key), plain_name(str(key))
+    return (
+        [at for at, each in enumerate(columns) if each == name]
+        or [at for at, each in enumerate(columns) if plain and plain_name(each) == plain]
+        or ([int(name)] if name.isdecimal() and int(name) < len(columns) else [])
+    )

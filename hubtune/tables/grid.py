@@ -1,18 +1,21 @@
 """Finds the header in rows of cells that may have a title above it, or no header at all."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from itertools import takewhile
+from itertools import starmap, takewhile
 
-from ..wording import listed, quoted
+from hubtune.wording import listed, quoted
+
 from .names import is_number, plain_name
 from .table import Cell, Row, Rows, Table, TableFile, first_rows, is_blank
 
 TITLE_ROWS = 30
 _TITLE_HEIGHT = 6  # Lower down, rows whose labels are all different would pass for a title.
 _LONGEST_NAME = 200
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 def known_names_in(cells: Sequence[Cell], file: TableFile) -> list[int]:
@@ -60,7 +63,12 @@ def grid_table(file: TableFile, grid: Callable[[], Rows], unit: str) -> Table:
                     yield row
                 elif len(cells) > padded_width or _reach(cells) > width:
                     fault = f"it has {len(cells)} fields where the table has {width}"
-                    yield Row(row.number, [], f"{fault}; quote a text that holds the separator")
+                    fault += "; quote a text that holds the separator"
+                    yield Row(
+                        row.number,
+                        [*cells[: width - 1], " ".join(map(str, cells[width - 1 :]))],
+                        fault,
+                    )
                 else:
                     yield Row(row.number, [*cells[:width], *[""] * (width - len(cells))])
 
@@ -134,10 +142,22 @@ def _has_a_label(row: Row, sample: list[Row], file: TableFile) -> bool:
 
 
 def _is_like_data(row: Row, sample: list[Row], file: TableFile) -> bool:
-    return _has_a_label(row, sample, file) or any(
-        not isinstance(cell, str) or len(cell) > _LONGEST_NAME or is_number(cell)
-        for cell in row.cells
-    )
+    if _has_a_label(row, sample, file) or any(
+        not isinstance(cell, str) or len(cell) > _LONGEST_NAME for cell in row.cells
+    ):
+        return True
+    below = [other.cells for other in sample if other.number > row.number]
+
+    def stands_out(at: int, cell: Cell) -> bool:
+        """A word above numbers, or a year above what are not years."""
+        others = [each[at] for each in below if len(each) > at and not is_blank(each[at])]
+        if is_blank(cell) or len(others) < 3:
+            return False
+        if _YEAR.fullmatch(str(cell)):
+            return not any(len(str(each)) == len(cell) and is_number(each) for each in others)
+        return not is_number(cell) and all(map(is_number, others))
+
+    return any(map(is_number, row.cells)) and not any(starmap(stands_out, enumerate(row.cells)))
 
 
 def _recurs(row: Row, column: int, sample: list[Row]) -> bool:

@@ -1,0 +1,1 @@
+"""The one table reader, for training and for `hubtune predict`."""

@@ -1,0 +1,1 @@
+"""A classifier's examples."""

@@ -1,0 +1,176 @@
+"""Streams a classifier's examples from class folders and from tables."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from hubtune.tables.cells import WrongShape, joined, text_of
+from hubtune.tables.table import Cell, is_blank
+from hubtune.wording import counted, listed
+
+from ..collection import Example, Item, Skipped
+from ..columns import ColumnFinder
+from ..image_files import SUFFIXES, UnreadableImage, decodable_image, has_image_signature
+from ..job_data import Piece
+from ..reading import a_few_at_once, file_fault, image_bytes
+from ..source import Source, is_paperwork, readable_name
+from ..split_column import Placer
+from ..splitting import SplitName
+from .image_paths import ImagePaths
+from .labels import label_of
+from .roles import Kind, Roles
+
+_MAX_TEXT_FILE_BYTES = 64 * 2**20
+
+
+class _Unchecked(NamedTuple):
+    origin: str
+    image: Path | bytes
+    label: str
+    split: SplitName | None = None
+
+
+def is_example_file(path: Path, kind: Kind) -> bool:
+    if kind == "text":
+        return path.suffix.lower() == ".txt" and not is_paperwork(path)
+    return path.suffix.lower() in SUFFIXES or has_image_signature(path)
+
+
+def folder_examples(
+    folder: Path, source: Source, kind: Kind, warnings: list[str]
+) -> Iterator[Item]:
+    classes, loose = source.listing(folder)
+    for path in loose:
+        if is_example_file(path, kind):
+            yield Skipped(source.name(path), "it is in no class folder")
+
+    def files() -> Iterator[tuple[Path, str]]:
+        for class_folder in _without_copies(classes, source, warnings):
+            label, empty = readable_name(class_folder.name), True
+            for path in source.walk(class_folder):
+                empty = False
+                yield path, label
+            if empty:
+                warnings.append(f"{source.name(class_folder)} is empty, so it is not a class.")
+
+    if kind == "text":
+        yield from (_text_file(path, label, source) for path, label in files())
+    else:
+        yield from _checked(
+            (_Unchecked(source.name(path), path, label) for path, label in files()), source
+        )
+
+
+def _without_copies(folders: list[Path], source: Source, warnings: list[str]) -> list[Path]:
+    """Archives often hold a second copy of all the classes in a folder beside them."""
+    classes, grouped = [], []
+    names = {folder.name for folder in folders}
+    for folder in folders:
+        inner, files = source.listing(folder)
+        only_folders = len(inner) > 1 and all(map(is_paperwork, files))
+        if only_folders and {path.name for path in inner} == names - {folder.name}:
+            warnings.append(f"Not read, as it holds the same classes again: {source.name(folder)}.")
+            continue
+        classes.append(folder)
+        if only_folders:
+            grouped.append(source.name(folder))
+    if grouped:
+        warnings.append(
+            f"Read as one class each, though they hold only folders: {listed(grouped)}. If the "
+            f"classes are inside one of them, set `{source.param}` to it."
+        )
+    return classes
+
+
+class TableReader:
+    def __init__(self, warnings: list[str]) -> None:
+        self._warnings = warnings
+        self._named: set[Path] = set()
+
+    def examples(self, piece: Piece, finder: ColumnFinder, roles: Roles) -> Iterator[Item]:
+        rows = self._rows(piece, finder, roles)
+        return _checked(rows, piece.source) if roles.kind == "image" else cast(Iterator[Item], rows)
+
+    def unnamed_images(self, pieces: list[Piece]) -> Iterator[str]:
+        """Those that lie among the ones which the tables name."""
+        for source in {piece.source: None for piece in pieces}:
+            folders = {path.parent for path in self._named if path.is_relative_to(source.path)}
+            files = (path for folder in sorted(folders) for path in source.listing(folder)[1])
+            images = (path for path in files if path.suffix.lower() in SUFFIXES)
+            if rest := [source.name(path) for path in images if path not in self._named]:
+                yield f"Not read, as no row names them: {listed(rest)}."
+
+    def _rows(self, piece: Piece, finder: ColumnFinder, roles: Roles) -> Iterator[Any]:
+        paths, classless = ImagePaths(piece.path, piece.source), 0
+        label_role = f"label ({roles.label})"
+        splits = roles.split if piece.split == "train" else None
+        for row in Placer(finder, splits, self._warnings).rows():
+            if isinstance(row, Skipped):
+                yield row
+                continue
+            place, cells, split = row
+            role = label_role
+            try:
+                if (label := label_of(cells[roles.label.position], place)) is None:
+                    classless += 1
+                elif is_blank(label):
+                    yield Skipped(place, f"its {role} is empty", split, unlabelled=True)
+                elif (role := roles.kind) == "text":
+                    yield _text_row(place, cells, roles, label, split)
+                else:
+                    yield self._image_row(
+                        place, cells[roles.inputs[0].position], paths, label, split
+                    )
+            except WrongShape as error:
+                yield Skipped(place, f"its {role} {error}", split)
+        if classless:
+            rows = f"{counted(classless, 'row')} of {finder.table.file.name}"
+            self._warnings.append(f"Not read, having an empty list of labels: {rows}.")
+
+    def _image_row(
+        self, place: str, cell: Cell, paths: ImagePaths, label: str, split: SplitName | None
+    ) -> Skipped | _Unchecked:
+        if isinstance(cell, bytes):
+            return _Unchecked(place, cell, label, split)
+        if isinstance(found := paths.find(text_of(cell), place), Skipped):
+            return found
+        self._named.add(found)
+        return _Unchecked(f"{place} ({readable_name(found.name)})", found, label, split)
+
+
+def _text_row(
+    place: str, cells: list[Cell], roles: Roles, label: str, split: SplitName | None
+) -> Item:
+    values = {
+        "input": joined([cells[each.position] for each in roles.inputs]).encode(errors="replace")
+    }
+    if roles.pair:
+        values["input_pair"] = joined([cells[roles.pair.position]]).encode(errors="replace")
+    return (
+        Example(place, values, label, split)
+        if any(values.values())
+        else Skipped(place, "its text is empty")
+    )
+
+
+def _text_file(path: Path, label: str, source: Source) -> Item:
+    name = source.name(path)
+    if path.suffix.lower() != ".txt":
+        return Skipped(name, "it is not a .txt file")
+    if fault := file_fault(path, _MAX_TEXT_FILE_BYTES):
+        return Skipped(name, fault)
+    text = joined(["".join(source.file(path).lines())]).encode(errors="replace")
+    return Example(name, {"input": text}, label) if text else Skipped(name, "it is empty")
+
+
+def _checked(items: Iterable[Skipped | _Unchecked], source: Source) -> Iterator[Item]:
+    def check(item: Skipped | _Unchecked) -> Item:
+        if isinstance(item, Skipped):
+            return item
+        try:
+            content = decodable_image(image_bytes(item.image), source.limits.max_image_pixels)
+        except UnreadableImage as error:
+            return Skipped(item.origin, error.reason)
+        return Example(item.origin, {"input": content}, item.label, item.split)
+
+    return a_few_at_once(check, items)

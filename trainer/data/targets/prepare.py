@@ -1,0 +1,139 @@
+"""Prepares a language model's examples from tables.
+
+Their fields are `input`, `origin` and `target`, in which `ALTERNATIVE` parts the right answers.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.orders import ValidateOrder
+from hubtune.spec import Columns
+from hubtune.tables import names
+from hubtune.tables.cells import WrongShape, laid_out
+from hubtune.tables.formats import open_table
+from hubtune.tables.table import Table
+from hubtune.wording import counted
+
+from ..collection import Example, Item, Skipped
+from ..columns import ColumnFinder, check_roles, names_in
+from ..job_data import Piece, find_pieces
+from ..layouts.part import Found, Search
+from ..layouts.registry import find_parts
+from ..road import DataKind, PreparedData, prepare
+from ..source import Source, census
+from ..split_column import Placer, split_column
+from .roles import Roles, find_roles
+
+ALTERNATIVE = b"\xff"  # No UTF-8 text holds it.
+
+
+def prepare_targets(order: ValidateOrder, report: Callable[[str], None]) -> PreparedData:
+    return prepare(_Targets(order, report))
+
+
+class _Targets(DataKind):
+    fields = ("input", "target")
+
+    def open(self) -> list[tuple[Piece, Iterable[Item]]]:
+        tables = _Tables(self.order.spec.columns, self.warnings)
+        streams: list[tuple[Piece, Iterable[Item]]] = []
+        for piece in find_pieces(self.order, tables.find, self.warnings, self.ticker):
+            if opened := tables.open(piece):
+                table, roles = opened
+                finder, used = ColumnFinder(table), [*roles.sources, roles.target]
+                splits = split_column(finder, [finder.every[each.position] for each in used])
+                self.columns = self.columns or roles.as_used()
+                self.unused_columns |= finder.unused([*used, splits])
+                rows = Placer(finder, splits if piece.split == "train" else None, self.warnings)
+                streams.append((piece, _examples(rows, table, roles, self.warnings)))
+        return streams
+
+
+class _Tables:
+    """Finds the tables, and opens each with the first one's columns as far as it has them."""
+
+    def __init__(self, given: Columns, warnings: list[str]) -> None:
+        check_roles(given, ["source", "target"], "writes text")
+        self._given, self._warnings = given, warnings
+        self._known_names = names.USUAL | {*names.SOURCE, *names.TARGET} | names_in(given)
+        self._first: Roles | None = None
+        self._headerless = False
+
+    def find(self, source: Source) -> Found:
+        found = find_parts(Search(source, lambda _: False, lambda path: self._fits(source, path)))
+        if found is None:
+            raise source.refusal(
+                ErrorCode.INVALID_DATASET,
+                f"{source.name(source.path)} holds no table, and the model writes text. "
+                f"It holds {census(islice(source.walk(source.path), 1000)) or 'nothing'}.",
+                f"Set `{source.param}` to a table with a source and a target column.",
+            )
+        return found
+
+    def open(self, piece: Piece) -> tuple[Table, Roles] | None:
+        """None for a data set's own test table if it has no targets, as contests ship them."""
+        table = self._table(piece.source, piece.path)
+        self._warnings += table.warnings
+        if self._first is None:
+            self._first = roles = find_roles(table, self._given)
+            self._headerless = not table.has_header
+            self._known_names |= names_in(Columns(**roles.as_used()))
+            if roles.guessed:
+                self._warnings.append(
+                    f"The model learns to write {roles.target} from {roles.sources[0]}, by their "
+                    "order. `columns.source` and `columns.target` set them."
+                )
+            return table, roles
+        first, finder = self._first, ColumnFinder(table)
+        has_sources = all(finder.matching(column.key) for column in first.sources)
+        targets = finder.matching(first.target.key)
+        own_test = piece.split == "test" and piece.source.param == "dataset"
+        if own_test and has_sources and not any(column.values for column in targets):
+            self._warnings.append(f"Not read, having no targets: {table.file.name}.")
+            return None
+        like_first = Columns(**first.as_used()) if has_sources and targets else self._given
+        return table, find_roles(table, like_first)
+
+    def _table(self, source: Source, path: Path) -> Table:
+        return open_table(
+            source.file(path, headerless=self._headerless, known_names=self._known_names)
+        )
+
+    def _fits(self, source: Source, path: Path) -> bool:
+        try:
+            return not find_roles(self._table(source, path), self._given).guessed
+        except Refusal:
+            return False
+
+
+def _examples(rows: Placer, table: Table, roles: Roles, warnings: list[str]) -> Iterator[Item]:
+    positions, with_several = [column.position for column in roles.sources], 0
+    for row in rows.rows():
+        if isinstance(row, Skipped):
+            yield row
+            continue
+        place, cells, split = row
+        cell, role = cells[roles.target.position], "source"
+        are_answers = isinstance(cell, list) and not any(isinstance(each, dict) for each in cell)
+        try:
+            source = laid_out([cells[at] for at in positions]).encode(errors="replace")
+            role = "target"
+            answers = [laid_out([each]) for each in cell] if are_answers else [laid_out([cell])]
+        except WrongShape as error:
+            yield Skipped(place, f"its {role} {error}", split)
+            continue
+        target = ALTERNATIVE.join([each.encode(errors="replace") for each in answers if each])
+        with_several += ALTERNATIVE in target
+        if not source:
+            yield Skipped(place, "its source is empty", split)
+        elif not target:
+            yield Skipped(place, f"its target ({roles.target}) is empty", split, unlabelled=True)
+        else:
+            yield Example(place, {"input": source, "target": target}, "", split)
+    if with_several:
+        warnings.append(
+            f"In {table.file.name}, a list in {roles.target} is taken as alternative answers "
+            f"({counted(with_several, 'row')}). If it holds the sentences of one, join them first."
+        )
