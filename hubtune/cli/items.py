@@ -122,7 +122,10 @@ class Gatherer:
         if not path.is_file():
             raise _missing(str(path))
         images, paired = self.job.takes_images, bool(self._keys("text_pair"))
-        choices: list[list[Key]] = [[int(c) if c.isdecimal() else c for c in self.columns]]
+        choices: list[list[Key]] = [
+            [int(c) if c.isdecimal() else c for c in self.columns],
+            [*self.columns],
+        ]
         if not self.columns:
             own = self._keys("image") if images else self._keys("text", "source", "text_pair")
             usual: list[list[Key]] = (

@@ -46,17 +46,14 @@ def read_delimited(file: TableFile) -> Table:
 
 def _is_one_column(head: list[str], file: TableFile) -> bool:
     """Then a comma is part of the text. A table to train on has at least two."""
-    if file.param or not head or any(each in head[0] for each in _SEPARATORS):
+    plain = [not any(each in line for each in _SEPARATORS) for line in head]
+    if file.param or not any(plain):
         return False
-    named = [
-        bool(known_names_in(re.split(f"[{_SEPARATORS}]", line), file)) for line in head[:TITLE_ROWS]
-    ]
-    return named[0] and not any(
-        each in line
-        for line, has_name in zip(head, named, strict=False)
-        if has_name
-        for each in _SEPARATORS
-    )
+    if file.headerless:
+        return 2 * sum(plain) >= len(plain)
+    named = (known_names_in(re.split(f"[{_SEPARATORS}]", line), file) for line in head[:TITLE_ROWS])
+    with_names = [at for at, found in enumerate(named) if found]
+    return with_names[:1] == [0] and all(plain[at] for at in with_names)
 
 
 def _listed_paths(file: TableFile) -> Rows:

@@ -15,6 +15,7 @@ from .table import Cell, Row, Rows, Table, TableFile, first_rows, is_blank
 TITLE_ROWS = 30
 _TITLE_HEIGHT = 6  # Lower down, rows whose labels are all different would pass for a title.
 _LONGEST_NAME = 200
+_MISSING = ("", "na", "n_a", "nan", "none", "null")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -57,7 +58,7 @@ def grid_table(file: TableFile, grid: Callable[[], Rows], unit: str) -> Table:
                     continue
                 if row.fault:
                     yield row
-                elif cells == header:
+                elif cells == header and width > 1:
                     yield Row(row.number, [], "it repeats the header")
                 elif len(cells) == width:
                     yield row
@@ -91,10 +92,12 @@ def _header_by_name(sample: list[Row], file: TableFile) -> int | None:
     below_full_row = False
     usual_fill = _usual([_fill(row.cells) for row in sample])
     for at, row in enumerate(sample[:TITLE_ROWS]):
-        if _fill(row.cells) < min(2, usual_fill):
+        after_index = is_blank(row.cells[0]) and _fill(row.cells) == len(row.cells) - 1
+        if _fill(row.cells) < min(2, usual_fill) and not after_index:
             continue
         # In a file with no header, "question" may be a label. Then other rows have it too.
-        count = sum(not _recurs(row, column, sample) for column in known_names_in(row.cells, file))
+        named = known_names_in(row.cells, file)
+        count = sum(not (file.param and _recurs(row, column, sample)) for column in named)
         if count > max(most, below_full_row):
             best, most = at, count
         below_full_row |= _fill(row.cells) >= usual_fill
@@ -151,7 +154,7 @@ def _is_like_data(row: Row, sample: list[Row], file: TableFile) -> bool:
     def stands_out(at: int, cell: Cell) -> bool:
         """A word above numbers, or a year above what are not years."""
         others = [each[at] for each in below if len(each) > at and not is_blank(each[at])]
-        if is_blank(cell) or len(others) < 3:
+        if plain_name(str(cell)) in _MISSING or len(others) < 3:
             return False
         if _YEAR.fullmatch(str(cell)):
             return not any(len(str(each)) == len(cell) and is_number(each) for each in others)

@@ -37,7 +37,13 @@ def read_json(file: TableFile) -> Table:
         return _table(file, lambda: _line_values(file), "line")
     with closing(_document_values(file)) as values:
         first = [value for _, value in islice(values, 2)]
-    if len(first) == 1 and isinstance(first[0], dict) and (records := _inside(first[0], file)):
+    is_one_record = not file.param and file.path.suffix.lower() in (".jsonl", ".ndjson")
+    if (
+        len(first) == 1
+        and isinstance(first[0], dict)
+        and not is_one_record
+        and (records := _inside(first[0], file))
+    ):
         return _table(file, lambda: (pair for pair in enumerate(records, 1)), "record")
     return _table(file, lambda: _document_values(file), "record")
 

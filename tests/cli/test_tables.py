@@ -24,6 +24,7 @@ FORMS = {
     "semicolons.csv": 'sep=;\nid; Text \n1;Where is it?\n2;"It says ""no"", café"\n',
     "spaces.csv": 'id, text\n1, Where is it?\n2, "It says ""no"", café"\n',
     "one-column.csv": 'text\nWhere is it?\nIt says "no", café\n',
+    "pandas.csv": ',text\n0,Where is it?\n1,"It says ""no"", café"\n',
     "tabs.tsv": 'id\ttext\n1\tWhere is it?\n2\tIt says "no", café\n',
     "packed.csv.gz": CSV,
     "lines.jsonl": "\n\n".join(RECORDS),

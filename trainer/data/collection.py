@@ -130,7 +130,10 @@ class Collection:
         ):
             return False
         label = [*self.labels][own[0]]
-        if not _STAND_IN.fullmatch(label.strip()) or own[0] in self._label_numbers[~in_test]:
+        if not _STAND_IN.fullmatch(label.strip()):
+            return False
+        alike = [n for each, n in self.labels.items() if each.casefold() == label.casefold()]
+        if np.isin(self._label_numbers[~in_test], alike).any():
             return False
         splits[in_test] = _LEFT_OUT
         count = counted(int(in_test.sum()), "example")

@@ -11,7 +11,7 @@ from hubtune.tables.table import Cell, Table, first_rows, is_blank
 from hubtune.wording import listed, quoted
 
 _NO_WORDS = re.compile(
-    r"[\s.+-]*+\d[\d\s.,:/+TZ-]*+(AM|PM|UTC|GMT)?|https?://\S+|[0-9a-f-]{16,}|true|false"
+    r"[\s.+-]*+\d[\d\s.,:/+TZ-]*+(AM|PM|UTC|GMT)?|[0-9a-f-]{16,}|true|false"
     r"|[\d ,./-]*+(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[ ,./-]+\d[\d ,:/-]*",
     re.IGNORECASE,
 )
@@ -46,7 +46,7 @@ class Column:
 
     @property
     def has_words(self) -> bool:
-        """Not mostly numbers, dates, links or identifiers."""
+        """Not mostly numbers, dates or identifiers."""
         plain = (isinstance(cell, str) and _NO_WORDS.fullmatch(cell) for cell in self.values)
         return 2 * sum(map(bool, plain)) <= len(self.values)
 

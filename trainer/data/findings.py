@@ -79,6 +79,13 @@ def check_classes(examples: Arranged, classes: Sequence[str], where: str) -> Non
             if near
             else f"Add training examples of it, or take it out of the {split} set.",
         )
+    if emptied := [quoted(name) for name, count in zip(classes, trained, strict=True) if not count]:
+        raise Refusal(
+            ErrorCode.INVALID_LABELS,
+            f"Every training example of {listed(emptied)} is also in the validation or test set.",
+            param="dataset",
+            hint="Add other training examples of it.",
+        )
 
 
 def class_warnings(counts: ClassCounts) -> Iterator[str]:

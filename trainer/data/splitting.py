@@ -1,6 +1,9 @@
 """Seeded, stratified splits that keep equal examples on one side."""
 
 import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -9,32 +12,38 @@ from numpy.typing import NDArray
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 SPLIT_WORDS: dict[str, SplitName] = {
-    "train": "train",
-    "training": "train",
-    "trn": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "dev": "validation",
-    "devel": "validation",
-    "development": "validation",
-    "eval": "validation",
-    "evaluation": "validation",
-    "holdout": "test",
-    "heldout": "test",
-    "tst": "test",
-    "test": "test",
-    "testing": "test",
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
 }
+_WHOLE_NAMES: dict[str, SplitName] = {
+    "trn": "train",
+    **dict.fromkeys(("eval", "evaluation", "devel"), "validation"),
+    **dict.fromkeys(("tst", "holdout", "heldout"), "test"),
+}
+"""As a part of a name, these are too often about something else."""
 
 
 def split_named(name: str) -> SplitName | None:
     """Such as `Train`, `bank_val.csv`, `test1`, `trainingSet` or `held-out`."""
-    name = re.sub("(?i)(h[eo]ld)[ _-]?out", lambda found: f"{found[1]}out", name)
+    name = unicodedata.normalize("NFKC", name)
     words = (each.lower() for each in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
-    words = (each if each in SPLIT_WORDS else each.removesuffix("set") for each in words)
-    splits = {SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS}
-    return splits.pop() if len(splits) == 1 else None
+    splits = {SPLIT_WORDS.get(word.removesuffix("set")) for word in words} - {None}
+    whole = re.sub(r"[\W\d_]+|of(?=-\d)|(data|set)+$", "", name.partition(".")[0].lower())
+    return splits.pop() if len(splits) == 1 else _WHOLE_NAMES.get(whole)
+
+
+def splits_named(names: Sequence[str]) -> list[SplitName | None]:
+    """Of things that lie side by side. Beside `val`, `eval` could be anything."""
+    splits = [*map(split_named, names)]
+    is_plain = [
+        any(word in name.lower().replace("eval", "") for word in SPLIT_WORDS) for name in names
+    ]
+    claimed = set(compress(splits, is_plain))
+    return [
+        None if not plain and split in claimed else split
+        for split, plain in zip(splits, is_plain, strict=True)
+    ]
 
 
 def default_validation_count(examples: int) -> int:

@@ -64,6 +64,12 @@ FORMS = {
             "", '{"file_name": "NAME", "objects": {"bbox": [[8, 6, 16, 12]], "category": ["nut"]}}'
         )
     },
+    "another label": {"a.csv": rows("filename,make,x1,y1,x2,y2", "NAME,nut,8,6,24,18")},
+    "objects": {
+        "a.jsonl": rows(
+            "", '{"image": "NAME", "objects": [{"bbox": [8, 6, 16, 12], "category": "nut"}]}'
+        )
+    },
     "turned COCO": {"a.json": coco(bbox=[10, 4, 12, 16], attributes={"rotation": 90})},
     "turned VOC": voc(
         "<robndbox><cx>16</cx><cy>12</cy><w>12</w><h>16</h><angle>1.5708</angle></robndbox>"
@@ -94,6 +100,16 @@ def test_data_yaml_says_which_folder_is_which_split(read):
     report, _ = read(labels | {"data.yaml": paths}, images)
 
     assert (report.train, report.validation, report.test) == (3, 2, 1)
+
+
+def test_a_stale_data_yaml_puts_no_held_out_image_into_training(read):
+    images = [f"{folder}/images/{n}.jpg" for n, folder in enumerate(["train", "valid", "test"] * 2)]
+    labels = {name.replace("images", "labels")[:-3] + "txt": "0 0.5 0.5 0.5 0.5" for name in images}
+    paths = "train: ../train/images\nval: ../train/images\nnames: [nut]"
+
+    report, _ = read(labels | {"data.yaml": paths}, images)
+
+    assert (report.train, report.validation, report.test) == (2, 2, 2)
 
 
 def test_coco_boxes_in_shares_are_named_as_that(read):

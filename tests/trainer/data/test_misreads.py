@@ -53,6 +53,8 @@ def sizes(data):
         ("Usage", ["Training", "dev_1", "PrivateTest"]),
         ("subset", ["trainset", "Val", "held-out"]),
         ("split", ["tr", "va", "te"]),
+        ("type", ["train", "dev", "test"]),
+        ("train_test_split", ["trainval", "holdout_val", "test"]),
         ("partition", [0, 1, 2]),
         ("split", ["1.0", "2.0", "3.0"]),
     ],
@@ -64,6 +66,33 @@ def test_the_usual_spellings_and_numberings_of_splits(prepare, write, name, valu
 
     assert sizes(data) == (18, 6, 6)
     assert {text for text, _ in data.splits["test"]} == {row["text"] for row in rows[24:]}
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("phase", ["Development", "Testing", "Training"]),
+        ("dataset", ["gsm8k_train", "alpaca", "b"]),
+    ],
+)
+def test_a_column_about_something_else_is_no_split(prepare, write, name, values):
+    data = prepare(write("d.csv", as_csv(records(**{name: lambda n: values[n % 3]}))))
+
+    assert (sizes(data), data.report.unused_columns) == ((24, 6, 0), {"d.csv": [name]})
+
+
+def test_a_rare_split_word_counts_only_as_a_whole_name(prepare, write, tmp_path):
+    rows = records()
+    for name, part in (
+        ("course_evaluation_train", rows[:20]),
+        ("val", rows[20:26]),
+        ("eval", rows[26:]),
+    ):
+        write(f"d/{name}.csv", as_csv(part))
+
+    data = prepare(tmp_path / "d")
+
+    assert (sizes(data), data.warnings) == ((20, 6, 0), "Not read: eval.csv.")
 
 
 def test_a_flag_marks_a_split(prepare, write):
@@ -136,7 +165,7 @@ def test_several_labels_are_refused_as_that(refusal, write, rows):
     assert "several labels for each" in refusal(write("d.jsonl", as_lines(rows))).message
 
 
-@pytest.mark.parametrize("cell", ["2024-03-{:02}", "{} Mar 2024", "https://a.example/{}"])
+@pytest.mark.parametrize("cell", ["2024-03-{:02}", "{} Mar 2024"])
 def test_a_column_without_words_is_not_taken_for_the_text(refusal, write, cell):
     rows = [{"label": CLASSES[n % 2], "when": cell.format(n + 1)} for n in range(20)]
 
@@ -234,12 +263,24 @@ def test_lists_of_paths_and_labels_are_read(prepare, write, photo, tmp_path):
     assert "no row names them: images/my 12.jpg" in data.warnings
 
 
+@pytest.mark.parametrize(("name", "said"), [("credits", ["ann", "bo"]), ("train", [0, 1])])
+def test_class_folders_keep_their_names_beside_a_list(prepare, write, photo, tmp_path, name, said):
+    for n in range(10):
+        write(f"d/{CLASSES[n % 2]}/{n}.jpg", photo(n))
+    write(f"d/{name}.txt", "".join(f"{CLASSES[n % 2]}/{n}.jpg {said[n % 2]}\n" for n in range(10)))
+
+    assert prepare(tmp_path / "d", "image").report.classes == [*CLASSES]
+
+
 def test_one_split_may_be_a_table_beside_its_images(prepare, write, photo, tmp_path):
     for n in range(8):
         write(f"d/train/{CLASSES[n % 2]}/images/{n}.jpg", photo(n))
         write(f"d/val/images/{n}.jpg", photo(10 + n))
         write(f"d/test/images/{n}.jpg", photo(20 + n))
-    write("d/val/notes.txt", "".join(f"{n}.jpg\t{CLASSES[n % 2]}\t0\t1\t9\t9\n" for n in range(8)))
+    write(
+        "d/val/val_annotations.txt",
+        "".join(f"{n}.jpg\t{CLASSES[n % 2]}\t0\t1\t9\t9\n" for n in range(8)),
+    )
 
     data = prepare(tmp_path / "d", "image")
 

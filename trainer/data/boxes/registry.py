@@ -46,6 +46,9 @@ def read_annotations(
             f"table. It holds {census([*files.images, *files.others]) or 'nothing'}.",
             f"Set `{source.param}` to a folder that holds both the images and their annotations.",
         )
+    if formats[1:] and table in formats:  # It was most likely made from the other files.
+        formats.remove(table)
+        warnings.append(f"Not read, as the boxes are also in other files: {table.NAME}.")
     readings = {each.NAME: _read(each, files, ticker) for each in formats}
     name = max(readings, key=lambda each: sum(bool(one.boxes) for one in readings[each][0]))
     annotations, skipped = readings.pop(name)

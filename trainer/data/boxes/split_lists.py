@@ -39,7 +39,8 @@ def with_splits(
     ]
     if not any(candidates) and "train" in in_folders:
         for each, split in zip(annotations, in_folders, strict=True):
-            each.split = split
+            # It may be stale, so it never moves an image out of a folder named as held out.
+            each.split = split if split in SPLITS[1:] else each.split or split
         if unread := [files.source.name(each.image) for each in annotations if not each.split]:
             warnings.append(
                 f"Not read, as the YAML file names no folder of theirs: {listed(unread)}."
@@ -82,7 +83,8 @@ def _declared_split(image: Path, declared: dict[_Ending, SplitName]) -> SplitNam
         found = {
             split
             for parts, split in declared.items()
-            if len(parts) >= length and "/".join(["", *parts[-length:], ""]) in folders
+            if min(2, len(parts)) <= length <= len(parts)
+            and "/".join(["", *parts[-length:], ""]) in folders
         }
         if found:
             return found.pop() if len(found) == 1 else None

@@ -1,5 +1,6 @@
 """Tables of boxes: a row for each box, or for each image as Hugging Face's metadata has it."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from hubtune.tables.table import Cell, is_blank
 from ..collection import Skipped
 from ..columns import Column, ColumnFinder, named
 from ..split_column import Placer, split_column
+from ..splitting import split_named
 from .annotation import Annotation, Box, box_of, corners_of, numbers_in, size_of
 from .files import DataFiles
 
@@ -31,7 +33,7 @@ _CORNER_AND_SIZE = (
     ("left", "top", "width", "height"),
     ("bbox_x", "bbox_y", "bbox_width", "bbox_height"),
 )
-_LISTS = ("objects_bbox", "objects_bboxes", "bbox", "bboxes")
+_LISTS = ("objects_bbox", "objects_bboxes", "bbox", "bboxes", "objects")
 """Each box is as COCO's: left, top, width and height."""
 _LABELS = (*names.LABEL, "name", "category_id", "class_id")
 
@@ -49,8 +51,13 @@ def recognises(files: DataFiles) -> bool:
 
 
 def read(files: DataFiles) -> Iterator[Annotation | Skipped]:
-    for roles in _tables(files):
+    every = [*_tables(files)]
+    # A table of all the boxes often lies beside one for each split.
+    for roles in [each for each in every if split_named(each.finder.table.file.path.name)] or every:
         path, finder = roles.finder.table.file.path, roles.finder
+        if files.split_of(path) == "test" and not any(each.values for each in roles.sides):
+            files.warnings.append(f"Not read, having no boxes: {finder.table.file.name}.")
+            continue
         splits, found = split_column(finder), dict[Path, Annotation]()
         size = [each for name in ("width", "height") for each in finder.matching(name)]
         size = size if len(size) == 2 and not roles.has_sizes else []
@@ -86,34 +93,49 @@ def _tables(files: DataFiles) -> Iterator[_Roles]:
 def _roles(finder: ColumnFinder) -> _Roles | None:
     by_name = {column.plain_name: column for column in finder.every}
     images = named(finder.every, names.IMAGE)
-    labels = [
-        by_name[key] for name in _LABELS for key in (f"objects_{name}", name) if key in by_name
+    kinds = (*_CORNERS, *_CORNER_AND_SIZE, *((name,) for name in _LISTS))
+    sides = next((each for each in kinds if by_name.keys() >= set(each)), None)
+    if not (sides and images) or any(isinstance(cell, bytes) for cell in images[0].values):
+        return None
+    columns = [by_name[name] for name in sides]
+    if sides == ("objects",) and not any("bbox" in str(cell) for cell in columns[0].values):
+        return None
+    unspaced = {
+        name.removeprefix("objects_").replace("_", ""): each for name, each in by_name.items()
+    }
+    labels = [unspaced[key] for name in _LABELS if (key := name.replace("_", "")) in unspaced]
+    taken = [images[0], *columns, split_column(finder)]
+    labels = labels or [
+        each for each in finder.every if each not in taken and each.values and each.has_words
     ]
-    for sides in (*_CORNERS, *_CORNER_AND_SIZE, *((name,) for name in _LISTS)):
-        if (
-            images
-            and by_name.keys() >= set(sides)
-            and not isinstance(next(iter(images[0].values), ""), bytes)
-        ):
-            columns = [by_name[name] for name in sides]
-            return _Roles(
-                finder, images[0], next(iter(labels), None), columns, sides in _CORNER_AND_SIZE
-            )
-    return None
+    return _Roles(finder, images[0], next(iter(labels), None), columns, sides in _CORNER_AND_SIZE)
 
 
 def _boxes(cells: list[Cell], roles: _Roles, place: str) -> list[Box | Skipped]:
     values: list[Any] = [cells[column.position] for column in roles.sides]
     label: Any = cells[roles.label.position] if roles.label else "object"
-    if all(map(is_blank, values)):
-        return []
     boxes: list[Any] = [values]
     labels = [label]
     if len(values) == 1:
-        listed = values[0].strip("[]() ").split(",") if isinstance(values[0], str) else values[0]
-        boxes = listed if isinstance(listed, list) and isinstance(listed[0], list) else [listed]
+        with suppress(TypeError, ValueError, RecursionError):  # A CSV file holds a list as text.
+            values = [
+                json.loads(values[0].replace("(", "[").replace(")", "]"))
+                if isinstance(values[0], str)
+                else values[0]
+            ]
+        is_several = isinstance(values[0], list) and all(
+            isinstance(each, list | dict) for each in values[0]
+        )
+        boxes = values[0] if is_several else values
         labels = label if isinstance(label, list) else [label] * len(boxes)
+        if boxes and all(isinstance(each, dict) for each in boxes):
+            labels = [
+                next((each[name] for name in _LABELS if name in each), "object") for each in boxes
+            ]
+            boxes = [each.get("bbox") for each in boxes]
+    if all(map(is_blank, values)):
+        return []
     if len(labels) != len(boxes) or not all(isinstance(each, str) for each in labels):
         return [Skipped(place, "it does not have one class for each box")]
     convert = corners_of if roles.has_sizes or len(values) == 1 else numbers_in
-    return [box_of(place, name, convert(box)) for name, box in zip(labels, boxes, strict=True)]
+    return [box_of(place, str(name), convert(box)) for name, box in zip(labels, boxes, strict=True)]

@@ -1,7 +1,7 @@
 """Streams a classifier's examples from class folders and from tables."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple, cast
 
 from hubtune.tables.cells import WrongShape, joined, text_of
@@ -85,6 +85,7 @@ def _without_copies(folders: list[Path], source: Source, warnings: list[str]) ->
 class TableReader:
     def __init__(self, warnings: list[str]) -> None:
         self._warnings = warnings
+        self._folder_names: dict[str, str] = {}
         self._named: set[Path] = set()
 
     def examples(self, piece: Piece, finder: ColumnFinder, roles: Roles) -> Iterator[Item]:
@@ -103,6 +104,8 @@ class TableReader:
     def _rows(self, piece: Piece, finder: ColumnFinder, roles: Roles) -> Iterator[Any]:
         paths, classless = ImagePaths(piece.path, piece.source), 0
         label_role = f"label ({roles.label})"
+        if piece.split == "train":
+            self._folder_names |= _folder_names(finder, roles)
         splits = roles.split if piece.split == "train" else None
         for row in Placer(finder, splits, self._warnings).rows():
             if isinstance(row, Skipped):
@@ -119,7 +122,11 @@ class TableReader:
                     yield _text_row(place, cells, roles, label, split)
                 else:
                     yield self._image_row(
-                        place, cells[roles.inputs[0].position], paths, label, split
+                        place,
+                        cells[roles.inputs[0].position],
+                        paths,
+                        self._folder_names.get(label, label),
+                        split,
                     )
             except WrongShape as error:
                 yield Skipped(place, f"its {role} {error}", split)
@@ -136,6 +143,19 @@ class TableReader:
             return found
         self._named.add(found)
         return _Unchecked(f"{place} ({readable_name(found.name)})", found, label, split)
+
+
+def _folder_names(finder: ColumnFinder, roles: Roles) -> dict[str, str]:
+    """Where a bare list only numbers the class folders, their names are the better labels."""
+    if roles.kind != "image" or finder.table.has_header or not roles.label.is_numeric:
+        return {}
+    at, label = roles.inputs[0].position, roles.label.position
+    rows = (row.cells for row in finder.table.rows() if not row.fault)
+    pairs = {
+        (str(row[label]), PurePath(str(row[at]).replace("\\", "/")).parent.name) for row in rows
+    }
+    one_to_one = len(pairs) == len(dict(pairs)) == len({name for _, name in pairs})
+    return dict(pairs) if one_to_one and len(pairs) > 1 else {}
 
 
 def _text_row(

@@ -8,15 +8,17 @@ from hubtune.tables.formats import has_table_suffix
 from hubtune.wording import listed
 
 from ..image_files import SUFFIXES
-from ..splitting import SPLITS, SplitName
+from ..splitting import SPLITS, SplitName, splits_named
 from .part import Folder, Found, Part, Search, split_named_by
+
+_LIST = re.compile(r".*(train|val|test|label|annotation|list).*\.txt", re.IGNORECASE)
 
 
 def find_sure_tables(folder: Folder, search: Search) -> Found | None:
     """Tables that outrank the folders beside them, which hold the files that they name."""
     tables = [path for path in folder.files if has_table_suffix(path)]
     if folder.folders and not tables:  # Lists of images with their labels are named .txt.
-        lists = [path for path in folder.files if path.suffix.lower() == ".txt"]
+        lists = [path for path in folder.files if _LIST.fullmatch(path.name)]
         tables = [
             each for each in lists[:10] if not search.is_example(each) and search.is_own_table(each)
         ]
@@ -45,8 +47,8 @@ def _holds_tables(folder: Path, search: Search) -> bool:
 
 def _as_splits(tables: list[Path], folder: Folder, search: Search) -> Found:
     groups: dict[SplitName | None, list[Path]] = {}
-    for path in tables:
-        groups.setdefault(split_named_by(path), []).append(path)
+    for path, split in zip(tables, splits_named([each.name for each in tables]), strict=True):
+        groups.setdefault(split, []).append(path)
     unnamed = groups.pop(None, [])
     if unnamed and "train" not in groups:
         own = unnamed if _are_shards(unnamed) else list(filter(search.is_own_table, unnamed))

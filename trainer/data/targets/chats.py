@@ -1,12 +1,13 @@
 """Recognises a table of conversations, which must not be trained on as plain text."""
 
+from collections.abc import Iterable
+
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.tables.table import Cell, Table
 
 from ..columns import Column
 
 _ANSWERERS = ("assistant", "gpt", "model", "bot")
-_CONTEXT = ("history", "system", "system_prompt")
 
 
 def _speaker(turn: object) -> object:
@@ -19,15 +20,20 @@ def _is_chat(cell: Cell) -> bool:
     return len(speakers) > 1 and all(speakers) and speakers[-1] in _ANSWERERS
 
 
-def refuse_chats(table: Table, columns: list[Column], *, with_context: bool) -> None:
-    """`with_context` also counts the columns in which Alpaca's format keeps earlier turns."""
+def refuse_chats(table: Table, columns: Iterable[Column]) -> None:
     if any(map(_is_chat, table.sample)):
         raise _refusal(table, "each row is a list of messages")
     for column in columns:
         if any(map(_is_chat, column.values)):
             raise _refusal(table, f"{column} holds lists of messages")
-        if with_context and column.plain_name in _CONTEXT and column.values:
-            raise _refusal(table, f"{column} holds earlier turns")
+
+
+def refuse_earlier_turns(table: Table, columns: Iterable[Column]) -> None:
+    """As Alpaca's format keeps them."""
+    filled = {column.plain_name: column for column in columns if column.values}
+    for name in ("history", "system") if "instruction" in filled else ():
+        if name in filled:
+            raise _refusal(table, f"{filled[name]} holds earlier turns")
 
 
 def _refusal(table: Table, why: str) -> Refusal:

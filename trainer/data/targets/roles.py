@@ -8,7 +8,7 @@ from hubtune.tables.table import Table
 
 from ..columns import Column, ColumnFinder, check_has_rows, named
 from ..split_column import split_column
-from .chats import refuse_chats
+from .chats import refuse_chats, refuse_earlier_turns
 
 
 class Roles(NamedTuple):
@@ -30,12 +30,15 @@ def find_roles(table: Table, given: Columns) -> Roles:
     target = None if given.target is None else finder.given(given.target, "target")
     if target in sources:
         raise finder.refusal(f"cannot use {target} as both the source and the target", "target")
-    refuse_chats(table, [target] if target else finder.every, with_context=not (sources and target))
     taken = [*sources, target, split_column(finder, [*sources, target])]
     free = [column for column in finder.every if column not in taken and not column.is_index]
     free = _without_provenance(free)
 
-    if not (sources or target) and (usual := _usual_set(free)):
+    usual = None if sources or target else _usual_set(free)
+    refuse_chats(table, [chosen] if (chosen := target or (usual and usual.target)) else free)
+    if not (sources and target):
+        refuse_earlier_turns(table, free)
+    if usual:
         return usual
     free = [column for column in free if column.values]
     sources = sources or _by_name(finder, free, names.SOURCE, "source")
