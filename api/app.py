@@ -8,17 +8,18 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from hubtune.settings import Settings
-from hubtune.store import schema
-from hubtune.store.artifacts import ArtifactStore
-from hubtune.store.database import Database
+from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.store.keys import set_admin_key
+from hubtune.store.sql import schema
+from hubtune.store.sql.database import Database
 
-from .auth import admin_token
-from .event_watch import EventWatch
-from .headers import SecurityHeaders
-from .housekeeping import Housekeeper
-from .limits import QueueLength, RequestRate
-from .problems import handle_errors
+from .background.event_watch import EventWatch
+from .background.housekeeping import Housekeeper
+from .background.scheduler import Scheduler
+from .gate.auth import admin_token
+from .gate.headers import SecurityHeaders
+from .gate.limits import QueueLength, RequestRate
+from .gate.problems import handle_errors
 from .readiness import Readiness
 from .routes import (
     artifacts,
@@ -33,7 +34,6 @@ from .routes import (
     records,
     webhooks,
 )
-from .scheduler import Scheduler
 from .services import Services
 
 DESCRIPTION = """

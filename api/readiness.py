@@ -5,9 +5,9 @@ import threading
 from concurrent.futures import Future
 
 from hubtune.errors import ErrorCode, HubtuneError, Unavailable
-from hubtune.store import schema
-from hubtune.store.artifacts import ArtifactStore
-from hubtune.store.database import Database
+from hubtune.store.files.artifacts import ArtifactStore
+from hubtune.store.sql import schema
+from hubtune.store.sql.database import Database
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from hubtune.settings import Settings
-from hubtune.store.artifacts import ArtifactStore
-from hubtune.store.database import Database
+from hubtune.store.files.artifacts import ArtifactStore
+from hubtune.store.sql.database import Database
 
-from .event_watch import EventWatch
-from .limits import QueueLength, RequestRate
+from .background.event_watch import EventWatch
+from .background.scheduler import Scheduler
+from .gate.limits import QueueLength, RequestRate
 from .readiness import Readiness
-from .scheduler import Scheduler
 
 
 @dataclass(frozen=True)
@@ -32,4 +32,4 @@ async def services_of(request: Request) -> Services:
     return services
 
 
-Use = Annotated[Services, Depends(services_of)]
+Injected = Annotated[Services, Depends(services_of)]

@@ -15,7 +15,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from hubtune.settings import Settings
-from hubtune.store.artifacts import ArtifactStore
+from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.trainer.data.examples import Split
 from hubtune.workers.fetch.snapshots import restore_snapshot
 from tests.support.web import WebServer

@@ -25,7 +25,7 @@ from benchmarks import chaos_checks, chaos_trainer
 from benchmarks.chaos_fleet import APIS, LEASE_SECONDS, WORKERS, Fleet
 from hubtune.errors import Unavailable
 from hubtune.store import queries
-from hubtune.store.tables import Attempt, Member, Work
+from hubtune.store.sql.tables import Attempt, Member, Work
 from tests.support import scripted_trainer
 from tests.support.cluster import TOKEN, scripted_spec
 from tests.support.forks import ForkServer

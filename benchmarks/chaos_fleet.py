@@ -10,8 +10,8 @@ import psutil
 
 from hubtune.settings import Settings
 from hubtune.store import queries
-from hubtune.store.database import Database
-from hubtune.store.schema import upgrade
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.schema import upgrade
 from tests.support.cluster import TOKEN, environment
 from tests.support.servers import Postgres, Redis, Service, free_port, wait_for
 

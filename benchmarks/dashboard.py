@@ -18,7 +18,7 @@ from sqlalchemy import text
 from benchmarks.reads import fill_jobs, fill_points
 from benchmarks.service import production_services, service
 from hubtune.settings import Settings
-from hubtune.store.database import Database
+from hubtune.store.sql.database import Database
 from tests.dashboard.browser import CHROMIUM, NO_CHROMIUM, chromium, sign_in
 from tests.support.cluster import SETUPS, TOKEN
 

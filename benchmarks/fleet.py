@@ -15,13 +15,13 @@ from pathlib import Path
 
 from sqlalchemy import text, update
 
+from hubtune.scheduling.passes import run_pass
 from hubtune.settings import Settings
 from hubtune.store import fleet, keys, metrics
-from hubtune.store.database import Database
-from hubtune.store.scheduling import run_pass
-from hubtune.store.schema import upgrade
-from hubtune.store.states import add_event, lock_job
-from hubtune.store.tables import Job
+from hubtune.store.lifecycle.states import add_event, lock_job
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.schema import upgrade
+from hubtune.store.sql.tables import Job
 from hubtune.views import Role
 from tests.support.cluster import TOKEN, Cluster, environment
 from tests.support.servers import Service, free_port

@@ -21,10 +21,10 @@ from benchmarks.service import production_services, service
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
 from hubtune.store import metrics
-from hubtune.store.database import Database
+from hubtune.store.lifecycle.states import lock_job
 from hubtune.store.listing import search_text
-from hubtune.store.states import lock_job
-from hubtune.store.tables import Job, JobTag
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.tables import Job, JobTag
 from tests.support.cluster import SETUPS
 from tests.support.scripted_trainer import PLAN
 

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hubtune.settings import Settings
-from hubtune.store.artifacts import ArtifactStore
+from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.workers.fetch.snapshots import restore_snapshot
 
 from .pretrained import MINILM, RESNET, fetch_model

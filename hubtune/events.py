@@ -27,7 +27,7 @@ class Validated(BaseModel):
     type: Literal["validated"] = "validated"
     resolved: Resolved
     data: DataReport
-    findings: dict[str, Any] | None = None
+    inspection: dict[str, Any] | None = None
     """Spares a later job on the same inputs the reading. None if it depends on other files."""
 
 

@@ -47,7 +47,7 @@ class ValidateOrder(BaseModel):
     inputs: Inputs
     examples_dir: Path
     limits: DataLimits = DataLimits()
-    findings: dict[str, Any] | None = None
+    inspection: dict[str, Any] | None = None
     """From an earlier `Validated`. `examples_dir` is then that job's, and is only read."""
 
 

@@ -5,8 +5,8 @@ from contextlib import closing
 
 from hubtune.errors import HubtuneError
 from hubtune.settings import Settings
-from hubtune.store.database import Database
-from hubtune.store.schema import upgrade
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.schema import upgrade
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from hubtune.store.tables import Job
+from hubtune.store.sql.tables import Job
 
 context.configure(
     connection=context.config.attributes["connection"],

@@ -3,7 +3,7 @@
 Its standard input is a packet socket, on which it says once that it is ready. A request holds
 `{"environment", "group"}` and these descriptors: a socket for the answers, the trainer's three
 standard streams, and any that the trainer should merely hold. The answers are the trainer's pid
-with a pidfd, and later its exit status. `workers/forks.py` is the other side.
+with a pidfd, and later its exit status. `workers/process/forks.py` is the other side.
 
 The server touches no device, so each fork starts CUDA for itself, with the GPUs that it was given.
 """

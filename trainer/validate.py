@@ -9,18 +9,22 @@ from .exports.formats import unfit_warnings
 from .models.model import ModelRequest
 from .models.probe import probe_model
 from .tasks.registry import TASKS, task_for
-from .tasks.task import Findings
+from .tasks.task import Inspection
 
 
 def validate(order: ValidateOrder, channel: Channel) -> None:
-    found = Findings.model_validate(order.findings) if order.findings else _examine(order, channel)
+    found = (
+        Inspection.model_validate(order.inspection)
+        if order.inspection
+        else _inspect(order, channel)
+    )
     reusable = found.model_dump(mode="json") if found.reusable else None
     resolved = TASKS[found.settings["task"]].resolve(order, found)
     found.data.warnings += unfit_warnings(order.spec.exports, resolved)
-    channel.emit(Validated(resolved=resolved, data=found.data, findings=reusable))
+    channel.emit(Validated(resolved=resolved, data=found.data, inspection=reusable))
 
 
-def _examine(order: ValidateOrder, channel: Channel) -> Findings:
+def _inspect(order: ValidateOrder, channel: Channel) -> Inspection:
     def report(detail: str) -> None:
         channel.progress(Progress(phase="validating", detail=detail))
 
@@ -30,4 +34,4 @@ def _examine(order: ValidateOrder, channel: Channel) -> Findings:
         order.inputs.model, order.inputs.preprocessor, asked.image_size, asked.max_length
     )
     model, facts = probe_model(request, for_tuning=asked.fine_tune is not False)
-    return task_for(order, facts.kind).examine(order, model, facts, report)
+    return task_for(order, facts.kind).inspect(order, model, facts, report)

@@ -16,15 +16,15 @@ from hubtune.logs import current_job
 from hubtune.orders import PredictOrder, PredictRequest
 from hubtune.settings import Settings
 from hubtune.store import predictions
-from hubtune.store.artifacts import ArtifactStore
-from hubtune.store.database import Database
-from hubtune.store.tables import Artifact, Prediction, new_id
+from hubtune.store.files.artifacts import ArtifactStore
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.tables import Artifact, Prediction, new_id
 from hubtune.views import SAVED_MODEL
 
-from .forks import ForkServer
-from .memory import default_cap
-from .outbox import persist
-from .trainer_process import OverMemoryCap, TrainerExited, TrainerProcess
+from .attempt.outbox import persist
+from .process.forks import ForkServer
+from .process.memory import default_cap
+from .process.trainer_process import OverMemoryCap, TrainerExited, TrainerProcess
 
 log = logging.getLogger(__name__)
 

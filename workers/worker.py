@@ -14,21 +14,22 @@ from filelock import FileLock, Timeout
 from hubtune import broker
 from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.settings import Settings
-from hubtune.store import fleet, predictions, snapshots, strays
-from hubtune.store.artifacts import ArtifactStore
-from hubtune.store.database import Database
-from hubtune.store.end_reasons import EndReason
+from hubtune.store import fleet, predictions
+from hubtune.store.files import orphans, snapshots
+from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.store.fleet import Reading
-from hubtune.store.schema import require_current
-from hubtune.store.tables import new_id
+from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.schema import require_current
+from hubtune.store.sql.tables import new_id
 
-from .assignment import Signals
+from .attempt.assignment import Signals
+from .attempt.supervisor import Supervisor
 from .devices import measure
 from .fetch.eviction import Evictor
-from .leftovers import outlast_old_trainers
 from .predictor import Predictor
-from .supervisor import Supervisor
-from .trainer_process import waiting_trainer
+from .process.leftovers import outlast_old_trainers
+from .process.trainer_process import waiting_trainer
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +115,7 @@ class Worker:
             except (Unavailable, OSError) as error:
                 log.warning("The cache stays as it is for now: %s", error)
             try:
-                strays.sweep(self._database, self._artifacts)
+                orphans.sweep(self._database, self._artifacts)
             except Unavailable as error:
                 log.warning("Old files stay in the artifact store for now: %s", error.message)
 

@@ -12,8 +12,8 @@ from fastapi.responses import StreamingResponse
 from hubtune.store import queries
 from hubtune.views import Artifact, Page
 
-from ..gate import guarded_router
-from ..services import Use
+from ..gate.router import guarded_router
+from ..services import Injected
 from .parameters import ExistingJob
 
 CHUNK_BYTES = 2**20
@@ -28,13 +28,13 @@ class FileStream(StreamingResponse):
 
 
 @router.get("")
-def list_artifacts(job: ExistingJob, services: Use) -> Page[Artifact]:
+def list_artifacts(job: ExistingJob, services: Injected) -> Page[Artifact]:
     with services.database.read() as session:
         return Page(data=queries.artifacts(session, job))
 
 
 @router.head("/{name}", include_in_schema=False)
-def describe_artifact(job: ExistingJob, name: str, services: Use) -> Response:
+def describe_artifact(job: ExistingJob, name: str, services: Injected) -> Response:
     with services.database.read() as session:
         artifact = queries.stored_artifact(session, job, name)
     headers = _headers(artifact.name, artifact.sha256, artifact.size)
@@ -45,7 +45,7 @@ def describe_artifact(job: ExistingJob, name: str, services: Use) -> Response:
 def download_artifact(
     job: ExistingJob,
     name: str,
-    services: Use,
+    services: Injected,
     wanted: Annotated[str, Header(alias="Range", description="One range of bytes.")] = "",
     if_range: Annotated[str | None, Header(description="The ETag of the part in hand.")] = None,
 ) -> FileStream:

@@ -9,11 +9,11 @@ from fastapi.responses import FileResponse, RedirectResponse
 from hubtune.store import keys
 from hubtune.views import Role, SignInLink
 
-from ..access import needs
-from ..auth import CurrentCaller, cookie_name
-from ..gate import guarded_router
-from ..headers import DOCS_POLICY
-from ..services import Services, Use
+from ..gate.access import needs
+from ..gate.auth import CurrentCaller, cookie_name
+from ..gate.headers import DOCS_POLICY
+from ..gate.router import guarded_router
+from ..services import Injected, Services
 
 STATIC = Path(__file__).parent.parent / "static"
 LINK_LIFETIME = timedelta(hours=1)
@@ -34,7 +34,7 @@ def show_api_docs() -> FileResponse:
 
 
 @public.get("/sign-in/status")
-def show_caller(request: Request, services: Use) -> dict[str, dict[str, str] | None]:
+def show_caller(request: Request, services: Injected) -> dict[str, dict[str, str] | None]:
     """Whose cookie this is. Never a 401, which a browser would log as an error."""
     with services.database.read() as session:
         caller = keys.caller_with_sign_in(session, request.cookies.get(cookie_name(request), ""))
@@ -42,7 +42,7 @@ def show_caller(request: Request, services: Use) -> dict[str, dict[str, str] | N
 
 
 @router.post("/links", status_code=201, openapi_extra=needs(Role.VIEWER))
-def create_sign_in_link(request: Request, caller: CurrentCaller, services: Use) -> SignInLink:
+def create_sign_in_link(request: Request, caller: CurrentCaller, services: Injected) -> SignInLink:
     """For an hour, the link signs in any browser that opens it, with the caller's rights."""
     code = keys.new_secret()
     with services.database.write() as session:
@@ -51,7 +51,7 @@ def create_sign_in_link(request: Request, caller: CurrentCaller, services: Use) 
 
 
 @public.get("/sign-in")
-def follow_sign_in_link(request: Request, services: Use, code: str = "") -> RedirectResponse:
+def follow_sign_in_link(request: Request, services: Injected, code: str = "") -> RedirectResponse:
     with services.database.read() as session:
         caller = keys.caller_with_sign_in(session, code)
     response = RedirectResponse("./" if caller else "./#/expired", status_code=303)
@@ -61,13 +61,15 @@ def follow_sign_in_link(request: Request, services: Use, code: str = "") -> Redi
 
 
 @router.post("", status_code=204, openapi_extra=needs(Role.VIEWER))
-def sign_in(request: Request, response: Response, caller: CurrentCaller, services: Use) -> None:
+def sign_in(
+    request: Request, response: Response, caller: CurrentCaller, services: Injected
+) -> None:
     """Exchange the bearer key for the dashboard's cookie."""
     _set_cookie(request, response, services, caller)
 
 
 @router.delete("", status_code=204, openapi_extra=needs(Role.VIEWER))
-def sign_out(request: Request, response: Response, services: Use) -> None:
+def sign_out(request: Request, response: Response, services: Injected) -> None:
     with services.database.write() as session:
         keys.remove_sign_in(session, request.cookies.get(cookie_name(request), ""))
     response.delete_cookie(cookie_name(request))

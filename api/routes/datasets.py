@@ -12,14 +12,15 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, NotFound, Refusal, Unavailable
-from hubtune.store import keys, uploads
+from hubtune.store import keys
+from hubtune.store.files import uploads
 from hubtune.views import OwnedUpload, Page, Role, Upload
 
-from ..access import require_owner
-from ..auth import CurrentCaller
 from ..form_file import FormFile
-from ..gate import guarded_router, size_limited
-from ..services import Services, Use
+from ..gate.access import require_owner
+from ..gate.auth import CurrentCaller
+from ..gate.router import guarded_router, size_limited
+from ..services import Injected, Services
 from .parameters import AfterId, Limit
 
 LONGEST_NAME_BYTES = 200
@@ -43,7 +44,7 @@ _BODY = {
 async def upload_dataset(
     request: Request,
     caller: CurrentCaller,
-    services: Use,
+    services: Injected,
     filename: Annotated[str | None, Query(description="Needed with a raw body.")] = None,
 ) -> Upload:
     """Upload a table, or an archive of a data set or a model. Name its `uri` in a job."""
@@ -82,7 +83,7 @@ async def upload_dataset(
 
 @router.get("/datasets")
 def list_datasets(
-    services: Use, owner: str | None = None, after: AfterId = None, limit: Limit = 1000
+    services: Injected, owner: str | None = None, after: AfterId = None, limit: Limit = 1000
 ) -> Page[OwnedUpload]:
     """Uploads, by owner and name."""
     with services.database.read() as session:
@@ -90,7 +91,7 @@ def list_datasets(
 
 
 @router.get("/datasets/{sha256}/{filename}")
-def get_dataset(sha256: Digest, filename: str, caller: CurrentCaller, services: Use) -> Upload:
+def get_dataset(sha256: Digest, filename: str, caller: CurrentCaller, services: Injected) -> Upload:
     """200 if the caller has uploaded this file under this name, so need not send it again."""
     name = _stored_name(filename)
     size = services.artifacts.size(uploads.key_of(sha256, name))
@@ -102,7 +103,9 @@ def get_dataset(sha256: Digest, filename: str, caller: CurrentCaller, services: 
 
 
 @router.delete("/datasets/{sha256}/{filename}", status_code=204)
-def delete_dataset(sha256: Digest, filename: str, caller: CurrentCaller, services: Use) -> None:
+def delete_dataset(
+    sha256: Digest, filename: str, caller: CurrentCaller, services: Injected
+) -> None:
     """A member's request leaves the file to others who uploaded it too. An admin's does not."""
     name = _stored_name(filename)
     with services.database.write() as session:

@@ -11,13 +11,13 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from hubtune.errors import Unauthorized, Unavailable
 from hubtune.store import queries
-from hubtune.store.database import Database
-from hubtune.store.news import Cursor
+from hubtune.store.event_feed import Cursor
+from hubtune.store.sql.database import Database
 from hubtune.views import JobEvent, Page
 
-from ..auth import authenticate
-from ..gate import guarded_router
-from ..services import Use
+from ..gate.auth import authenticate
+from ..gate.router import guarded_router
+from ..services import Injected
 from .parameters import LARGEST_ID, AfterNumber, ExistingJob, Limit
 
 RECHECK_KEY_SECONDS = 30
@@ -27,7 +27,7 @@ router = guarded_router("Progress", "/jobs/{job_id}/events")
 
 @router.get("")
 def list_events(
-    job: ExistingJob, services: Use, after: AfterNumber = 0, limit: Limit = 1000
+    job: ExistingJob, services: Injected, after: AfterNumber = 0, limit: Limit = 1000
 ) -> Page[JobEvent]:
     with services.database.read() as session:
         return queries.events(session, job, after=after, limit=limit)
@@ -37,7 +37,7 @@ def list_events(
 async def stream_events(
     job: ExistingJob,  # A 404 raised below would come after the 200.
     request: Request,
-    services: Use,
+    services: Injected,
     after: AfterNumber = 0,
     last_event_id: Annotated[int | None, Header(ge=0, le=LARGEST_ID)] = None,
 ) -> AsyncIterable[ServerSentEvent]:
@@ -46,15 +46,15 @@ async def stream_events(
         after = last_event_id
     checked_at = time.monotonic()
     while True:
-        news = await services.events.next(Cursor(job, after))
+        new = await services.events.next(Cursor(job, after))
         if time.monotonic() - checked_at > RECHECK_KEY_SECONDS:
             if await run_in_threadpool(_is_revoked, request, services.database):
                 return
             checked_at = time.monotonic()
-        for event in news.events:
+        for event in new.events:
             after = event.id
             yield ServerSentEvent(data=event, event=event.type, id=str(event.id))
-        if news.ended:
+        if new.ended:
             return
 
 

@@ -4,31 +4,32 @@ from collections.abc import Callable
 
 from sqlalchemy.orm import Session
 
-from hubtune.store import fleet, queries, tables
-from hubtune.store.database import now
+from hubtune.store import fleet, queries
+from hubtune.store.sql import tables
+from hubtune.store.sql.database import now
 from hubtune.views import Page, Role, Worker
 
-from ..access import needs
-from ..gate import guarded_router
-from ..services import Services, Use
+from ..gate.access import needs
+from ..gate.router import guarded_router
+from ..services import Injected, Services
 
 router = guarded_router("Operating")
 
 
 @router.get("/workers")
-def list_workers(services: Use) -> Page[Worker]:
+def list_workers(services: Injected) -> Page[Worker]:
     with services.database.read() as session:
         return Page(data=queries.workers(session))
 
 
 @router.post("/workers/{name}/drain", openapi_extra=needs(Role.ADMIN))
-def drain_worker(name: str, services: Use) -> Worker:
+def drain_worker(name: str, services: Injected) -> Worker:
     """It finishes the jobs that it has, and is given no more."""
     return _change(services, name, fleet.drain)
 
 
 @router.post("/workers/{name}/enable", openapi_extra=needs(Role.ADMIN))
-def enable_worker(name: str, services: Use) -> Worker:
+def enable_worker(name: str, services: Injected) -> Worker:
     """It is given jobs again, also on devices that were set aside."""
     return _change(services, name, fleet.enable)
 

@@ -13,17 +13,19 @@ from sqlalchemy.orm import Session
 from hubtune.errors import Unavailable
 from hubtune.guards.hosts import HostPolicy
 from hubtune.spec import JobSpec, Whole
-from hubtune.store import jobs, keys, queries, snapshots
+from hubtune.store import keys, queries
+from hubtune.store.files import snapshots
+from hubtune.store.lifecycle import jobs
+from hubtune.store.lifecycle.states import lock_job
 from hubtune.store.listing import JobFilter
-from hubtune.store.states import lock_job
-from hubtune.store.tables import Job
+from hubtune.store.sql.tables import Job
 from hubtune.views import JobState, JobView, Page
 
-from ..access import as_seen_by, require_owner, require_within_caps
-from ..auth import CurrentCaller
-from ..gate import guarded_router
-from ..services import Services, Use
-from ..webhook_request import check_url
+from ..background.webhook_request import check_url
+from ..gate.access import as_seen_by, require_owner, require_within_caps
+from ..gate.auth import CurrentCaller
+from ..gate.router import guarded_router
+from ..services import Injected, Services
 from .parameters import AfterId, Limit
 
 log = logging.getLogger(__name__)
@@ -65,7 +67,7 @@ class Resumption(BaseModel):
 def create_job(
     spec: Spec,
     caller: CurrentCaller,
-    services: Use,
+    services: Injected,
     idempotency_key: Annotated[
         str | None,
         Header(
@@ -96,7 +98,7 @@ def create_job(
 
 
 @router.post("/check", status_code=204)
-def check_spec(spec: Spec, caller: CurrentCaller, services: Use) -> None:
+def check_spec(spec: Spec, caller: CurrentCaller, services: Injected) -> None:
     """Refuse what `POST /jobs` would, and make no job. `validate_only` checks the data."""
     _check_webhook(spec, services)
     require_within_caps(caller, gpus=spec.gpus, priority=spec.priority)
@@ -107,7 +109,7 @@ def check_spec(spec: Spec, caller: CurrentCaller, services: Use) -> None:
 @router.get("")
 def list_jobs(
     caller: CurrentCaller,
-    services: Use,
+    services: Injected,
     state: Annotated[list[JobState] | None, Query(description="Any of these.")] = None,
     tag: Annotated[list[str] | None, Query(max_length=50, description="All of these.")] = None,
     owner: str | None = None,
@@ -128,13 +130,13 @@ def list_jobs(
 
 
 @router.get("/{job_id}")
-def get_job(job_id: str, caller: CurrentCaller, services: Use) -> JobView:
+def get_job(job_id: str, caller: CurrentCaller, services: Injected) -> JobView:
     with services.database.read() as session:
         return as_seen_by(caller, queries.job(session, job_id))
 
 
 @router.delete("/{job_id}", status_code=204)
-def delete_job(job_id: str, caller: CurrentCaller, services: Use) -> None:
+def delete_job(job_id: str, caller: CurrentCaller, services: Injected) -> None:
     """Remove a job that has ended, with its records and the files that no other job uses."""
     with services.database.write() as session:
         require_owner(caller, lock_job(session, job_id).owner)
@@ -148,19 +150,19 @@ def delete_job(job_id: str, caller: CurrentCaller, services: Use) -> None:
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(job_id: str, caller: CurrentCaller, services: Use) -> JobView:
+def cancel_job(job_id: str, caller: CurrentCaller, services: Injected) -> JobView:
     return _change(services, caller, job_id, "cancelled", jobs.cancel)
 
 
 @router.post("/{job_id}/pause")
-def pause_job(job_id: str, caller: CurrentCaller, services: Use) -> JobView:
+def pause_job(job_id: str, caller: CurrentCaller, services: Injected) -> JobView:
     """A job that is training stays `running` until it has written a checkpoint."""
     return _change(services, caller, job_id, "paused", jobs.pause)
 
 
 @router.post("/{job_id}/resume")
 def resume_job(
-    job_id: str, caller: CurrentCaller, services: Use, resumption: Resumption | None = None
+    job_id: str, caller: CurrentCaller, services: Injected, resumption: Resumption | None = None
 ) -> JobView:
     """Carry on with a paused or failed job, from its newest checkpoint."""
 

@@ -9,10 +9,10 @@ from hubtune.spec import Whole
 from hubtune.store import keys, usage
 from hubtune.views import Key, NewKey, Page, Role, Usage
 
-from ..access import needs
-from ..auth import CurrentCaller
-from ..gate import guarded_router
-from ..services import Use
+from ..gate.access import needs
+from ..gate.auth import CurrentCaller
+from ..gate.router import guarded_router
+from ..services import Injected
 
 log = logging.getLogger(__name__)
 router = guarded_router("Access")
@@ -30,7 +30,7 @@ class KeyRequest(BaseModel):
 
 
 @router.post("/keys", status_code=201, openapi_extra=needs(Role.ADMIN))
-def create_key(asked: KeyRequest, caller: CurrentCaller, services: Use) -> NewKey:
+def create_key(asked: KeyRequest, caller: CurrentCaller, services: Injected) -> NewKey:
     """This is the only time that `secret` is shown."""
     with services.database.write() as session:
         key = keys.create(session, **dict(asked))
@@ -39,14 +39,14 @@ def create_key(asked: KeyRequest, caller: CurrentCaller, services: Use) -> NewKe
 
 
 @router.get("/keys", openapi_extra=needs(Role.ADMIN))
-def list_keys(services: Use) -> Page[Key]:
+def list_keys(services: Injected) -> Page[Key]:
     """Oldest first, all in one page."""
     with services.database.read() as session:
         return Page(data=keys.listed(session))
 
 
 @router.post("/keys/{key_id}/revoke", openapi_extra=needs(Role.ADMIN))
-def revoke_key(key_id: str, caller: CurrentCaller, services: Use) -> Key:
+def revoke_key(key_id: str, caller: CurrentCaller, services: Injected) -> Key:
     """Its sign-ins end with it. Its jobs carry on."""
     with services.database.write() as session:
         key = keys.revoke(session, key_id)
@@ -55,7 +55,7 @@ def revoke_key(key_id: str, caller: CurrentCaller, services: Use) -> Key:
 
 
 @router.get("/usage")
-def list_usage(services: Use) -> Page[Usage]:
+def list_usage(services: Injected) -> Page[Usage]:
     """GPU time by owner, that of deleted jobs included."""
     with services.database.read() as session:
         return Page(data=usage.by_owner(session))

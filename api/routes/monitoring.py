@@ -9,9 +9,9 @@ from sqlalchemy import select
 
 from hubtune.views import ErrorBody
 
-from ..gate import guarded_router
+from ..gate.router import guarded_router
 from ..prometheus import exposition
-from ..services import Use
+from ..services import Injected
 
 router = guarded_router("Operating")
 public = APIRouter(tags=["Operating"])
@@ -19,7 +19,7 @@ public = APIRouter(tags=["Operating"])
 
 @public.get("/healthz", responses={422: {"model": ErrorBody}, 503: {"model": ErrorBody}})
 def check_health(
-    services: Use,
+    services: Injected,
     ready: Annotated[bool, Query(description="Also check the schema and artifact store.")] = False,
 ) -> dict[str, str]:
     """200 while the API can reach its database. It needs no key."""
@@ -31,7 +31,7 @@ def check_health(
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def prometheus_metrics(services: Use) -> PlainTextResponse:
+def prometheus_metrics(services: Injected) -> PlainTextResponse:
     """Read from the database, so every API process gives the same figures."""
     with services.database.read() as session:
         return PlainTextResponse(exposition(session), media_type=CONTENT_TYPE_LATEST)

@@ -6,7 +6,7 @@ from fastapi import Depends, Query
 
 from hubtune.store import queries
 
-from ..services import Use
+from ..services import Injected
 
 LARGEST_ID = 2**31 - 1
 
@@ -17,7 +17,7 @@ AfterNumber = Annotated[
 ]
 
 
-def _existing_job(job_id: str, services: Use) -> str:
+def _existing_job(job_id: str, services: Injected) -> str:
     with services.database.read() as session:
         queries.job_state(session, job_id)
     return job_id

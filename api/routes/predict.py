@@ -14,9 +14,9 @@ from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
 from hubtune.store import predictions
 from hubtune.views import Predictions, Role
 
-from ..access import needs
-from ..gate import guarded_router
-from ..services import Services, Use
+from ..gate.access import needs
+from ..gate.router import guarded_router
+from ..services import Injected, Services
 
 FIRST_POLL_SECONDS = 0.01
 SLOWEST_POLL_SECONDS = 0.04
@@ -44,7 +44,7 @@ class PredictBody(BaseModel):
 async def predict(
     job_id: str,
     body: Annotated[PredictBody, Body(openapi_examples=_EXAMPLES)],
-    services: Use,
+    services: Injected,
     afterwards: BackgroundTasks,
 ) -> Predictions:
     """The first call loads the model, so it takes longer than those after it."""

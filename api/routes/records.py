@@ -7,8 +7,8 @@ from fastapi import Query
 from hubtune.store import metrics, queries
 from hubtune.views import Checkpoint, LogLine, MetricSeries, Page
 
-from ..gate import guarded_router
-from ..services import Use
+from ..gate.router import guarded_router
+from ..services import Injected
 from .parameters import LARGEST_ID, AfterId, AfterNumber, ExistingJob, Limit
 
 router = guarded_router("Progress", "/jobs/{job_id}")
@@ -19,7 +19,7 @@ Step = Annotated[int, Query(ge=0, le=metrics.LAST_STEP, description="Inclusive."
 @router.get("/metrics")
 def list_metrics(
     job: ExistingJob,
-    services: Use,
+    services: Injected,
     max_points: Annotated[
         int | None,
         Query(ge=2, le=LARGEST_ID, description="Thin each series, keeping its ends and spikes."),
@@ -34,7 +34,7 @@ def list_metrics(
 
 @router.get("/logs")
 def list_logs(
-    job: ExistingJob, services: Use, after: AfterNumber = 0, limit: Limit = 1000
+    job: ExistingJob, services: Injected, after: AfterNumber = 0, limit: Limit = 1000
 ) -> Page[LogLine]:
     with services.database.read() as session:
         return queries.logs(session, job, after=after, limit=limit)
@@ -42,7 +42,7 @@ def list_logs(
 
 @router.get("/checkpoints")
 def list_checkpoints(
-    job: ExistingJob, services: Use, after: AfterId = None, limit: Limit = 100
+    job: ExistingJob, services: Injected, after: AfterId = None, limit: Limit = 100
 ) -> Page[Checkpoint]:
     with services.database.read() as session:
         return queries.checkpoints(session, job, after=after, limit=limit)

@@ -26,7 +26,7 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="Or a free one, if taken.")] = 8000,
 ) -> None:
     """Start a server and fine-tune a real model on it."""
-    from hubtune.cli.extras import require
+    from hubtune.extras import require
 
     require("server", "worker")
     from hubtune.cli.demo import run_demo
@@ -41,7 +41,7 @@ def serve(host: Host = "127.0.0.1", port: Port = 8000, cpu_devices: CpuDevices =
 
     from hubtune.cli import output
     from hubtune.cli.embedded import serving, until_interrupted
-    from hubtune.cli.extras import require
+    from hubtune.extras import require
 
     require("server", "worker")
     with suppress(KeyboardInterrupt), serving(host, port, cpu_devices) as url:
@@ -54,7 +54,7 @@ def serve(host: Host = "127.0.0.1", port: Port = 8000, cpu_devices: CpuDevices =
 @app.command()
 def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Run the API, the dashboard and the scheduler."""
-    from hubtune.cli.extras import require
+    from hubtune.extras import require
 
     require("server")
     become("api", "--host", host, "--port", port)
@@ -67,7 +67,7 @@ def worker(
     name: Annotated[str | None, typer.Option(help="Default: the host's name.")] = None,
 ) -> None:
     """Offer this host's GPUs to a server."""
-    from hubtune.cli.extras import require
+    from hubtune.extras import require
 
     require("worker")
     options = {"--gpus": gpus, "--cpu-devices": cpu_devices, "--name": name}
@@ -82,10 +82,10 @@ def train(
     out: Annotated[Path, typer.Option(file_okay=False, help="Where the model goes.")],
 ) -> None:
     """Run one job on this machine, with no server."""
-    from hubtune.cli.extras import require
+    from hubtune.extras import require
 
     require("worker")
-    become("workers.local", spec.absolute(), "--out", out.absolute())
+    become("workers.standalone", spec.absolute(), "--out", out.absolute())
 
 
 @app.command()
@@ -123,7 +123,7 @@ def token(
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check this host's GPUs, services and disk, and say how to fix each."""
-    from hubtune.cli.extras import is_installed, require
+    from hubtune.extras import is_installed, require
 
     if not is_installed("worker"):
         require("server")
@@ -133,7 +133,7 @@ def doctor(as_json: AsJson = False) -> None:
 @database.command()
 def upgrade() -> None:
     """Create the tables, or bring them up to this version."""
-    from hubtune.cli.extras import is_installed, require
+    from hubtune.extras import is_installed, require
 
     if not is_installed("worker"):
         require("server")

@@ -68,7 +68,7 @@ def submit(
 
     Give MODEL and DATASET, or a spec file alone: hubtune submit job.yaml
     """
-    from hubtune.cli.specs import read_spec
+    from hubtune.spec_files import read_spec
 
     if model and not (dataset or file) and (model == "-" or model.lower().endswith(SPEC_SUFFIXES)):
         model, file = None, model
@@ -108,11 +108,14 @@ def rerun(
 def _overridden(
     spec: dict[str, Any], options: dict[str, Any], assignments: list[str] | None
 ) -> dict[str, Any]:
-    from hubtune.cli.specs import assign
+    from hubtune.spec_files import assign
 
     spec |= {name: value for name, value in options.items() if value is not None}
     for assignment in assignments or []:
-        assign(spec, assignment)
+        try:
+            assign(spec, assignment)
+        except ValueError as error:
+            raise typer.BadParameter(str(error), param_hint="--set") from error
     return spec
 
 

@@ -8,14 +8,13 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from hubtune.doctor import gpus, services
+from hubtune.doctor.check import Check
 from hubtune.errors import HubtuneError
 from hubtune.guards.credentials import text_without_secrets
 from hubtune.settings import Settings
 
-from . import gpus, services
-from .finding import Finding
-
-CHECKS: dict[str, Callable[[Settings], Finding]] = {
+CHECKS: dict[str, Callable[[Settings], Check]] = {
     "driver": gpus.driver,
     "tensorflow": gpus.tensorflow,
     "shared memory": gpus.shared_memory,
@@ -27,16 +26,16 @@ CHECKS: dict[str, Callable[[Settings], Finding]] = {
 PATIENCE_SECONDS = 90
 
 
-def examine(settings: Settings) -> Iterator[tuple[str, Finding]]:
+def examine(settings: Settings) -> Iterator[tuple[str, Check]]:
     pool, deadline = ThreadPoolExecutor(len(CHECKS)), time.monotonic() + PATIENCE_SECONDS
     for name, running in [(name, pool.submit(check, settings)) for name, check in CHECKS.items()]:
         try:
             found = running.result(max(deadline - time.monotonic(), 0))
         except TimeoutError:
             fix = "Look for a firewall that drops packets, or a service or device that hangs."
-            found = Finding("failed", f"No answer in {PATIENCE_SECONDS} s.", fix)
+            found = Check("failed", f"No answer in {PATIENCE_SECONDS} s.", fix)
         except OSError as error:
-            found = Finding("failed", str(error), "Check that this user may use that path.")
+            found = Check("failed", str(error), "Check that this user may use that path.")
         yield name, found._replace(message=text_without_secrets(found.message))
 
 
@@ -48,15 +47,15 @@ def main() -> None:
         settings = Settings()
     except HubtuneError as error:
         sys.exit(f"Error ({error.code}): {error}")
-    findings = []
+    checks = []
     for name, found in examine(settings):
-        findings.append({"check": name, **found._asdict()})
+        checks.append({"check": name, **found._asdict()})
         if not as_json:
             fix = f"\n{'':24}{found.fix}" if found.fix else ""
             print(f"{found.status:9}{name:15}{found.message}{fix}", flush=True)
     if as_json:
-        print(json.dumps(findings, indent=2), flush=True)
-    os._exit(any(each["status"] == "failed" for each in findings))  # A check may still hang.
+        print(json.dumps(checks, indent=2), flush=True)
+    os._exit(any(each["status"] == "failed" for each in checks))  # A check may still hang.
 
 
 if __name__ == "__main__":

@@ -3,9 +3,9 @@
 from sqlalchemy import select
 
 from hubtune.events import MetricPoint
-from hubtune.store import records
-from hubtune.store.attempts import Held
-from hubtune.store.tables import Allocation, Device
+from hubtune.store.lifecycle import records
+from hubtune.store.lifecycle.attempts import Held
+from hubtune.store.sql.tables import Allocation, Device
 
 
 def add_device_metrics(held: Held, step: int) -> list[MetricPoint]:

@@ -10,10 +10,11 @@ from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound, Refusal
 from hubtune.settings import Settings
-from hubtune.store import attempts, predictions
-from hubtune.store.database import lock_fleet, now
-from hubtune.store.end_reasons import EndReason
-from hubtune.store.tables import Allocation, Attempt, Device, Member, Worker
+from hubtune.store import predictions
+from hubtune.store.lifecycle import attempts
+from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.sql.database import lock_fleet, now
+from hubtune.store.sql.tables import Allocation, Attempt, Device, Member, Worker
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from sqlalchemy import Executable, bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from hubtune.errors import Conflict, ErrorCode, NotFound, Refusal
-from hubtune.store.database import now, upsert
-from hubtune.store.tables import ApiKey, SignIn, new_id
+from hubtune.store.sql.database import now, upsert
+from hubtune.store.sql.tables import ApiKey, SignIn, new_id
 from hubtune.views import Key, NewKey, Role
 
 ADMIN = "admin"

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from hubtune.guards.credentials import without_secrets
 from hubtune.spec import JobSpec
-from hubtune.store.tables import Job, JobTag
+from hubtune.store.sql.tables import Job, JobTag
 from hubtune.views import JobState
 
 _SEARCHED_BYTES = 800  # Of each text. An entry of a PostgreSQL index holds 2,704.

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Select, and_, case, delete, select
 from sqlalchemy.orm import Session
 
-from hubtune.store.database import upsert
-from hubtune.store.tables import Job, Metric, MetricBlock
+from hubtune.store.sql.database import upsert
+from hubtune.store.sql.tables import Job, Metric, MetricBlock
 from hubtune.views import MetricSeries
 
 Point = tuple[int, float]

@@ -20,8 +20,8 @@ from hubtune.errors import (
     Unavailable,
 )
 from hubtune.settings import Settings
-from hubtune.store.database import now
-from hubtune.store.tables import Artifact, Job, Prediction, Worker, new_id
+from hubtune.store.sql.database import now
+from hubtune.store.sql.tables import Artifact, Job, Prediction, Worker, new_id
 from hubtune.views import SAVED_MODEL
 
 _HEAD_START = timedelta(seconds=1)

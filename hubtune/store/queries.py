@@ -10,10 +10,10 @@ from sqlalchemy.orm import Session, selectinload
 
 from hubtune import views
 from hubtune.errors import ErrorCode, NotFound, Refusal
-from hubtune.store import tables
-from hubtune.store.database import now
 from hubtune.store.listing import JobFilter, newest_ids, queue_places
-from hubtune.store.tables import Job, Work
+from hubtune.store.sql import tables
+from hubtune.store.sql.database import now
+from hubtune.store.sql.tables import Job, Work
 from hubtune.views import JobState, JobView, Page
 
 View = TypeVar("View", bound=BaseModel)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from sqlalchemy import func, select, union_all
 from sqlalchemy.orm import Session
 
-from hubtune.store.database import upsert
-from hubtune.store.tables import Job, PastUsage
+from hubtune.store.sql.database import upsert
+from hubtune.store.sql.tables import Job, PastUsage
 from hubtune.views import Usage
 
 

@@ -16,8 +16,8 @@ from sqlalchemy import Select, delete, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
 from hubtune.settings import Settings
-from hubtune.store.database import now, upsert
-from hubtune.store.tables import Delivery, Job, WebhookSecret
+from hubtune.store.sql.database import now, upsert
+from hubtune.store.sql.tables import Delivery, Job, WebhookSecret
 from hubtune.views import DeliveryState
 
 SECRET_PREFIX = "whsec_"

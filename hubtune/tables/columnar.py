@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .table import Cell, Row, Rows, Table, TableFile
+from hubtune.tables.table import Cell, Row, Rows, Table, TableFile
 
 _Opener = Callable[[Any], tuple[Any, dict[bytes, bytes]]]
 """From a DuckDB connection to the file as a relation, and the notes that are stored with it."""

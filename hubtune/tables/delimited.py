@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import cast
 
-from .grid import TITLE_ROWS, grid_table, known_names_in
-from .table import MAX_ROW_CHARACTERS, Cell, Row, Rows, Table, TableFile
+from hubtune.tables.grid import TITLE_ROWS, grid_table, known_names_in
+from hubtune.tables.table import MAX_ROW_CHARACTERS, Cell, Row, Rows, Table, TableFile
 
 _SEPARATORS = "\t;,|"  # On a tie the earlier wins, being rarer in prose.
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from .columnar import read_arrow, read_parquet
-from .delimited import read_delimited
-from .json_records import is_json, read_json
-from .table import Table, TableFile
-from .workbook import read_workbook
+from hubtune.tables.columnar import read_arrow, read_parquet
+from hubtune.tables.delimited import read_delimited
+from hubtune.tables.json_records import is_json, read_json
+from hubtune.tables.table import Table, TableFile
+from hubtune.tables.workbook import read_workbook
 
 
 class Format(NamedTuple):

@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import starmap, takewhile
 
+from hubtune.tables.names import is_number, plain_name
+from hubtune.tables.table import Cell, Row, Rows, Table, TableFile, first_rows, is_blank
 from hubtune.wording import listed, quoted
-
-from .names import is_number, plain_name
-from .table import Cell, Row, Rows, Table, TableFile, first_rows, is_blank
 
 TITLE_ROWS = 30
 _TITLE_HEIGHT = 6  # Lower down, rows whose labels are all different would pass for a title.

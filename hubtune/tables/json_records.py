@@ -8,10 +8,9 @@ from itertools import chain, islice
 from typing import Any
 
 from hubtune.errors import ErrorCode, Refusal
+from hubtune.tables.grid import grid_table
+from hubtune.tables.table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Cell, Row, Rows, Table, TableFile
 from hubtune.wording import listed, quoted
-
-from .grid import grid_table
-from .table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Cell, Row, Rows, Table, TableFile
 
 _REMARK = r"(?:#|//|```).*"  # A comment line, or the fence around a pasted block.
 _BETWEEN = re.compile(rf"(?:[\s,]+|{_REMARK})*+")

@@ -11,10 +11,9 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from hubtune.errors import ErrorCode
+from hubtune.tables.grid import TITLE_ROWS, grid_table, known_names_in
+from hubtune.tables.table import Cell, Row, Rows, Table, TableFile, first_rows, is_blank
 from hubtune.wording import listed, quoted
-
-from .grid import TITLE_ROWS, grid_table, known_names_in
-from .table import Cell, Row, Rows, Table, TableFile, first_rows, is_blank
 
 _MAX_UNPACKED_BYTES = 4 * 2**30
 _ESCAPED_CONTROL = re.compile("_x(00[01][0-9A-Fa-f])_")

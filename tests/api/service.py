@@ -14,9 +14,10 @@ import uvicorn
 import hubtune
 from hubtune.api.app import create_app
 from hubtune.settings import Settings
-from hubtune.store import metrics, schema, tables
-from hubtune.store.database import Database, now
-from hubtune.store.states import add_event, lock_job, move
+from hubtune.store import metrics
+from hubtune.store.lifecycle.states import add_event, lock_job, move
+from hubtune.store.sql import schema, tables
+from hubtune.store.sql.database import Database, now
 from hubtune.views import JobState
 
 TOKEN = "the-admin-key"

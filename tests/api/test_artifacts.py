@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from s3fs import S3FileSystem
 
-from hubtune.store import tables
+from hubtune.store.sql import tables
 from tests.api.service import Service, settings_in
 from tests.support.object_store import running_object_store
 

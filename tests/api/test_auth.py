@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 from sqlalchemy import update
 
-from hubtune.store import keys, tables
+from hubtune.store import keys
+from hubtune.store.sql import tables
 from tests.api.service import SPEC, TOKEN, Service, settings_in
 
 

@@ -11,9 +11,10 @@ from contextlib import closing, suppress
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from hubtune.api.webhook_sender import MOST_FOR_A_RECEIVER, WebhookSender
-from hubtune.store import tables, webhooks
-from hubtune.store.states import move
+from hubtune.api.background.webhook_sender import MOST_FOR_A_RECEIVER, WebhookSender
+from hubtune.store import webhooks
+from hubtune.store.lifecycle.states import move
+from hubtune.store.sql import tables
 from hubtune.views import JobState
 from tests.api.service import SPEC, Service, eventually, settings_in
 from tests.support.web import Reply, WebServer, keep_to_loopback, redirect

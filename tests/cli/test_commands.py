@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from hubtune.cli import extras
+from hubtune import extras
 from hubtune.cli.main import app
 from tests.api.service import SPEC, TOKEN
 

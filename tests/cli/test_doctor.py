@@ -6,8 +6,8 @@ import pytest
 
 from hubtune.doctor import gpus, services
 from hubtune.settings import Settings
-from hubtune.store.database import Database
-from hubtune.store.schema import upgrade
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.schema import upgrade
 from tests.support.cluster import environment
 
 

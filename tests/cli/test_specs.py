@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import hubtune
-from hubtune.cli.specs import assign, read_spec
+from hubtune.spec_files import assign, read_spec
 
 SPEC = {"model": "m", "name": "007", "tags": ["no"], "hyperparameters": {"learning_rate": 3e-5}}
 YAML = "# A job\nmodel: m\nname: 007\ntags: [no]\nhyperparameters:\n  learning_rate: 3e-5\n"

@@ -2,7 +2,7 @@
 
 import json
 
-from hubtune.store import tables
+from hubtune.store.sql import tables
 from tests.support.scripted_trainer import PLAN
 
 PHASES = [

@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from hubtune.store import metrics
-from hubtune.store.states import add_event
+from hubtune.store.lifecycle.states import add_event
 from tests.dashboard.jobs import change, finished_job, running_job
 
 

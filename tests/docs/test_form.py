@@ -11,10 +11,10 @@ import typer
 import yaml
 
 from hubtune.cli.main import app
-from hubtune.cli.specs import assign
 from hubtune.errors import ErrorCode
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
+from hubtune.spec_files import assign
 from tests.cli.test_commands import command_names
 from tests.docs.not_run import NOT_RUN
 from tests.docs.samples import PAGES, ROOT, SAMPLES, samples_in

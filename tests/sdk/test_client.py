@@ -14,7 +14,7 @@ from hubtune.sdk.archive import FolderArchive
 from hubtune.sdk.discovery import find_server
 from hubtune.sdk.fields import ColumnFields, HyperparameterFields, JobFields
 from hubtune.spec import Columns, Hyperparameters, JobSpec
-from hubtune.store import jobs
+from hubtune.store.lifecycle import jobs
 from tests.api.service import SPEC
 from tests.sdk.relay import lose
 

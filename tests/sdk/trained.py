@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from hubtune.errors import ErrorInfo
-from hubtune.store import fleet, predictions, tables
+from hubtune.store import fleet, predictions
+from hubtune.store.sql import tables
 from tests.api.service import Service, settings_in
 from tests.support.scripted_trainer import PLAN
 

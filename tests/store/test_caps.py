@@ -3,11 +3,12 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hubtune.store import keys, waiting
-from hubtune.store.end_reasons import EndReason
-from hubtune.store.placement import Request, place
-from hubtune.store.supply import Holder, Host, Stock
-from hubtune.store.tables import Attempt
+from hubtune.scheduling import wait_reasons
+from hubtune.scheduling.capacity import Holder, Host, Stock
+from hubtune.scheduling.placement import Request, place
+from hubtune.store import keys
+from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.sql.tables import Attempt
 from hubtune.views import Role
 from tests.support.store_calls import StoreCalls
 
@@ -21,7 +22,7 @@ def test_a_key_at_its_cap_waits_in_its_own_order_and_holds_up_nobody(store, stor
     for _ in range(2):
         call.schedule()
         assert call.states(first, on_cpu, others) == ["running"] * 3
-        assert {call.view(job).waiting.reason for job in (large, small)} == {waiting.AT_CAP}
+        assert {call.view(job).waiting.reason for job in (large, small)} == {wait_reasons.AT_CAP}
     call.end(first)
     call.schedule()
     assert call.states(large, small) == ["running", "queued"]

@@ -1,11 +1,12 @@
 from sqlalchemy import select
 
+from hubtune.scheduling.placement import Seat
 from hubtune.spec import JobSpec
-from hubtune.store import attempts, fleet, jobs
+from hubtune.store import fleet
 from hubtune.store.device_metrics import add_device_metrics
-from hubtune.store.placement import Seat
-from hubtune.store.states import move
-from hubtune.store.tables import Metric
+from hubtune.store.lifecycle import attempts, jobs
+from hubtune.store.lifecycle.states import move
+from hubtune.store.sql.tables import Metric
 from hubtune.views import JobState
 from tests.support.scripted_trainer import PLAN
 

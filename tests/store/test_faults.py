@@ -6,14 +6,16 @@ import pytest
 from sqlalchemy import select, update
 
 from hubtune.events import Checkpointed
+from hubtune.scheduling.placement import Seat
 from hubtune.spec import JobSpec
-from hubtune.store import attempts, device_faults, fleet, jobs, records, strays
-from hubtune.store.artifacts import ArtifactStore
-from hubtune.store.database import now
-from hubtune.store.end_reasons import EndReason
-from hubtune.store.placement import Seat
-from hubtune.store.states import lock_job, move
-from hubtune.store.tables import Attempt, Device
+from hubtune.store import fleet
+from hubtune.store.files import orphans
+from hubtune.store.files.artifacts import ArtifactStore
+from hubtune.store.lifecycle import attempts, device_faults, jobs, records
+from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.lifecycle.states import lock_job, move
+from hubtune.store.sql.database import now
+from hubtune.store.sql.tables import Attempt, Device
 from hubtune.views import JobState
 from tests.support.scripted_trainer import PLAN
 
@@ -60,7 +62,7 @@ class Service:
 
     def upload(self, name):
         folder = f"jobs/{self.job_id}/{self.member}/{name}"
-        self.write(lambda held: strays.note(held.session, folder, writer=self.member))
+        self.write(lambda held: orphans.note(held.session, folder, writer=self.member))
         (path := self.folder / name).write_text(name)
         return self.artifacts.put(f"{folder}/{name}", path)
 
@@ -69,7 +71,7 @@ class Service:
         self.write(records.add_checkpoint, event, self.upload(str(step)))
 
     def files_after_a_sweep(self):
-        strays.sweep(self.database, self.artifacts)
+        orphans.sweep(self.database, self.artifacts)
         return {path.name for path in (self.folder / "artifacts").rglob("*") if path.is_file()}
 
 

@@ -7,13 +7,14 @@ import pytest
 from sqlalchemy import select, update
 
 from hubtune.errors import Conflict, Refusal
+from hubtune.scheduling.passes import run_pass
 from hubtune.spec import JobSpec
-from hubtune.store import attempts, fleet, jobs
-from hubtune.store.database import now
-from hubtune.store.end_reasons import EndReason
-from hubtune.store.scheduling import run_pass
-from hubtune.store.states import MOVES, lock_job, move
-from hubtune.store.tables import Allocation, Event, Job, Member
+from hubtune.store import fleet
+from hubtune.store.lifecycle import attempts, jobs
+from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.lifecycle.states import MOVES, lock_job, move
+from hubtune.store.sql.database import now
+from hubtune.store.sql.tables import Allocation, Event, Job, Member
 from hubtune.views import JobState
 from tests.support.scripted_trainer import PLAN
 

@@ -1,7 +1,8 @@
 import random
 
 from hubtune.spec import JobSpec
-from hubtune.store import jobs, queries
+from hubtune.store import queries
+from hubtune.store.lifecycle import jobs
 from hubtune.store.listing import JobFilter
 from tests.support.store_calls import StoreCalls
 

@@ -1,7 +1,7 @@
 import random
 
 from hubtune.store import metrics
-from hubtune.store.states import lock_job
+from hubtune.store.lifecycle.states import lock_job
 from tests.support.scripted_trainer import PLAN
 from tests.support.store_calls import StoreCalls
 

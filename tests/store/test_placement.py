@@ -7,9 +7,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hubtune.store import waiting
-from hubtune.store.placement import Request, place
-from hubtune.store.supply import SLOT, Holder, Host, Pool, Stock
+from hubtune.scheduling import wait_reasons
+from hubtune.scheduling.capacity import SLOT, Holder, Host, Pool, Stock
+from hubtune.scheduling.placement import Request, place
 
 STRATEGIES = ["auto", "mirrored", "multi_worker", "parameter_server"]
 
@@ -113,7 +113,7 @@ def test_devices_being_freed_go_to_the_job_that_asked_and_nobody_else_is_stopped
     queue = [Request("job", 3, priority=5), Request("victim", 1)]
     decisions = place(queue, [host("a", 1, running("x"), freeing=2)])
     assert (decisions.placed, decisions.victims) == ({}, {})
-    assert decisions.waiting["job"] == waiting.BEING_FREED
+    assert decisions.waiting["job"] == wait_reasons.BEING_FREED
 
 
 def test_jobs_of_one_shape_preempt_together_and_another_shape_waits_its_turn():
@@ -121,7 +121,7 @@ def test_jobs_of_one_shape_preempt_together_and_another_shape_waits_its_turn():
     queue = [Request(name, gpus, priority=1) for name, gpus in (("p", 2), ("q", 2), ("r", 4))]
     decisions = place(queue, hosts)
     assert victims(decisions) == {"p": {"x"}, "q": {"y"}}
-    assert decisions.waiting["r"] == waiting.PREEMPTS_NEXT
+    assert decisions.waiting["r"] == wait_reasons.PREEMPTS_NEXT
 
 
 def test_a_job_with_no_gpus_preempts_for_a_slot():

@@ -5,9 +5,10 @@ from sqlalchemy import update
 
 from hubtune.errors import Conflict
 from hubtune.spec import JobSpec
-from hubtune.store import jobs, retention, uploads
-from hubtune.store.artifacts import ArtifactStore
-from hubtune.store.tables import Upload
+from hubtune.store.files import retention, uploads
+from hubtune.store.files.artifacts import ArtifactStore
+from hubtune.store.lifecycle import jobs
+from hubtune.store.sql.tables import Upload
 from tests.support.store_calls import StoreCalls
 
 DIGEST = "a" * 64

@@ -8,11 +8,13 @@ import pytest
 from sqlalchemy import update
 
 from hubtune.events import Checkpointed
-from hubtune.store import attempts, fleet, jobs, records, waiting
-from hubtune.store.artifacts import StoredFile
-from hubtune.store.database import Database, now
-from hubtune.store.end_reasons import EndReason
-from hubtune.store.tables import Allocation, Attempt, Device
+from hubtune.scheduling import wait_reasons
+from hubtune.store import fleet
+from hubtune.store.files.artifacts import StoredFile
+from hubtune.store.lifecycle import attempts, jobs, records
+from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.sql.database import Database, now
+from hubtune.store.sql.tables import Allocation, Attempt, Device
 from hubtune.workers.devices import measure
 from tests.support.store_calls import StoreCalls
 
@@ -31,7 +33,7 @@ def test_priority_then_age_with_a_place_and_a_reason(call):
     old, young, urgent = call.queue(), call.queue(), call.queue(priority=1)
     call.schedule()
     assert [call.view(job).waiting.place for job in (urgent, old, young)] == [1, 2, 3]
-    assert call.view(old).waiting.reason == waiting.NO_WORKER
+    assert call.view(old).waiting.reason == wait_reasons.NO_WORKER
 
     call.register("a", 1)
     for job in (urgent, old):
@@ -54,7 +56,7 @@ def test_the_job_with_least_unsaved_work_gives_way_and_the_asker_gets_the_device
     for _ in range(3):
         call.schedule()
         assert asked_to_stop(call) == {saved}
-    assert call.view(urgent).waiting.reason == waiting.BEING_FREED
+    assert call.view(urgent).waiting.reason == wait_reasons.BEING_FREED
 
     call.end(saved, EndReason.PREEMPTED)
     call.schedule()

@@ -4,8 +4,8 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
 from hubtune.errors import Refusal
-from hubtune.store.columns import Base
-from hubtune.store.schema import require_current, upgrade
+from hubtune.store.sql.columns import Base
+from hubtune.store.sql.schema import require_current, upgrade
 
 
 def test_migrations_produce_the_declared_schema(store):

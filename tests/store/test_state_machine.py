@@ -16,10 +16,11 @@ from sqlalchemy import delete, select, update
 
 from hubtune.errors import Conflict, NotFound
 from hubtune.spec import JobSpec
-from hubtune.store import attempts, fleet, jobs
-from hubtune.store.database import now
-from hubtune.store.end_reasons import EndReason
-from hubtune.store.tables import Allocation, Attempt, Event, Job, Member, Work, Worker
+from hubtune.store import fleet
+from hubtune.store.lifecycle import attempts, jobs
+from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.sql.database import now
+from hubtune.store.sql.tables import Allocation, Attempt, Event, Job, Member, Work, Worker
 from tests.support.scripted_trainer import PLAN
 from tests.support.store_calls import StoreCalls
 

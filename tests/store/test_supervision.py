@@ -9,16 +9,17 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from hubtune.api.scheduler import Scheduler
+from hubtune.api.background.scheduler import Scheduler
 from hubtune.errors import ErrorCode, ErrorInfo, Refusal
-from hubtune.store import database, fleet, queries
-from hubtune.store.end_reasons import EndReason
+from hubtune.store import fleet, queries
+from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.lifecycle.states import lock_job
 from hubtune.store.listing import JobFilter
-from hubtune.store.states import lock_job
-from hubtune.store.tables import Member
-from hubtune.workers import supervisor
-from hubtune.workers.assignment import Ending, Signals
-from hubtune.workers.outbox import Outbox
+from hubtune.store.sql import database
+from hubtune.store.sql.tables import Member
+from hubtune.workers.attempt import supervisor
+from hubtune.workers.attempt.assignment import Ending, Signals
+from hubtune.workers.attempt.outbox import Outbox
 from tests.support.store_calls import StoreCalls
 
 

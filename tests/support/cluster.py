@@ -10,8 +10,8 @@ import httpx2
 import pytest
 
 from hubtune.settings import Settings
-from hubtune.store.database import Database
-from hubtune.store.schema import upgrade
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.schema import upgrade
 from tests.support import scripted_trainer
 from tests.support.servers import Service, free_port, wait_for
 

@@ -18,8 +18,8 @@ import pytest
 import redis
 
 from hubtune.settings import Settings
-from hubtune.store.database import Database
-from hubtune.store.schema import upgrade
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.schema import upgrade
 
 
 def free_port():

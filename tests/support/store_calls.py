@@ -2,11 +2,12 @@
 
 from sqlalchemy import select
 
+from hubtune.scheduling.passes import run_pass
 from hubtune.spec import JobSpec
-from hubtune.store import attempts, fleet, jobs, queries
-from hubtune.store.end_reasons import EndReason
-from hubtune.store.scheduling import run_pass
-from hubtune.store.states import lock_job, move
+from hubtune.store import fleet, queries
+from hubtune.store.lifecycle import attempts, jobs
+from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.lifecycle.states import lock_job, move
 from hubtune.views import JobState
 from tests.support.scripted_trainer import PLAN
 

@@ -8,8 +8,8 @@ import pytest
 from sqlalchemy import update
 
 from hubtune.settings import Settings
-from hubtune.store import tables
-from hubtune.store.database import Database, now
+from hubtune.store.sql import tables
+from hubtune.store.sql.database import Database, now
 from tests.support.cluster import SETUPS, running_cluster, scripted_spec
 from tests.support.web import Reply, WebServer
 

@@ -15,8 +15,8 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import DateTime, MetaData, select
 
 from hubtune.errors import Refusal
-from hubtune.store.database import Database
-from hubtune.store.schema import alembic_config, require_current, upgrade
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.schema import alembic_config, require_current, upgrade
 from tests.docs.samples import samples_in
 from tests.support.cluster import Cluster, environment, running_cluster
 from tests.support.servers import postgres_programs

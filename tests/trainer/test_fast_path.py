@@ -79,7 +79,7 @@ def test_findings_resolve_other_settings_without_the_model_or_the_data(
         spec=JobSpec(model="m", dataset="d", hyperparameters=asked),
         inputs={"model": tmp_path / "gone", "dataset": tmp_path / "gone"},
         examples_dir=first.order.examples_dir,
-        findings=first.last(Validated).findings,
+        inspection=first.last(Validated).inspection,
     )
 
     with Run(trainers.command, order) as run:
@@ -95,7 +95,7 @@ def test_findings_from_a_table_of_paths_are_not_offered(trainers, tiny_models, t
 
     checked = trainers.validate(tiny_models.image_saved_model, table, fine_tune=False)
 
-    assert checked.last(Validated).findings is None
+    assert checked.last(Validated).inspection is None
 
 
 def test_folded_batch_norm_gives_the_same_outputs_and_gradients(forks):

@@ -5,7 +5,7 @@ import pytest
 
 from hubtune.errors import Refusal
 from hubtune.workers.devices import find_gpus
-from hubtune.workers.trainer_process import trainer_environment
+from hubtune.workers.process.trainer_process import trainer_environment
 
 
 @pytest.fixture

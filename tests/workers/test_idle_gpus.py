@@ -1,5 +1,5 @@
 from hubtune.events import MetricPoint
-from hubtune.workers.idle_gpus import IdleGpus
+from hubtune.workers.attempt.idle_gpus import IdleGpus
 
 
 def warnings_for(use_at):

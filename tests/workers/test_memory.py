@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from hubtune.workers import memory
-from hubtune.workers.trainer_process import TrainerExited, TrainerProcess
+from hubtune.workers.process import memory
+from hubtune.workers.process.trainer_process import TrainerExited, TrainerProcess
 
 
 @pytest.mark.parametrize(("kills", "code"), [(7, "trainer_failed"), (8, "out_of_memory")])

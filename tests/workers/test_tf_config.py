@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hubtune.errors import Refusal
 from hubtune.orders import Role
 from hubtune.spec import JobSpec
-from hubtune.workers.tf_config import read_tf_config, strategy_for
+from hubtune.workers.standalone.tf_config import read_tf_config, strategy_for
 
 
 def config(kind="worker", index=0, **cluster):

@@ -33,8 +33,8 @@ def find_pieces(
     for split, source in sources_of(order):
         source.tick = lambda: ticker.tick("Looking through the data set")
         found = find(source)
-        if found.unread:
-            warnings.append(f"Not read: {listed(map(source.name, found.unread))}.")
+        if found.left_out:
+            warnings.append(f"Not read: {listed(map(source.name, found.left_out))}.")
         warnings += _joined_files(found, source)
         has = {part.split for part in found.parts}
         if len(has) == 1:

@@ -11,7 +11,7 @@ from hubtune.orders import ValidateOrder
 from hubtune.reports import DataReport
 from hubtune.wording import counted
 
-from . import findings
+from . import checks
 from .collection import Arranged, Collection, Example, Item, Skipped, Ticker
 from .examples import write_classes
 from .job_data import Piece, replaced_splits
@@ -70,7 +70,7 @@ def prepare(kind: DataKind) -> PreparedData:
         classes = kind.classes(collection)
         examples = collection.arrange(classes)
         pieces = [each for each, _ in streams if not (unlabelled and each.split == "test")]
-        findings.check_splits(examples, pieces)
+        checks.check_splits(examples, pieces)
         leaks = examples.leave_out_leaks()
         kind.check(examples, classes)
         examples.make_splits(order.spec)

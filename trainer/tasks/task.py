@@ -25,7 +25,7 @@ Tick = Callable[[], None]
 """Call it now and then during long work. It may raise to stop that."""
 
 
-class Findings(BaseModel):
+class Inspection(BaseModel):
     """All that validating reads from the model and the data. It holds for any training settings."""
 
     model: ModelFacts
@@ -67,13 +67,13 @@ class Task(Protocol):
     def recognises(self, order: ValidateOrder) -> bool:
         """Whether the data is for it. Of the tasks that fit a model, the first to say so runs."""
 
-    def examine(
+    def inspect(
         self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
-    ) -> Findings:
+    ) -> Inspection:
         """Write the prepared examples."""
 
-    def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:
-        """Choose every automatic setting. It may add to the findings' warnings."""
+    def resolve(self, order: ValidateOrder, inspection: Inspection) -> Resolved:
+        """Choose every automatic setting. It may add to the inspection' warnings."""
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner: ...
 

@@ -20,7 +20,7 @@ from hubtune.settings import Settings
 
 from .cache import require_space
 from .progress import Progress, format_size
-from .retries import Passing, Retries
+from .retries import Retries, TransientError
 
 MAX_REDIRECTS = 20
 MAX_JSON_BYTES = 64 * 2**20
@@ -165,7 +165,7 @@ class Downloader:
                 if response.status_code == 206:
                     retries.reached(size)
         if total is not None and size < total:
-            raise Passing(f"it ended after {size} of {total} bytes")
+            raise TransientError(f"it ended after {size} of {total} bytes")
 
     @contextmanager
     def _open(self, request: Request, headers: Mapping[str, str]) -> Iterator[httpx2.Response]:
@@ -174,7 +174,7 @@ class Downloader:
                 status = response.status_code
                 if status in (408, 425, 429) or status >= 500:
                     wait = response.headers.get("Retry-After", "")
-                    raise Passing(f"HTTP {status}", float(wait) if wait.isdecimal() else 0)
+                    raise TransientError(f"HTTP {status}", float(wait) if wait.isdecimal() else 0)
                 if status not in (200, 203, 206):
                     raise HttpRefusal(request.url, status, response.headers)
                 self.is_hurried = False
@@ -188,7 +188,7 @@ class Downloader:
                     f"The certificate of {without_secrets(request.url)} is not trusted: {error}",
                     hint="For a private authority, the operator can set SSL_CERT_FILE.",
                 ) from error
-            raise Passing(str(error) or type(error).__name__) from error
+            raise TransientError(str(error) or type(error).__name__) from error
 
     def _follow(self, request: Request, headers: Mapping[str, str]) -> httpx2.Response:
         """httpx2 can follow redirects itself, but reads each one's body, however long."""
@@ -258,7 +258,7 @@ def _span(response: httpx2.Response, part: Path) -> tuple[int, int | None]:
     if span and asked == {"Range": f"bytes={span[1]}-", "If-Range": _validator(response)}:
         return int(span[1]), int(span[2])
     part.unlink(missing_ok=True)
-    raise Passing("the file changed during the download")
+    raise TransientError("the file changed during the download")
 
 
 def _validator(response: httpx2.Response) -> str | None:

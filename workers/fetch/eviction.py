@@ -14,7 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hubtune.store.snapshots import key_of
+from hubtune.store.files.snapshots import key_of
 
 from .cache import short_hash
 

@@ -11,8 +11,8 @@ from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.guards.credentials import without_secrets
 from hubtune.guards.hosts import HostPolicy
 from hubtune.settings import Settings
-from hubtune.store.artifacts import ArtifactStore, sha256_of
-from hubtune.store.database import Database
+from hubtune.store.files.artifacts import ArtifactStore, sha256_of
+from hubtune.store.sql.database import Database
 
 from .archives import is_archive, unpack
 from .cache import Slot, open_slot

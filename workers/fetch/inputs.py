@@ -11,8 +11,8 @@ from hubtune.orders import DataLimits, Inputs, Origin
 from hubtune.reports import DataReport
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
-from hubtune.store.artifacts import ArtifactStore
-from hubtune.store.database import Database
+from hubtune.store.files.artifacts import ArtifactStore
+from hubtune.store.sql.database import Database
 
 from .fetcher import Fetcher, Wanted
 from .model_files import find_model

@@ -11,7 +11,7 @@ from .progress import Progress
 MAX_PAUSE_SECONDS = 300
 
 
-class Passing(Exception):
+class TransientError(Exception):
     """A failure that another try may not meet."""
 
     def __init__(self, reason: str, wait_seconds: float = 0) -> None:
@@ -51,7 +51,7 @@ class Retries:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool:
-        if not isinstance(error, Passing):
+        if not isinstance(error, TransientError):
             return False
         self._failures += 1
         if self._failures >= self._settings.download_tries or self._give_up():

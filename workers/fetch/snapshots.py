@@ -16,8 +16,8 @@ from typing import IO, cast
 
 from hubtune.errors import ErrorCode, Unavailable
 from hubtune.settings import Settings
-from hubtune.store.artifacts import ArtifactStore, DamagedFile, sha256_of
-from hubtune.store.snapshots import key_of
+from hubtune.store.files.artifacts import ArtifactStore, DamagedFile, sha256_of
+from hubtune.store.files.snapshots import key_of
 
 from .cache import open_slot
 from .folders import walk

@@ -7,7 +7,7 @@ import pytest
 
 from hubtune.settings import Settings
 from hubtune.store import fleet
-from hubtune.store.database import Database
+from hubtune.store.sql.database import Database
 from tests.system.scripted_jobs import (
     devices,
     log,

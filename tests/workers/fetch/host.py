@@ -9,7 +9,7 @@ import pytest
 from hubtune.errors import Refusal
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
-from hubtune.store.artifacts import ArtifactStore
+from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.workers.fetch.inputs import fetch_inputs
 
 TABLE = b"text,label\ngood,yes\nbad,no\n"

@@ -6,7 +6,7 @@ import s3fs
 from hubtune.errors import Unavailable
 from hubtune.orders import ValidateOrder
 from hubtune.spec import JobSpec
-from hubtune.store.artifacts import ArtifactStore
+from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.trainer.data.labelled.prepare import prepare_labelled
 from hubtune.workers.fetch.inputs import data_limits
 from hubtune.workers.fetch.snapshots import publish_snapshot, restore_snapshot

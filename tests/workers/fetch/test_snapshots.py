@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from hubtune.errors import NotFound
-from hubtune.store.artifacts import DamagedFile
+from hubtune.store.files.artifacts import DamagedFile
 from hubtune.workers.fetch.snapshots import publish_snapshot, restore_snapshot
 from tests.workers.fetch.host import SAVED_MODEL, read_files, tar_of, write_files
 

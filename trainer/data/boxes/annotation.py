@@ -7,8 +7,8 @@ from math import cos, isfinite, radians, sin
 from pathlib import Path
 from typing import NamedTuple
 
+from ..checks import is_name
 from ..collection import Skipped
-from ..findings import is_name
 from ..splitting import SplitName
 
 Size = tuple[float, float]

@@ -20,7 +20,7 @@ from hubtune.orders import ValidateOrder
 from hubtune.reports import BoxCounts, DataReport
 from hubtune.wording import counted, listed, quoted
 
-from .. import findings
+from .. import checks
 from ..collection import MAX_PROBLEMS, Arranged, Collection, Example, Item, Skipped
 from ..examples import Split
 from ..image_files import UnreadableImage, decodable_image, stored_shape
@@ -79,7 +79,7 @@ class _Boxes(DataKind):
                 for box in each.boxes
             ]
         self._frequency = _frequencies(every)
-        self._classes = findings.in_order(self._frequency)
+        self._classes = checks.in_order(self._frequency)
         _check_classes(order, self._classes, every)
         if all(each.relative for each in every) and all(map(str.isdecimal, self._classes)):
             warnings.append(
@@ -266,7 +266,7 @@ def _box_counts(folder: Path, classes: list[str]) -> dict[str, dict[str, int]]:
     return counts
 
 
-def _class_warnings(counts: findings.ClassCounts) -> Iterator[str]:
+def _class_warnings(counts: checks.ClassCounts) -> Iterator[str]:
     if unseen := [quoted(name) for name, count in counts["train"].items() if not count]:
         yield f"Never found, having no box in the training set: {listed(unseen)}."
-    yield from findings.label_warnings(counts)
+    yield from checks.label_warnings(counts)

@@ -55,8 +55,8 @@ def read_annotations(
     warnings += files.warnings
     if readings:
         warnings.append(f"Read as {name}, and not also as {' or '.join(readings)}.")
-    if (unread := len(files.images) - len(annotations) - len(skipped)) > 0:
-        warnings.append(f"Not read, having no annotation: {counted(unread, 'image')}.")
+    if (left_out := len(files.images) - len(annotations) - len(skipped)) > 0:
+        warnings.append(f"Not read, having no annotation: {counted(left_out, 'image')}.")
     if implied := [source.name(each.image) for each in annotations if each.implied]:
         warnings.append(f"Taken to show no object, having no label file: {listed(implied)}.")
     return with_splits(annotations, files, warnings), skipped

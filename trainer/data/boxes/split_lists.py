@@ -41,9 +41,9 @@ def with_splits(
         for each, split in zip(annotations, in_folders, strict=True):
             # It may be stale, so it never moves an image out of a folder named as held out.
             each.split = split if split in SPLITS[1:] else each.split or split
-        if unread := [files.source.name(each.image) for each in annotations if not each.split]:
+        if left_out := [files.source.name(each.image) for each in annotations if not each.split]:
             warnings.append(
-                f"Not read, as the YAML file names no folder of theirs: {listed(unread)}."
+                f"Not read, as the YAML file names no folder of theirs: {listed(left_out)}."
             )
         return [each for each in annotations if each.split]
     if not any(candidates):
@@ -58,8 +58,8 @@ def with_splits(
     for each, named in zip(annotations, candidates, strict=True):
         if each.split not in named:
             each.split = max(named, key=SPLITS.index, default=unlisted)
-    if unread := [files.source.name(each.image) for each in annotations if each.split is None]:
-        warnings.append(f"Not read, as no split's list names them: {listed(unread)}.")
+    if left_out := [files.source.name(each.image) for each in annotations if each.split is None]:
+        warnings.append(f"Not read, as no split's list names them: {listed(left_out)}.")
     return [each for each in annotations if each.split]
 
 

@@ -12,7 +12,7 @@ from hubtune.tables.names import is_number
 from hubtune.tables.table import Cell
 from hubtune.wording import listed, quoted
 
-from ..findings import is_name
+from ..checks import is_name
 
 _PRINTED_LIST = re.compile(r"""\[\s*(|'[^'\\]*'|"[^"\\]*"|-?[1-9]?\d{1,9})\s*\]""")
 """Of at most one item, as pandas writes a column of lists to a CSV file."""

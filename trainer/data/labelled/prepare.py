@@ -6,7 +6,7 @@ from hubtune.orders import ValidateOrder
 from hubtune.reports import DataReport
 from hubtune.wording import listed
 
-from .. import findings
+from .. import checks
 from ..collection import Arranged, Collection, Item
 from ..job_data import Piece, find_pieces
 from ..road import DataKind, PreparedData, prepare
@@ -56,16 +56,16 @@ class _Labelled(DataKind):
         self.warnings += self._tables.unnamed_images(self._pieces)
         counts = collection.label_counts()
         collection.spellings = one_spelling(counts, self.warnings)
-        classes = findings.in_order(set(collection.spellings.values()))
+        classes = checks.in_order(set(collection.spellings.values()))
         if (roles := self._search.training_roles) and self.order.spec.task is None:
             column = f"{roles.label} of {self._where}"
             check_labels_are_classes(classes, sum(counts.values()), column)
         return classes
 
     def check(self, examples: Arranged, classes: list[str]) -> None:
-        findings.check_classes(examples, classes, self._where)
+        checks.check_classes(examples, classes, self._where)
 
     def describe(self, examples: Arranged, report: DataReport) -> None:
-        report.class_counts = findings.class_counts(examples, report.classes)
-        report.warnings += findings.class_warnings(report.class_counts)
-        report.warnings += findings.clash_warnings(examples)
+        report.class_counts = checks.class_counts(examples, report.classes)
+        report.warnings += checks.class_warnings(report.class_counts)
+        report.warnings += checks.clash_warnings(examples)

@@ -35,4 +35,4 @@ def find_wrapped(folder: Folder, search: Search) -> Found | None:
 
 def _with_neighbours(inside: Found, folder: Folder, wrapper: Path) -> Found:
     others = [path for path in [*folder.folders, *folder.files] if path != wrapper]
-    return Found(inside.parts, inside.unread + others)
+    return Found(inside.parts, inside.left_out + others)

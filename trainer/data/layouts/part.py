@@ -23,7 +23,7 @@ class Part:
 @dataclass
 class Found:
     parts: list[Part]
-    unread: list[Path] = field(default_factory=list)
+    left_out: list[Path] = field(default_factory=list)
     """What lies beside the parts and may be data too. The report names it."""
 
 

@@ -16,11 +16,11 @@ def find_split_folders(folder: Folder, search: Search) -> Found | None:
     for path, split in splits.items():
         if inside := folder.look_inside(path):
             found.parts += [Part(part.path, split) for part in inside.parts]
-            found.unread += inside.unread
+            found.left_out += inside.left_out
         elif split == "train":
             return None  # It holds examples itself, so it is a class, like `car` and `plane`.
         else:
-            found.unread.append(path)  # Such as a contest's test images, which have no classes.
+            found.left_out.append(path)  # Such as a contest's test images, which have no classes.
     if not found.parts or (others and "train" not in splits.values()):
         return None
     if len(splits) == 1 and (rivals := list(filter(search.holds_examples, others))):

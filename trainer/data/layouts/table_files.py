@@ -25,7 +25,7 @@ def find_sure_tables(folder: Folder, search: Search) -> Found | None:
     if not folder.folders or not any(map(search.is_own_table, tables[:10])):
         return None
     found = _as_splits(tables, folder, search)
-    found.unread += [path for path in folder.folders if _holds_tables(path, search)]
+    found.left_out += [path for path in folder.folders if _holds_tables(path, search)]
     return found
 
 

@@ -67,7 +67,7 @@ class ImageInputs(Inputs):
     kind = "image"
     encoder: ImageEncoder
 
-    def examine(self, train: Split, report: DataReport) -> dict[str, Any]:
+    def inspect(self, train: Split, report: DataReport) -> dict[str, Any]:
         return {"image_size": self.encoder.size[0], "resizing": self.encoder.resizing.model_dump()}
 
     def feed(self, split: Split, resolved: Resolved, caches: Caches, tick: Tick) -> Feed:

@@ -25,7 +25,7 @@ class Inputs(ABC):
         self.encoder = encoder
 
     @abstractmethod
-    def examine(self, train: Split, report: DataReport) -> dict[str, Any]:
+    def inspect(self, train: Split, report: DataReport) -> dict[str, Any]:
         """Add to the report, and return the resolved settings that the model decides."""
 
     @abstractmethod

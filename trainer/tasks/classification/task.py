@@ -20,7 +20,7 @@ from ...training.protocols import Learner
 from ...weights import Arrays
 from ..instances import parse_each
 from ..loading import MOST_INFERENCE_ROWS
-from ..task import Export, Findings, Report
+from ..task import Export, Inspection, Report
 from .defaults import check_settings, resolve_classifier
 from .export import ClassifierExport
 from .inputs import Inputs
@@ -38,18 +38,18 @@ class Classification:
     def recognises(self, order: ValidateOrder) -> bool:
         return True
 
-    def examine(
+    def inspect(
         self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
-    ) -> Findings:
+    ) -> Inspection:
         check_settings(order.spec.hyperparameters, facts)  # Before the slow part.
         prepared = prepare_labelled(order, self.kind, report)
         data, train = prepared.report, Split(order.examples_dir / "train")
         data.warnings += model.warnings
-        settings = self._inputs(model).examine(train, data) | {"pooling": model.pooling}
+        settings = self._inputs(model).inspect(train, data) | {"pooling": model.pooling}
         if own := self._own_head(order, model, train, data.classes):
             facts = replace(facts, feature_size=len(own.kernel))
             settings |= {"own_head": True, "pooling": own.pooling}
-        return Findings(
+        return Inspection(
             model=facts,
             data=data,
             settings=settings | {"task": self.name, "columns": prepared.columns},
@@ -66,10 +66,12 @@ class Classification:
         request = ModelRequest(order.inputs.model, pooling=own.pooling)
         return own if knows_the_task(own, self._inputs(load_model(request)), train) else None
 
-    def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:
+    def resolve(self, order: ValidateOrder, inspection: Inspection) -> Resolved:
         asked, train = order.spec.hyperparameters, Split(order.examples_dir / "train")
-        check_settings(asked, findings.model)
-        return resolve_classifier(asked, findings.model, train, findings.data, findings.settings)
+        check_settings(asked, inspection.model)
+        return resolve_classifier(
+            asked, inspection.model, train, inspection.data, inspection.settings
+        )
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:
         return Classifier(order, self._inputs, devices, channel)

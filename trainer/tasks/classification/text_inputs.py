@@ -35,7 +35,7 @@ class TextInputs(Inputs):
     encoder: TextEncoder
     _tokenizer: Tokenizer | None = None
 
-    def examine(self, train: Split, report: DataReport) -> dict[str, Any]:
+    def inspect(self, train: Split, report: DataReport) -> dict[str, Any]:
         limit = self.encoder.max_length
         if limit and self.encoder.mask_name:
             sample = np.random.default_rng(0).permutation(len(train))[:TRUNCATION_SAMPLE]

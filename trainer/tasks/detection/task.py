@@ -37,7 +37,7 @@ from ..planning import (
     resolve_plan,
     will_tune,
 )
-from ..task import Export, Findings, Report
+from ..task import Export, Inspection, Report
 from .export import ROWS_AT_ONCE, DetectorExport, detect, labelled
 from .learner import Detector
 from .scores import METRICS
@@ -60,15 +60,15 @@ class ObjectDetection:
         _, source = next(sources_of(order))
         return order.spec.columns.label is None and has_boxes(DataFiles(source))
 
-    def examine(
+    def inspect(
         self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
-    ) -> Findings:
+    ) -> Inspection:
         asked = order.spec.hyperparameters
         _check_settings(asked, facts)  # Before the slow part.
         data = prepare_boxes(order, report)
         shape = input_shape(Split(order.examples_dir / "train"), asked.image_size)
         paths = order.inputs.dataset, order.inputs.validation_dataset, order.inputs.test_dataset
-        return Findings(
+        return Inspection(
             model=facts,
             data=data,
             settings={"task": self.name, "image_size": max(shape), "input_shape": shape},
@@ -76,14 +76,14 @@ class ObjectDetection:
             reusable=all(path.is_dir() for path in paths if path),
         )
 
-    def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:
-        asked, count = order.spec.hyperparameters, findings.data.train
-        _check_settings(asked, findings.model)
+    def resolve(self, order: ValidateOrder, inspection: Inspection) -> Resolved:
+        asked, count = order.spec.hyperparameters, inspection.data.train
+        _check_settings(asked, inspection.model)
         batch_size = asked.batch_size or clamp(2 ** round(math.log2(count / 250)), 8, 32)
         epochs = asked.epochs or clamp(STEPS / divide_up(count, batch_size), 12, 100)
         usual_rate, decay = for_optimizer(RATE, asked.optimizer), decay_for(asked, 0.01)
         plan: list[tuple[PhaseName, int]] = [("head", asked.epochs or asked.head_epochs or epochs)]
-        if will_tune(asked, findings.model):
+        if will_tune(asked, inspection.model):
             plan = [("head", asked.head_epochs or 0), ("tune", epochs)]
         phases: list[Phase] = []
         for name, length in filter(lambda each: each[1], plan):
@@ -92,14 +92,14 @@ class ObjectDetection:
             phases.append(plan_phase(name, after, count, length, batch_size, rate, decay))
         return resolve_plan(
             asked,
-            findings.model,
-            findings.data,
+            inspection.model,
+            inspection.data,
             phases,
             augment=asked.augment is not False,
             clip_norm=given(asked.clip_norm, 10.0),
             patience=asked.patience or 0,  # The last epochs, at a low rate, gain the most.
             best_metric=asked.best_metric or "map",
-            **findings.settings,
+            **inspection.settings,
         )
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:

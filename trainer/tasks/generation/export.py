@@ -36,7 +36,7 @@ def write_texts(saved: ExportedModel, sources: list[bytes], report: Report) -> l
     return [texts[row].decode() for row in range(len(sources))]
 
 
-class WriterExport:
+class GeneratorExport:
     portable = None
 
     def __init__(self, order: TrainOrder, weights: Arrays) -> None:

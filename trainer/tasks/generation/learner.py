@@ -22,7 +22,7 @@ from .feed import TargetFeed, limits_of, tokenizer_for
 from .scores import metrics_of, sampled_rows
 
 
-class Writer:
+class Generator:
     fixed = ()
 
     def __init__(self, order: TrainOrder, devices: Devices, channel: Channel) -> None:

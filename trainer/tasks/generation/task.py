@@ -31,9 +31,9 @@ from ..planning import (
     plan_phase,
     resolve_plan,
 )
-from ..task import Export, Findings, Report
-from .export import WriterExport, write_texts
-from .learner import Writer
+from ..task import Export, Inspection, Report
+from .export import GeneratorExport, write_texts
+from .learner import Generator
 from .limits import choose_limits
 from .scores import METRICS
 
@@ -50,9 +50,9 @@ class TextToText:
     def recognises(self, order: ValidateOrder) -> bool:
         return True
 
-    def examine(
+    def inspect(
         self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
-    ) -> Findings:
+    ) -> Inspection:
         assert isinstance(model, LanguageModel)
         asked = order.spec.hyperparameters
         _check_settings(asked, facts)  # Before the slow part.
@@ -66,31 +66,31 @@ class TextToText:
         columns, data = prepare_targets(order, report)
         limits = choose_limits(asked, model, Split(order.examples_dir / "train"), data, report)
         settings = {"task": self.name, "columns": columns, **limits}
-        return Findings(model=facts, data=data, settings=settings, reusable=adaptable)
+        return Inspection(model=facts, data=data, settings=settings, reusable=adaptable)
 
-    def resolve(self, order: ValidateOrder, findings: Findings) -> Resolved:
-        asked, count = order.spec.hyperparameters, findings.data.train
-        _check_settings(asked, findings.model)
+    def resolve(self, order: ValidateOrder, inspection: Inspection) -> Resolved:
+        asked, count = order.spec.hyperparameters, inspection.data.train
+        _check_settings(asked, inspection.model)
         batch_size = asked.batch_size or clamp(2 ** round(math.log2(count / 250)), 8, 64)
         epochs = asked.epochs or clamp(STEPS / divide_up(count, batch_size), 1, 5)
-        usual = LORA_RATE if asked.lora_rank else RATE * findings.model.rate_factor
+        usual = LORA_RATE if asked.lora_rank else RATE * inspection.model.rate_factor
         automatic = for_optimizer(usual, asked.optimizer)
         rate, decay = asked.learning_rate or automatic, decay_for(asked, 0.01)
         return resolve_plan(
             asked,
-            findings.model,
-            findings.data,
+            inspection.model,
+            inspection.data,
             [plan_phase("tune", 0, count, epochs, batch_size, rate, decay)],
             lora_rank=asked.lora_rank,
             best_metric=asked.best_metric or "loss",
-            **findings.settings,
+            **inspection.settings,
         )
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:
-        return Writer(order, devices, channel)
+        return Generator(order, devices, channel)
 
     def export(self, order: TrainOrder, weights: Arrays) -> Export:
-        return WriterExport(order, weights)
+        return GeneratorExport(order, weights)
 
     def predict(self, model: ExportedModel, instances: Sequence[Any]) -> list[dict[str, Any]]:
         sources = parse_each(instances, text_instance)

@@ -18,7 +18,7 @@ from ..cache import Slot, require_space, short_hash
 from ..download import require_within_limit
 from ..fetcher import Fetcher, Wanted
 from ..model_files import is_model_file
-from ..retries import Passing, Retries
+from ..retries import Retries, TransientError
 from ..roots import bucket_location
 from ..unpacking import stays_inside
 
@@ -131,7 +131,7 @@ class _Bucket:
     def _read(self, item: _Object, start: int, end: int) -> bytes:
         chunk: bytes = self._files.cat_file(item.path, start=start, end=end)
         if len(chunk) != end - start:
-            raise Passing(f"{item.path} is not of the size that its listing gives")
+            raise TransientError(f"{item.path} is not of the size that its listing gives")
         return chunk
 
     def _count(self, size: int, total: int) -> None:
@@ -154,7 +154,7 @@ class _Bucket:
                         continue
                     if _is_denial(error):
                         raise self._denied(error) from error
-                    raise Passing(str(error) or type(error).__name__) from error
+                    raise TransientError(str(error) or type(error).__name__) from error
 
     def _not_found(self) -> Refusal:
         message = f"There is no object at or under {self._location}."

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from hubtune.errors import ErrorCode, Refusal, Unavailable
-from hubtune.store.artifacts import sha256_of
+from hubtune.store.files.artifacts import sha256_of
 
 from ..cache import Slot, require_space, short_hash
 from ..download import HttpRefusal, Request, require_within_limit, unexpected_answer

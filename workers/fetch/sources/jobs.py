@@ -5,7 +5,7 @@ from pathlib import Path
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import JOB_WEIGHTS, TUNED_WEIGHTS
 from hubtune.reports import Resolved
-from hubtune.store.tables import Artifact, Job
+from hubtune.store.sql.tables import Artifact, Job
 
 from ..fetcher import Fetcher, Wanted
 from ..snapshots import copy_folder, restore_snapshot

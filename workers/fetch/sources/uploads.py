@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, Refusal
-from hubtune.store.uploads import key_of
+from hubtune.store.files.uploads import key_of
 
 from ..fetcher import Fetcher, Wanted
 

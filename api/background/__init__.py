@@ -1,0 +1,1 @@
+"""The loops that each API process runs beside its routes."""

@@ -1,0 +1,1 @@
+"""What every request passes before its route, and how every error is answered."""

@@ -1,9 +1,0 @@
-"""What one check found."""
-
-from typing import Literal, NamedTuple
-
-
-class Finding(NamedTuple):
-    status: Literal["ok", "warning", "failed", "skipped"]
-    message: str
-    fix: str | None = None

@@ -1,0 +1,41 @@
+"""Expiring old jobs and uploads."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+
+from sqlalchemy import select
+
+from hubtune.errors import Conflict, NotFound
+from hubtune.store.files import uploads
+from hubtune.store.files.artifacts import ArtifactStore
+from hubtune.store.lifecycle import jobs
+from hubtune.store.lifecycle.states import lock_job
+from hubtune.store.sql.database import Database
+from hubtune.store.sql.tables import Job, Upload
+
+_MOST_AT_ONCE = 500
+
+
+def expire_jobs(database: Database, before: datetime) -> Iterator[str]:
+    """Delete jobs that ended before then, and give their ids. A sweep frees their files."""
+    with database.read() as session:
+        old = session.scalars(select(Job.id).where(Job.finished_at < before).limit(_MOST_AT_ONCE))
+        job_ids = old.all()
+    for job_id in job_ids:
+        with suppress(NotFound, Conflict):
+            with database.write() as session:
+                finished_at = lock_job(session, job_id).finished_at
+                if finished_at is None or finished_at >= before:  # It has been resumed since.
+                    continue
+                jobs.delete(session, job_id)
+            yield job_id
+
+
+def expire_uploads(database: Database, artifacts: ArtifactStore, before: datetime) -> None:
+    with database.read() as session:
+        old = select(Upload.sha256, Upload.name).where(Upload.used_at < before).distinct()
+        files = session.execute(old.limit(_MOST_AT_ONCE)).all()
+    for sha256, name in files:
+        with suppress(Conflict), database.write() as session:
+            uploads.remove(session, artifacts, sha256, name, used_before=before)

@@ -1,0 +1,167 @@
+"""What users do to jobs. Each function runs inside `Database.write()`."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from sqlalchemy import bindparam, select
+from sqlalchemy import delete as delete_rows
+from sqlalchemy.orm import Session
+
+from hubtune.errors import Conflict, ErrorCode, Refusal
+from hubtune.spec import JobSpec
+from hubtune.store import usage, webhooks
+from hubtune.store.files import orphans, uploads
+from hubtune.store.files.pending_inputs import refuse_if_needed
+from hubtune.store.lifecycle import attempts
+from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.lifecycle.states import announce_new, lock_job, move
+from hubtune.store.listing import search_text
+from hubtune.store.sql.database import Sql, sql_of
+from hubtune.store.sql.tables import Job, JobTag, Work, new_id
+from hubtune.views import JobState
+
+
+def files_prefix(job_id: str) -> str:
+    """Where the artifact store keeps a job's checkpoints and exports."""
+    return f"jobs/{job_id}"
+
+
+def create(
+    session: Session,
+    spec: JobSpec,
+    *,
+    owner: str,
+    idempotency_key: str | None = None,
+    key_id: str | None = None,
+    admit: Callable[[], None] = lambda: None,
+) -> Job:
+    """Add a job, unless `admit` raises. Or give the one that this idempotency key made."""
+    fields = spec.model_dump(mode="json")
+    request_sha256 = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+    row = {
+        "id": new_id(),
+        "owner": owner,
+        "key_id": key_id,
+        "state": JobState.VALIDATING,
+        "spec": fields,
+        "idempotency_key": idempotency_key,
+        "request_sha256": request_sha256,
+        "gpus": spec.gpus,
+        "strategy": spec.strategy,
+        "priority": spec.priority,
+        "validate_only": spec.validate_only,
+        "search_text": search_text(spec),
+        "event_count": 1,
+    }
+    job: Job | None = session.scalar(_insertion(sql_of(session), tuple(row)), row)
+    if job is not None:  # A repeat is not checked again: it must get the first answer.
+        check_source_job(session, spec)
+        admit()
+        uploads.note_use(session, spec, job.created_at)
+        session.add_all(JobTag(job_id=job.id, tag=tag) for tag in set(spec.tags))
+        announce_new(session, job)
+        return job
+
+    earlier = session.scalars(
+        select(Job).where(Job.owner == owner, Job.idempotency_key == idempotency_key)
+    ).one()
+    if earlier.request_sha256 != request_sha256:
+        raise Conflict(
+            ErrorCode.IDEMPOTENCY_CONFLICT,
+            f"This Idempotency-Key already made job {earlier.id}, from a different request.",
+            param="Idempotency-Key",
+            hint="Use a new key for each new job.",
+        )
+    return earlier
+
+
+@cache
+def _insertion(sql: Sql, columns: tuple[str, ...]) -> Any:
+    """Building this statement takes longer than running it."""
+    given: dict[str, Any] = {name: bindparam(name) for name in columns}
+    insert = sql.upsert(Job.__table__).values(**given, created_at=sql.now, updated_at=sql.now)
+    once = insert.on_conflict_do_nothing(index_elements=["owner", "idempotency_key"])
+    return select(Job).from_statement(once.returning(*Job.__table__.columns))
+
+
+def check_source_job(session: Session, spec: JobSpec) -> None:
+    """Refuse a `job://ID` model that has no weights to start from."""
+    scheme, _, source_id = spec.model.rstrip("/").partition("://")
+    if scheme.lower() != "job":
+        return
+    source = session.get(Job, source_id)
+    if source is None:
+        raise Refusal(
+            ErrorCode.MODEL_NOT_FOUND,
+            f"There is no job {source_id!r} to start from.",
+            param="model",
+            hint="Write job:// and the whole id of a job. `hubtune jobs` lists them.",
+        )
+    if source.state is not JobState.SUCCEEDED or source.validate_only:
+        why = "only checks its data" if source.validate_only else f"is {source.state}"
+        raise Refusal(
+            ErrorCode.INVALID_MODEL,
+            f"Job {source_id} {why}, so it has no weights to start from.",
+            param="model",
+            hint="Name a job that has trained and succeeded.",
+        )
+
+
+def cancel(session: Session, job_id: str) -> Job:
+    """The job is cancelled at once. Its devices are freed when its trainer is gone."""
+    job = lock_job(session, job_id)
+    if attempt := attempts.live_attempt(session, job):
+        attempts.end(session, job, attempt, EndReason.CANCELLED)
+    elif job.state is not JobState.CANCELLED:
+        move(session, job, JobState.CANCELLED)
+    return job
+
+
+def pause(session: Session, job_id: str) -> Job:
+    """A job that is training stays `running` until it has written a checkpoint."""
+    job = lock_job(session, job_id)
+    attempt = attempts.live_attempt(session, job)
+    if attempt and attempt.work is Work.TRAIN and attempt.started_at:
+        attempt.stop_reason = EndReason.PAUSED
+    elif attempt:
+        attempts.end(session, job, attempt, EndReason.PAUSED)
+    elif job.state is not JobState.PAUSED:
+        move(session, job, JobState.PAUSED)
+    return job
+
+
+def resume(session: Session, job_id: str, gpus: int | None = None) -> Job:
+    """Go on from the newest checkpoint, on another number of devices if given."""
+    job = lock_job(session, job_id)
+    if job.state not in (JobState.PAUSED, JobState.FAILED):
+        raise Conflict(
+            ErrorCode.INVALID_STATE,
+            f"The job is {job.state}. Only a paused or failed job can be resumed.",
+        )
+    if gpus is not None:
+        job.gpus = gpus
+        job.spec = {**job.spec, "gpus": gpus}
+    job.failures = 0
+    job.not_before = None
+    move(session, job, JobState.QUEUED if job.plan else JobState.VALIDATING, reason="resumed")
+    return job
+
+
+def delete(session: Session, job_id: str) -> str:
+    """Remove an ended job's rows. Returns the prefix of its files, to delete after the commit."""
+    job = lock_job(session, job_id)
+    if not job.state.ended:
+        raise Conflict(
+            ErrorCode.INVALID_STATE,
+            f"The job is {job.state}, so it cannot be deleted.",
+            hint="Cancel it first.",
+        )
+    refuse_if_needed(session, f"job://{job_id}", "this job's model")
+    usage.carry_over(session, job)
+    session.execute(delete_rows(Job).where(Job.id == job_id))
+    webhooks.forget(session, job_id)
+    orphans.note(session, files_prefix(job_id))  # In case the store is away just then.
+    return files_prefix(job_id)

@@ -1,0 +1,1 @@
+"""The schema, and connections to SQLite and PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Leased work: claiming it, supervising its trainer, and publishing what that makes."""

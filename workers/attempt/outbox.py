@@ -1,0 +1,124 @@
+"""A member's writes to the database: in order, in batches, once each, and kept while it is away."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import TypeVar
+
+from sqlalchemy.orm import Session
+
+from hubtune.errors import Unavailable
+from hubtune.store import fleet
+from hubtune.store.lifecycle import attempts, records
+from hubtune.store.lifecycle.attempts import Fenced, Held
+from hubtune.store.sql.database import Database
+
+log = logging.getLogger(__name__)
+
+Write = Callable[[Held], object]
+Value = TypeVar("Value")
+
+_GATHER_SECONDS = 0.1
+_RETRY_SECONDS = 0.5
+# A batch holds its job's lock, and on SQLite every writer's. A write costs what many lines do.
+_MOST_LINES = 1000
+_MOST_WRITES = 20
+
+
+def persist(database: Database, work: Callable[[Session], Value]) -> Value:
+    """Run one transaction, waiting for the database for as long as it is away."""
+    while True:
+        try:
+            with database.write() as session:
+                return work(session)
+        except Unavailable:
+            time.sleep(_RETRY_SECONDS)
+
+
+class Outbox:
+    def __init__(
+        self, database: Database, member_id: str, most_log_lines: int | None = None
+    ) -> None:
+        self._most_log_lines = most_log_lines
+        self._database = database
+        self._member_id = member_id
+        self._changed = threading.Condition()
+        self._pending: list[Write | str] = []
+        self._accepted = self._committed = self._batches = 0
+        self._closed = False
+        self.failure: Exception | None = None
+        """Fenced, or a write that the database refused. Nothing is written after it."""
+        self._thread = threading.Thread(
+            target=copy_context().run, args=[self._run], name="outbox", daemon=True
+        )
+        self._thread.start()
+
+    def put(self, write: Write | str) -> None:
+        """Queue a write or a line of the log. It never blocks."""
+        with self._changed:
+            if not self.failure:
+                self._pending.append(write)
+                self._accepted += 1
+                self._changed.notify_all()
+
+    def flush(self) -> None:
+        """Wait until all that was put so far is committed. Raises `failure`."""
+        with self._changed:
+            target = self._accepted
+            self._changed.wait_for(lambda: self._committed >= target or self.failure)
+        if self.failure:
+            raise self.failure
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self.failure:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending or self._closed)
+                batch = self._take_batch()
+            if not batch:
+                return
+            try:
+                self._commit(batch)
+            except Fenced as error:
+                self.failure = error
+            except Exception as error:
+                log.exception("The database refused a write")
+                self.failure = error
+            with self._changed:
+                self._committed += len(batch)
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._closed, _GATHER_SECONDS)
+
+    def _take_batch(self) -> list[Write | str]:
+        batch = self._pending[:_MOST_LINES]
+        writes = [place for place, item in enumerate(batch) if not isinstance(item, str)]
+        if len(writes) > _MOST_WRITES:
+            del batch[writes[_MOST_WRITES] :]
+        del self._pending[: len(batch)]
+        return batch
+
+    def _commit(self, batch: list[Write | str]) -> None:
+        self._batches += 1
+
+        def write_all(session: Session) -> None:
+            held = attempts.hold(session, self._member_id)
+            if held.member.written >= self._batches:  # Committed, but the answer was lost.
+                return
+            held.member.written = self._batches
+            records.add_logs(held, [line for line in batch if isinstance(line, str)])
+            for write in batch:
+                if not isinstance(write, str):
+                    write(held)
+            if self._most_log_lines:
+                records.trim_logs(held, self._most_log_lines)
+            attempts.count_time(session, held.job, held.attempt)
+            fleet.keep_lease(held)
+
+        persist(self._database, write_all)

@@ -1,0 +1,1 @@
+"""Trainer processes: starting, watching and ending them."""
