@@ -92,20 +92,26 @@ def of_images(model, paths, theirs):
 
 
 def compare(folder, photos, torch, scratch):
-    from hubtune.trainer.models.model import ModelRequest
+    from hubtune.trainer.models.model import Capability, ModelRequest
     from hubtune.trainer.models.registry import load_model
 
     request = ModelRequest(folder, max_length=LIMIT)
     model = load_model(request)
-    inputs = photos if model.kind == "image" else SENTENCES
+    kinds = {
+        Capability.IMAGES: "image",
+        Capability.GENERATION: "language",
+        Capability.TEXTS: "text",
+    }
+    kind = next(name for each, name in kinds.items() if each in model.capabilities)
+    inputs = photos if kind == "image" else SENTENCES
     (scratch / "inputs.json").write_text(json.dumps(inputs))
     script, files = (
         PEERS / "transformers_reference.py",
         [scratch / "inputs.json", scratch / "out.npz"],
     )
-    subprocess.run([torch, script, model.kind, folder, *files], check=True)
+    subprocess.run([torch, script, kind, folder, *files], check=True)
     theirs = dict(np.load(files[1]))
-    measure = {"text": of_encoder, "language": of_writer, "image": of_images}[model.kind]
+    measure = {"text": of_encoder, "language": of_writer, "image": of_images}[kind]
     found, batch = measure(model, inputs, theirs)
     if head := model.own_head:
         vectors = load_model(replace(request, pooling=head.pooling))(batch)

@@ -17,12 +17,15 @@ if TYPE_CHECKING:
     from hubtune.sdk.client import Client
     from hubtune.sdk.job import Job
     from hubtune.sdk.predictions import Prediction
+    from hubtune.spec import Columns, Hyperparameters
 
 __all__ = [
     "Client",
+    "Columns",
     "Conflict",
     "Forbidden",
     "HubtuneError",
+    "Hyperparameters",
     "Job",
     "JobFailed",
     "NotFound",
@@ -34,6 +37,8 @@ __all__ = [
 
 _MODULES = {
     "Client": "hubtune.sdk.client",
+    "Columns": "hubtune.spec",
+    "Hyperparameters": "hubtune.spec",
     "Job": "hubtune.sdk.job",
     "Prediction": "hubtune.sdk.predictions",
 }

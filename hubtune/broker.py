@@ -1,18 +1,12 @@
 """Celery's set-up. A message only says where to look, so losing or repeating one is harmless."""
 
-import json
 import logging
 import os
 import queue
 import threading
-import time
-import uuid
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from celery import Celery
-from kombu.transport import filesystem, virtual
 
 from hubtune.settings import Settings
 
@@ -24,37 +18,6 @@ PREDICT = "hubtune.predict"
 
 def host_queue(worker: str) -> str:
     return f"hubtune.host.{worker}"
-
-
-class _WholeFileChannel(filesystem.Channel):  # type: ignore[misc]
-    """kombu writes a message in place, so a reader can take it empty, which kills the worker."""
-
-    supports_fanout = False  # Bindings then stay in memory, not in another file written in place.
-
-    def get_table(self, exchange: str) -> Any:
-        return virtual.Channel.get_table(self, exchange)
-
-    def _queue_bind(self, *_: Any) -> None:
-        pass
-
-    def _put(self, name: str, payload: Any, **_: Any) -> None:
-        folder = Path(self.data_folder_out)
-        partial = folder / f"{time.time_ns()}_{uuid.uuid4().hex}"
-        partial.write_text(json.dumps(payload))
-        partial.rename(f"{partial}.{name}.msg")
-
-    def _get(self, name: str) -> Any:
-        for message in sorted(Path(self.data_folder_in).iterdir()):
-            if message.name.partition(".")[2] == f"{name}.msg":
-                with suppress(FileNotFoundError, ValueError):  # Taken, or cut by a power failure.
-                    content = message.read_bytes()
-                    message.unlink()  # Only one reader succeeds at this.
-                    return json.loads(content)
-        raise queue.Empty
-
-
-class WholeFileTransport(filesystem.Transport):  # type: ignore[misc]
-    Channel = _WholeFileChannel
 
 
 def celery_app(settings: Settings) -> Any:
@@ -80,7 +43,7 @@ def celery_app(settings: Settings) -> Any:
         folder = settings.home / "broker"
         (folder / "messages").mkdir(parents=True, exist_ok=True)
         url = "filesystem://localhost"  # kombu warns if there is no host.
-        app.conf.broker_transport = f"{__name__}:WholeFileTransport"
+        app.conf.broker_transport = "hubtune.patches.kombu:WholeFileTransport"
         options = {
             "data_folder_in": os.fspath(folder / "messages"),
             "data_folder_out": os.fspath(folder / "messages"),

@@ -1,10 +1,17 @@
 """What the trainer finds out about a job, as the job shows it to users."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, WrapValidator
 
-from hubtune.spec import OptimizerName, Precision, StrategyName, TaskName
+from hubtune.declaration import Declaration
+from hubtune.spec import OptimizerName, Precision, StrategyName
+
+_Names = TypeVar("_Names")
+Open = Annotated[
+    _Names, WrapValidator(lambda name, check: name if type(name) is str else check(name))
+]
+"""A newer server may know more of these names than the SDK that reads its reply."""
 
 PhaseName = Literal["features", "head", "tune"]
 
@@ -12,7 +19,7 @@ PhaseName = Literal["features", "head", "tune"]
 class Phase(BaseModel):
     """Optimizer steps count from 1, on through the phases. `features` takes none: 0 to 0."""
 
-    name: PhaseName
+    name: Open[PhaseName]
     first_step: int = 0
     last_step: int = 0
     epochs: int = 0
@@ -24,8 +31,8 @@ class Phase(BaseModel):
 
 
 class Topology(BaseModel):
-    strategy: StrategyName
-    device_kind: Literal["gpu", "cpu"]
+    strategy: Open[StrategyName]
+    device_kind: Open[Literal["gpu", "cpu"]]
     devices: int
     """Over all members."""
     members: int
@@ -40,7 +47,7 @@ class Resizing(BaseModel):
     """The shorter side is scaled, and the centre is cut out. If not, both sides are scaled."""
     crop_share: float = 1.0
     """The model's size, as a share of the scaled picture's."""
-    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    interpolation: Open[Literal["bilinear", "bicubic"]] = "bilinear"
     rounds_margin: bool = False
     """An odd margin around the centre is halved by rounding to even, as timm does, not down."""
 
@@ -48,7 +55,8 @@ class Resizing(BaseModel):
 class Resolved(BaseModel):
     """Every setting as used. Nothing here that changes the result depends on `gpus`."""
 
-    task: TaskName
+    task: str
+    declaration: Declaration
     model_format: str
     feature_size: int = 0
     """The width of the vector that the model gives the head."""
@@ -61,7 +69,7 @@ class Resolved(BaseModel):
     batch_size: int
     accumulation_steps: int
     learning_rate: float
-    optimizer: OptimizerName
+    optimizer: Open[OptimizerName]
     weight_decay: float
     ema_decay: float
     clip_norm: float
@@ -82,13 +90,13 @@ class Resolved(BaseModel):
     """Training starts from the head that the checkpoint was published with."""
     max_target_length: int | None = None
     lora_rank: int | None = None
-    precision: Precision
+    precision: Open[Precision]
     precision_follows_gpus: bool = False
     """The first attempt takes the fastest precision that all its GPUs have. Later ones keep it."""
     xla: bool = True
     seed: int
     best_metric: str
-    selection: Literal["best", "latest", "proven"] = "best"
+    selection: Open[Literal["best", "latest", "proven"]] = "best"
     """Which weights are kept: those with the top `best_metric`, or the latest within a standard
     error of it. `proven` is as `latest`, but a new phase must first beat the last one clearly."""
     patience: int
@@ -140,21 +148,10 @@ class DataReport(BaseModel):
     warnings: list[str] = []
 
 
-class ClassScores(BaseModel):
-    """A class with no validation example is not scored: its figures are null."""
+class ClassScores(BaseModel, extra="allow"):
+    """Its other fields are the task's `class_metrics`, which are null where `support` is 0."""
 
     support: int
-    precision: float | None
-    recall: float | None
-    f1: float | None
-
-
-class BoxScores(BaseModel):
-    """A class with no validation box is not scored: its figures are null."""
-
-    support: int
-    map50: float | None
-    map: float | None
 
 
 class Result(BaseModel):
@@ -164,7 +161,7 @@ class Result(BaseModel):
     test_metrics: dict[str, float] | None = None
     metrics_before: dict[str, float] | None = None
     """On the validation data, of a model that came with a head for these classes."""
-    per_class: dict[str, ClassScores | BoxScores] = {}
+    per_class: dict[str, ClassScores] = {}
     best_step: int
     warnings: list[str] = []
     """Such as an export that failed its check, and was left out."""
@@ -182,13 +179,14 @@ class Mistake(BaseModel):
     """A small JPEG, in base64."""
 
 
-class TextSample(BaseModel):
+class TextSample(BaseModel, extra="allow"):
+    """Its other fields are the metrics that one example has."""
+
     item: str
     source: str
     """Its start."""
     targets: list[str]
     prediction: str
-    rouge_l: float
 
 
 class LabelledBox(BaseModel):

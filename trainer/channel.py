@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, Self
 
 from hubtune.events import Alive, Failed, Measured, MetricPoint, Progressed, TrainerEvent, Warned
@@ -12,6 +12,12 @@ from hubtune.orders import Message, Stop, parse_message
 from hubtune.reports import Progress
 
 PROGRESS_INTERVAL_SECONDS = 0.5
+
+
+Report = Callable[[str], None]
+"""Shows the user what is going on. It may raise to stop the work."""
+Tick = Callable[[], None]
+"""Call it now and then during long work. It may raise to stop that."""
 
 
 class StopRequested(Exception):

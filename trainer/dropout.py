@@ -12,6 +12,8 @@ from dataclasses import dataclass, field, replace
 import keras
 import tensorflow as tf
 
+from .patches import replace_call
+
 _VALUES_PER_COUNT = 4  # Philox makes this many floats from each value of its counter.
 
 
@@ -77,4 +79,4 @@ def take_over_dropout(model: keras.Layer) -> None:
     """Route the model's dropout here. It can then run with `training=False`, as batch norm must."""
     for layer in model._flatten_layers():
         if type(layer) is keras.layers.Dropout and layer.noise_shape is None:
-            layer.call = lambda inputs, training=False, rate=layer.rate: dropout(inputs, rate)
+            replace_call(layer, lambda inputs, rate=layer.rate, **_: dropout(inputs, rate))

@@ -1,6 +1,6 @@
 """The SavedModel that a job leaves: how it is written, and how it is read back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +9,28 @@ import tensorflow_text  # noqa: F401  Registers the operations of tokenizers in 
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from hubtune.spec import TaskName
-
 # TensorFlow leaves this folder of a SavedModel to its author.
 _ABOUT = Path("assets.extra/hubtune.json")
 
 
 class About(BaseModel):
-    task: TaskName
+    task: str
     classes: list[str] = []
     pairs: bool = False
     """`inputs` has two columns: a text and its pair."""
 
 
 def save_model(
-    root: tf.Module, serve: Callable[[tf.Tensor], dict[str, tf.Tensor]], about: About, folder: Path
+    kept: Iterable[Any],
+    serve: Callable[[tf.Tensor], dict[str, tf.Tensor]],
+    about: About,
+    folder: Path,
+    **attributes: Any,
 ) -> None:
+    """`kept` is every variable, table and asset that `serve` and the `attributes` use."""
+    root = tf.__internal__.tracking.AutoTrackable()
+    for name, value in ({"kept": [*kept]} | attributes).items():
+        setattr(root, name, value)
     inputs = tf.TensorSpec([None, 2] if about.pairs else [None], tf.string, name="inputs")
     signature = tf.function(serve, input_signature=[inputs], autograph=False)
     tf.saved_model.save(root, str(folder), signatures={"serving_default": signature})

@@ -85,6 +85,6 @@ def _lead(order: TrainOrder, channel: Channel) -> None:
 
     report("Exporting the best weights", force=True)
     order = order.model_copy(update={"resolved": loop.as_run()})
-    finished = publish(TASKS[order.resolved.task], order, trained, report)
+    finished = publish(TASKS[order.resolved.task].export(order, trained.weights), trained, report)
     channel.progress(Progress(phase=phase, step=step, total_steps=step, eta_seconds=0), force=True)
     channel.emit(finished)

@@ -8,18 +8,19 @@ from .channel import Channel
 from .exports.formats import unfit_warnings
 from .models.model import ModelRequest
 from .models.probe import probe_model
+from .tasks.planning import check_asked
 from .tasks.registry import TASKS, task_for
 from .tasks.task import Inspection
 
 
 def validate(order: ValidateOrder, channel: Channel) -> None:
-    found = (
-        Inspection.model_validate(order.inspection)
-        if order.inspection
-        else _inspect(order, channel)
-    )
+    if order.inspection:
+        found = Inspection.model_validate(order.inspection)
+        check_asked(order.spec, TASKS[found.task], found.model)
+    else:
+        found = _inspect(order, channel)
     reusable = found.model_dump(mode="json") if found.reusable else None
-    resolved = TASKS[found.settings["task"]].resolve(order, found)
+    resolved = TASKS[found.task].resolve(order, found)
     found.data.warnings += unfit_warnings(order.spec.exports, resolved)
     channel.emit(Validated(resolved=resolved, data=found.data, inspection=reusable))
 
@@ -34,4 +35,6 @@ def _inspect(order: ValidateOrder, channel: Channel) -> Inspection:
         order.inputs.model, order.inputs.preprocessor, asked.image_size, asked.max_length
     )
     model, facts = probe_model(request, for_tuning=asked.fine_tune is not False)
-    return task_for(order, facts.kind).inspect(order, model, facts, report)
+    task = task_for(order, facts.capabilities)
+    check_asked(order.spec, task, facts)  # Before the slow part.
+    return task.inspect(order, model, facts, report)

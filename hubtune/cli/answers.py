@@ -1,8 +1,11 @@
-"""Each task's predictions as cells, for the screen and for CSV files."""
+"""Predictions as cells, for the screen and for CSV files, by the types that their task declares."""
 
+import json
 from collections import Counter
-from typing import Protocol
+from itertools import chain, product
+from typing import Any
 
+from hubtune.declaration import Part
 from hubtune.sdk.display import one_line
 from hubtune.sdk.predictions import Prediction
 
@@ -10,55 +13,48 @@ LIKELY = 0.5
 """The screen counts the boxes with at least this score. Files hold them all."""
 
 
-class Answers(Protocol):
-    def line(self, prediction: Prediction) -> list[str]: ...
-
-    def columns(self, classes: list[str]) -> list[str]:
+class Answers:
+    def __init__(self, parts: list[Part], classes: list[str]) -> None:
         """`classes` are those to give a score column each, where the task has such scores."""
+        self._parts, self._classes = parts, classes
 
-    def rows(self, prediction: Prediction, classes: list[str]) -> list[list[object]]: ...
-
-
-class _Labels:
     def line(self, prediction: Prediction) -> list[str]:
-        return [prediction.label, f"{prediction.confidence:.4f}"]
+        *first, last = (_shown(part.type, prediction[part.name]) for part in self._parts)
+        return [" ".join(first), last]
 
-    def columns(self, classes: list[str]) -> list[str]:
-        return ["prediction", "confidence", *(f"score {name}" for name in classes)]
+    def columns(self) -> list[str]:
+        several = {
+            "scores": ["confidence", *(f"score {name}" for name in self._classes)],
+            "boxes": ["label", "confidence", "left", "top", "right", "bottom"],
+        }
+        names = [name for part in self._parts for name in several.get(part.type, [part.name])]
+        return ["prediction", *names[1:]]
 
-    def rows(self, prediction: Prediction, classes: list[str]) -> list[list[object]]:
-        shares = [prediction.confidence, *(prediction["scores"].get(name, 0) for name in classes)]
-        return [[prediction.label, *(f"{share:.6f}" for share in shares)]]
+    def rows(self, prediction: Prediction) -> list[list[object]]:
+        cells = (self._cells(part.type, prediction[part.name]) for part in self._parts)
+        return [[*chain(*row)] for row in product(*cells)]
 
-
-class _Texts:
-    def line(self, prediction: Prediction) -> list[str]:
-        return ["", one_line(prediction.text)]
-
-    def columns(self, classes: list[str]) -> list[str]:
-        return ["prediction"]
-
-    def rows(self, prediction: Prediction, classes: list[str]) -> list[list[object]]:
-        return [[prediction.text]]
-
-
-class _Boxes:
-    def line(self, prediction: Prediction) -> list[str]:
-        found = Counter(each["label"] for each in prediction.boxes if each["score"] >= LIKELY)
-        counts = ", ".join(f"{count} {label}" for label, count in found.most_common())
-        return ["", counts or f"No box scores {LIKELY} or more."]
-
-    def columns(self, classes: list[str]) -> list[str]:
-        return ["prediction", "confidence", "left", "top", "right", "bottom"]
-
-    def rows(self, prediction: Prediction, classes: list[str]) -> list[list[object]]:
-        """One for each box. An image with none keeps an empty row."""
+    def _cells(self, type_: str, value: Any) -> list[list[object]]:
+        if type_ == "scores":
+            shares = [max(value.values()), *(value.get(name, 0) for name in self._classes)]
+            return [[f"{share:.6f}" for share in shares]]
+        if type_ == "boxes":  # A row for each. An image with none keeps an empty one.
+            return [
+                [each["label"], f"{each['score']:.6f}", *(f"{side:.1f}" for side in each["box"])]
+                for each in value
+            ] or [[None] * 6]
         return [
-            [each["label"], f"{each['score']:.6f}", *(f"{side:.1f}" for side in each["box"])]
-            for each in prediction.boxes
-        ] or [[None] * len(self.columns(classes))]
+            [json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value]
+        ]
 
 
-def answers_of(task: str) -> Answers:
-    others: dict[str, Answers] = {"text_to_text": _Texts(), "object_detection": _Boxes()}
-    return others.get(task, _Labels())
+def _shown(type_: str, value: Any) -> str:
+    if type_ == "scores":
+        return f"{max(value.values()):.4f}"
+    if type_ == "boxes":
+        found = Counter(each["label"] for each in value if each["score"] >= LIKELY)
+        counts = ", ".join(f"{count} {label}" for label, count in found.most_common())
+        return counts or f"No box scores {LIKELY} or more."
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

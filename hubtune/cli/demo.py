@@ -67,10 +67,9 @@ def _fine_tune(client: Client) -> None:
             hyperparameters={"image_size": 64, "fine_tune": False},
         )
     job.wait()
-    assert job.result is not None
     output.say("")
     output.print_job(job)
-    output.say(f"\nValidation accuracy: {job.result.metrics['accuracy']:.4f}")
+    output.say(f"\nValidation {output.headline(job).replace(' ', ': ')}")
     output.say(f"While a server is up, get the model with: hubtune download {job.id} ./model")
 
 

@@ -44,6 +44,11 @@ class Gatherer:
     encoding: str
     by_line: bool
 
+    def __post_init__(self) -> None:
+        assert self.job.resolved
+        self._declared, self._trained_on = self.job.resolved.declaration, self.job.resolved.columns
+        self._paired = len(self._declared.inputs) == 2
+
     def gather(self, arguments: Sequence[str], texts: Sequence[str]) -> Items:
         if texts and self.job.takes_images:
             raise _refusal("This model takes images, not --text.")
@@ -58,7 +63,7 @@ class Gatherer:
             )
         sources = [source for argument in arguments for source in self._sources(argument)]
         sources += texts
-        if self._keys("text_pair"):
+        if self._paired:
             return _pairs(sources)
         return Items(["input"], lambda: map(self._item, sources))
 
@@ -81,7 +86,7 @@ class Gatherer:
         return [*TableFile(path, str(path), self.encoding).lines()]
 
     def _text(self, cells: Sequence[Cell]) -> str:
-        return laid_out(cells) if self._keys("source") else joined(cells)
+        return laid_out(cells) if self._declared.takes("prompt") else joined(cells)
 
     def _lines(self, lines: list[str]) -> Sequence[Path | str]:
         filled = [line.rstrip("\n") for line in lines if line.strip()]
@@ -113,23 +118,24 @@ class Gatherer:
         except OSError as error:
             return Item([str(source)], _refusal(f"Cannot read {source}: {error.strerror}."))
 
-    def _keys(self, *roles: str) -> list[Key]:
-        columns = self.job.resolved.columns if self.job.resolved else {}
-        found = [columns[role] for role in roles if role in columns]
+    def _own_keys(self) -> list[Key]:
+        found = [self._trained_on.get(each.name, []) for each in self._declared.inputs]
         return [key for keys in found for key in (keys if isinstance(keys, list) else [keys])]
 
     def _table(self, path: Path) -> Items:
         if not path.is_file():
             raise _missing(str(path))
-        images, paired = self.job.takes_images, bool(self._keys("text_pair"))
+        images, paired = self.job.takes_images, self._paired
         choices: list[list[Key]] = [
             [int(c) if c.isdecimal() else c for c in self.columns],
             [*self.columns],
         ]
         if not self.columns:
-            own = self._keys("image") if images else self._keys("text", "source", "text_pair")
+            own = self._own_keys()
             usual: list[list[Key]] = (
-                [["text", "text_pair"]] if paired else [[name] for name in _USUAL_COLUMNS[images]]
+                [[each.name for each in self._declared.inputs]]
+                if paired
+                else [[name] for name in _USUAL_COLUMNS[images]]
             )
             # A position fits any table, so the usual names get their chance first.
             by_position = any(isinstance(key, int) for key in own)

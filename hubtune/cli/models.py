@@ -63,9 +63,9 @@ def predict(
     with open_job(job_id) as job:
         job.require_model()
         gatherer = Gatherer(job, columns or [], encoding, by_line=lines)
-        scoring = Scoring(job, gatherer.gather(inputs or [], texts or []))
+        scoring = Scoring(job, gatherer.gather(inputs or [], texts or []), scores=scores)
         if out:
-            scoring.write(out, scores=scores)
+            scoring.write(out)
         else:
             scoring.print(as_json=as_json)
     if out and as_json:

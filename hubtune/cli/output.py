@@ -103,10 +103,8 @@ def explain(error: Exception, *, as_json: bool) -> Exit | None:
 def headline(job: JobView) -> str:
     """The one thing to know about a job besides its state."""
     if job.result and job.resolved:
-        metrics = job.result.metrics
-        usual = (name for name in ("accuracy", "rouge_l", "map50") if name in metrics)
-        name = next(usual, job.resolved.best_metric)
-        return f"{name} {metrics[name]:.4f}" if name in metrics else ""
+        name = job.resolved.declaration.metrics[0].name
+        return f"{name} {job.result.metrics[name]:.4f}" if name in job.result.metrics else ""
     return job.error.code if job.error else activity(job)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hubtune.cli import output
-from hubtune.cli.answers import answers_of
+from hubtune.cli.answers import Answers
 from hubtune.cli.items import Item, Items
 from hubtune.cli.spreadsheet import write_csv
 from hubtune.errors import ErrorCode, Refusal
@@ -23,10 +23,12 @@ SHOWN_CHARACTERS = 60
 
 
 class Scoring:
-    def __init__(self, job: Job, items: Items) -> None:
+    def __init__(self, job: Job, items: Items, *, scores: bool) -> None:
+        assert job.resolved
+        classes = job.data.classes if scores and job.data else []
+        self._answers = Answers(job.resolved.declaration.answer, classes)
         self._job, self._items = job, items
         self._names = _distinct(items.names)
-        self._answers = answers_of(job.resolved.task if job.resolved else "")
         # Reading all of it first finds a bad encoding before any work is done.
         self.total = sum(1 for _ in items.each())
         self.done = self.failed = 0
@@ -41,7 +43,7 @@ class Scoring:
         else:
             output.print_table(map(self._line, results))
 
-    def write(self, path: Path, *, scores: bool) -> None:
+    def write(self, path: Path) -> None:
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise Refusal(
                 ErrorCode.INVALID_REQUEST,
@@ -56,7 +58,7 @@ class Scoring:
                 if path.suffix.lower() in (".json", ".jsonl"):
                     _write_json(path, map(self._record, results))
                 else:
-                    write_csv(path, self._rows(results, scores))
+                    write_csv(path, self._rows(results))
             except BaseException:
                 bar.close()
                 output.note(f"{path} has only the first {self.done:,} of {self.total:,} rows.")
@@ -86,17 +88,14 @@ class Scoring:
             return [given, "-", f"Not scored. {outcome.message}"]
         return [given, *self._answers.line(outcome)]
 
-    def _rows(self, results: Iterable[Result], scores: bool) -> Iterator[list[object]]:
-        classes = self._job.data.classes if scores and self._job.data else []
-        added = self._answers.columns(classes)
+    def _rows(self, results: Iterable[Result]) -> Iterator[list[object]]:
+        added = self._answers.columns()
         yield [*_distinct([*self._names, *added, "error"])]
         for item, outcome in results:
             if isinstance(outcome, Refusal):
                 yield [*item.cells, *[None] * len(added), str(outcome)]
             else:
-                yield from (
-                    [*item.cells, *row, None] for row in self._answers.rows(outcome, classes)
-                )
+                yield from ([*item.cells, *row, None] for row in self._answers.rows(outcome))
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Self, Unpack
+from typing import Any, Self
 from urllib.parse import quote
 
 from hubtune.errors import ErrorCode, NotFound, Refusal
 from hubtune.sdk.connection import MAX_RETRIES, TIMEOUT_SECONDS, Connection, parse
 from hubtune.sdk.discovery import find_server
-from hubtune.sdk.fields import JobFields, Source
+from hubtune.sdk.fields import Source, with_job_fields
 from hubtune.sdk.ids import ids_starting, read_job
 from hubtune.sdk.job import Job
 from hubtune.sdk.submission import submit
@@ -23,6 +23,7 @@ class Jobs:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
+    @with_job_fields
     def create(
         self,
         /,
@@ -30,7 +31,7 @@ class Jobs:
         dataset: Source,
         *,
         idempotency_key: str | None = None,
-        **fields: Unpack[JobFields],
+        **fields: Any,
     ) -> Job:
         """Submit a job. A `model` that is a job, or `job://ID`, starts from that job's weights.
 

@@ -1,75 +1,30 @@
-"""A job's fields, as editors and type checkers see them, and as the server takes them."""
+"""A job's fields, as `help` shows them, and as the server takes them."""
 
+import inspect
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from hubtune.spec import ExportName, OptimizerName, Precision, StrategyName, TaskName
+from hubtune.spec import JobSpec
 from hubtune.views import JobView
 
 Source = str | os.PathLike[str]
-Column = str | int
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-class ColumnFields(TypedDict, total=False):
-    text: Column | Sequence[Column]
-    text_pair: Column
-    label: Column
-    image: Column
-    source: Column | Sequence[Column]
-    target: Column
-
-
-class HyperparameterFields(TypedDict, total=False):
-    fine_tune: bool | Literal["auto"]
-    epochs: int | None
-    head_epochs: int | None
-    batch_size: int | None
-    accumulation_steps: int | None
-    learning_rate: float | None
-    optimizer: OptimizerName | None
-    weight_decay: float | None
-    ema_decay: float | None
-    clip_norm: float | None
-    margin: float | None
-    lora_rank: int | None
-    dropout: float | None
-    class_weight: Literal["balanced"] | Mapping[str, float] | None
-    augment: bool | None
-    flips: bool
-    image_size: int | None
-    max_length: int | None
-    max_target_length: int | None
-    precision: Precision | Literal["auto"] | None
-    xla: bool
-    seed: int
-    best_metric: str | None
-    patience: int | None
-    checkpoint_every_steps: int | None
-
-
-class JobFields(TypedDict, total=False):
-    """`hubtune.spec.JobSpec` explains each. A newer server's fields can be passed too."""
-
-    gpus: int | None
-    task: TaskName | None
-    validation_dataset: Source | float | None
-    test_dataset: Source | float | None
-    split_seed: int | None
-    preprocessor: Source | None
-    columns: ColumnFields | None
-    encoding: str | None
-    max_skipped_share: float | None
-    strategy: StrategyName | Literal["auto"] | None
-    hyperparameters: HyperparameterFields | None
-    validate_only: bool | None
-    name: str | None
-    tags: Sequence[str] | None
-    priority: int | None
-    exports: Sequence[ExportName] | None
-    webhook_url: str | None
+def with_job_fields(method: Method) -> Method:
+    """Lists the spec's fields before `**fields`, which also takes those of a newer server."""
+    signature = inspect.signature(method)
+    *named, rest = signature.parameters.values()
+    fields = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
+        for name in JobSpec.model_fields
+        if name not in signature.parameters
+    ]
+    method.__signature__ = signature.replace(parameters=[*named, *fields, rest])  # type: ignore[attr-defined]
+    return method
 
 
 def as_json(value: Any) -> Any:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 import httpx2
 from pydantic import PrivateAttr
@@ -16,7 +16,7 @@ from hubtune.reports import Evaluation
 from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection, parse
 from hubtune.sdk.display import activity
 from hubtune.sdk.downloads import download_file, download_saved_model
-from hubtune.sdk.fields import JobFields, Source
+from hubtune.sdk.fields import Source, with_job_fields
 from hubtune.sdk.predictions import BATCH_INSTANCES, Instance, Prediction, Scorer
 from hubtune.sdk.progress import Bar, counting_bar, open_bar
 from hubtune.sdk.submission import submit
@@ -98,6 +98,7 @@ class Job(JobView):
         """Remove a job that has ended, with its checkpoints and artifacts."""
         self._connection.request("DELETE", self._path(), repeated=NotFound)
 
+    @with_job_fields
     def rerun(
         self,
         /,
@@ -105,7 +106,7 @@ class Job(JobView):
         dataset: Source | None = None,
         *,
         idempotency_key: str | None = None,
-        **changes: Unpack[JobFields],
+        **changes: Any,
     ) -> Self:
         """A new job with this one's spec and these changes. None brings back a field's default.
 
@@ -221,7 +222,7 @@ class Job(JobView):
 
     @property
     def takes_images(self) -> bool:
-        return self.resolved is not None and not self.resolved.task.startswith("text")
+        return self.resolved is not None and self.resolved.declaration.takes("image")
 
     def require_model(self) -> None:
         """Raise `Conflict` unless the job has trained a model."""

@@ -24,29 +24,15 @@ _PLACE_IN_BATCH = re.compile(r"^Instance \d+ (cannot be used: )?")
 class Prediction(dict[str, Any]):
     """The route's answer for one instance, with its keys as attributes too."""
 
-    @property
-    def label(self) -> str:
-        return str(self["label"])
-
-    @property
-    def scores(self) -> dict[str, float]:
-        """Each class's probability."""
-        return dict(self["scores"])
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"This prediction has {', '.join(self)}, but no {name}.")
+        return self[name]
 
     @property
     def confidence(self) -> float:
         """The probability of `label`."""
         return float(self["scores"][self["label"]])
-
-    @property
-    def text(self) -> str:
-        """What a language model wrote."""
-        return str(self["text"])
-
-    @property
-    def boxes(self) -> list[dict[str, Any]]:
-        """What a detector found, the surest first. Each has a `label`, a `score` and a `box`."""
-        return list(self["boxes"])
 
 
 class Scorer:

@@ -180,5 +180,7 @@ def _judged_series(job: Job) -> _Series:
 def _set_best(job: Job, series: _Series, points: Sequence[Point]) -> None:
     job.best = None
     if points:
-        step, value = (min if series.name == "loss" else max)(sorted(points), key=_value)
+        declared = job.resolved["declaration"]["metrics"] if job.resolved else []
+        rises = any(each["name"] == series.name and each["higher_is_better"] for each in declared)
+        step, value = (max if rises else min)(sorted(points), key=_value)
         job.best = {"name": series.name, "value": value, "step": step}

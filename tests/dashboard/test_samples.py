@@ -45,7 +45,7 @@ def test_written_texts_stand_beside_their_targets(service, page, visit):
     visit(f"/jobs/{job}/evaluation")
 
     expect(page.locator(".samples li > *")).to_have_text(
-        [f"a{SHOWN} in", f"Written, with a ROUGE-L of 50%{SHOWN} out", f"Target{SHOWN} wanted"]
+        [f"a{SHOWN} in", f"Predicted · ROUGE-L 50%{SHOWN} out", f"Target{SHOWN} wanted"]
     )
 
 

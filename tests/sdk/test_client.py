@@ -1,3 +1,4 @@
+import inspect
 import io
 import json
 import os
@@ -12,7 +13,6 @@ import pytest
 import hubtune
 from hubtune.sdk.archive import FolderArchive
 from hubtune.sdk.discovery import find_server
-from hubtune.sdk.fields import ColumnFields, HyperparameterFields, JobFields
 from hubtune.spec import Columns, Hyperparameters, JobSpec
 from hubtune.store.lifecycle import jobs
 from tests.api.service import SPEC
@@ -149,10 +149,14 @@ def test_jobs_page_by_themselves_and_only_as_needed(service, relay, monkeypatch)
     assert [job.id for job in relay.client.jobs.list(tag="paged", limit=3)] == newest_first[:3]
 
 
-def test_the_typed_fields_are_the_specs():
-    assert {"model", "dataset", *JobFields.__annotations__} == {*JobSpec.model_fields}
-    assert {*HyperparameterFields.__annotations__} == {*Hyperparameters.model_fields}
-    assert {*ColumnFields.__annotations__} == {*Columns.model_fields}
+def test_the_fields_that_help_lists_are_the_specs(relay):
+    for method in (relay.client.jobs.create, hubtune.Job.rerun):
+        assert {*JobSpec.model_fields} <= {*inspect.signature(method).parameters}
+    assert hubtune.Hyperparameters is Hyperparameters
+    assert hubtune.Columns is Columns
+    typed = {"hyperparameters": Hyperparameters(epochs=3), "columns": Columns(label="team")}
+    spec = relay.client.jobs.create("hf://a/b", "https://example.com/a.csv", **typed).spec
+    assert (spec["hyperparameters"]["epochs"], spec["columns"]["label"]) == (3, "team")
 
 
 def test_a_wrong_key_is_not_tried_again(relay):

@@ -9,10 +9,19 @@ import pytest
 from hubtune.errors import ErrorInfo
 from hubtune.store import fleet, predictions
 from hubtune.store.sql import tables
+from hubtune.trainer.tasks.classification.declaration import OF_IMAGES, OF_PAIRS, OF_TEXTS
+from hubtune.trainer.tasks.detection import declaration as detection
+from hubtune.trainer.tasks.generation import declaration as generation
 from tests.api.service import Service, settings_in
 from tests.support.scripted_trainer import PLAN
 
 UNUSABLE = "unusable"
+DECLARATIONS = {
+    "text_classification": OF_TEXTS,
+    "image_classification": OF_IMAGES,
+    "text_to_text": generation.DECLARATION,
+    "object_detection": detection.DECLARATION,
+}
 
 
 class TrainedService(Service):
@@ -41,7 +50,9 @@ class TrainedService(Service):
         job_id = self.submit(**spec)
         self._models[job_id] = task, classes
         with self.changing(job_id) as (_, job):
-            job.plan = job.resolved = PLAN | {"task": task, "columns": columns or {}}
+            declared = OF_PAIRS if "text_pair" in (columns or {}) else DECLARATIONS[task]
+            own = {"task": task, "declaration": declared.model_dump(), "columns": columns or {}}
+            job.plan = job.resolved = PLAN | own
             job.data = {"train": 8, "validation": 2, "classes": [*classes]}
         self.succeed(job_id)
         return job_id

@@ -28,6 +28,17 @@ PLAN = {
     **dict.fromkeys(["weight_decay", "ema_decay", "clip_norm", "dropout", "seed", "patience"], 0),
     **dict.fromkeys(["epochs", "head_epochs", "accumulation_steps", "learning_rate"], 1),
     "task": "text_classification",
+    "declaration": {
+        "roles": ["text", "label"],
+        "inputs": [{"name": "text", "type": "text"}],
+        "answer": [{"name": "label", "type": "label"}, {"name": "scores", "type": "scores"}],
+        "metrics": [
+            {"name": "accuracy", "title": "Accuracy", "higher_is_better": True, "is_share": True},
+            {"name": "loss", "title": "Loss", "higher_is_better": False, "is_share": False},
+        ],
+        "class_metrics": [{"name": "f1", "title": "F1"}],
+        "settings": [],
+    },
     "model_format": "scripted",
     "fine_tune": True,
     "batch_size": 4,

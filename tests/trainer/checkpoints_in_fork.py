@@ -11,7 +11,7 @@ from hubtune.errors import Refusal
 from hubtune.reports import Resizing
 from hubtune.trainer.dropout import dropout, keyed_dropout
 from hubtune.trainer.images import read_image
-from hubtune.trainer.models.model import ModelRequest, on_two_or_more
+from hubtune.trainer.models.model import Capability, ModelRequest, on_two_or_more
 from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.models.vision.processor import read_processor
 from tests.support.hub_references import IDS, TARGET, pixels
@@ -24,11 +24,13 @@ def _load(folder, **fields):
 def logits(folder):
     """For the inputs of `hub_references`. The texts go together, so the shorter is padded."""
     model, ids = _load(folder), tf.ragged.constant(IDS).to_tensor(-1)
-    if model.kind == "language":
+    if Capability.GENERATION in model.capabilities:
         return model.logits(model.target_states(ids, tf.constant([TARGET] * 2)))[:, -1, :8].numpy()
     head = model.own_head
     inputs = {"token_ids": tf.maximum(ids, 0), "segment_ids": 0 * ids, "padding_mask": ids >= 0}
-    vectors = _load(folder, pooling=head.pooling)(inputs if model.kind == "text" else pixels())
+    vectors = _load(folder, pooling=head.pooling)(
+        inputs if Capability.TEXTS in model.capabilities else pixels()
+    )
     return (vectors @ head.kernel + head.bias).numpy()
 
 

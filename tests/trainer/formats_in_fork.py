@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from hubtune.trainer.models import sharding
-from hubtune.trainer.models.model import ModelRequest
+from hubtune.trainer.models.model import Capability, ModelRequest
 from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.process import main
 from hubtune.trainer.tasks.classification import learner as classifier
@@ -35,13 +35,13 @@ def serve(folder, instances, are_files):
 def beside_a_session(folder, tags, signature_name):
     """Outputs and gradients from the encoder, and from the original graph in a TF1 session."""
     encoder = load_model(ModelRequest(Path(folder)))
-    if encoder.kind == "image":
+    if Capability.IMAGES in encoder.capabilities:
         inputs = np.random.default_rng(0).random([3, *encoder.size, 3], np.float32)
     else:
         inputs = TEXTS
     with tf.GradientTape() as tape:
         batch = tf.constant(inputs)
-        outputs = encoder(batch if encoder.kind == "image" else {"text": batch})
+        outputs = encoder(batch if Capability.IMAGES in encoder.capabilities else {"text": batch})
         loss = tf.reduce_sum(outputs**2)
     gradients = tape.gradient(loss, variables_of(encoder.weights))
     ours = [outputs.numpy(), *(tf.convert_to_tensor(each).numpy() for each in gradients)]

@@ -279,9 +279,6 @@ class Arranged(NamedTuple):
             with SplitWriter(folder / split, self.fields) as writer:
                 for start in range(0, len(members), self.batch):
                     batch = members[start : start + self.batch]
-                    rows = self.rows[batch].tolist()
-                    columns = [self.spool.read(field, rows) for field in self.fields]
-                    for label, *values in zip(self.labels[batch].tolist(), *columns, strict=True):
-                        writer.add(dict(zip(self.fields, values, strict=True)), label)
+                    writer.copy(self.spool, self.rows[batch].tolist(), self.labels[batch].tolist())
                     written += len(batch)
                     ticker.tick("Writing examples", written)

@@ -121,16 +121,6 @@ def names_in(columns: Columns) -> frozenset[str]:
     return frozenset(name for name in plain if name and not name.isdecimal())
 
 
-def check_roles(given: Columns, used: list[str], what_the_model_does: str) -> None:
-    if unused := sorted(given.model_dump(exclude_none=True).keys() - set(used)):
-        raise Refusal(
-            ErrorCode.INVALID_COLUMNS,
-            f"`columns.{unused[0]}` is set, but this model {what_the_model_does}.",
-            param=f"columns.{unused[0]}",
-            hint=f"Use `columns.{used[0]}` and `columns.{used[1]}`, or set `model` to another.",
-        )
-
-
 def check_has_rows(table: Table) -> None:
     if not table.sample:
         raise table.file.refusal(

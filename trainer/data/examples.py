@@ -12,6 +12,8 @@ import os
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Self
 
@@ -44,6 +46,13 @@ class SplitWriter:
             offsets.append(offsets[-1] + file.write(values[name]))
         self._labels.append(label)
 
+    def copy(self, source: "Split", rows: Sequence[int], labels: Iterable[int]) -> None:
+        for name, file in self._files.items():
+            values, offsets = source.read(name, rows), self._offsets[name]
+            file.write(b"".join(values))
+            offsets.extend(accumulate(map(len, values), initial=offsets.pop()))
+        self._labels.extend(labels)
+
     def __enter__(self) -> Self:
         return self
 
@@ -73,9 +82,7 @@ class Split:
         return np.asarray(np.diff(self._offsets[field]), np.int64)
 
     def read(self, field: str, rows: Iterable[int]) -> list[bytes]:
-        offsets = self._offsets[field]
+        offsets, at = self._offsets[field], np.fromiter(rows, np.int64)
+        starts, sizes = offsets[at].tolist(), (offsets[at + 1] - offsets[at]).tolist()
         with (self._folder / f"{field}.bin").open("rb", buffering=0) as file:
-            return [
-                os.pread(file.fileno(), offsets[row + 1] - offsets[row], offsets[row])
-                for row in rows
-            ]
+            return [*map(partial(os.pread, file.fileno()), sizes, starts)]

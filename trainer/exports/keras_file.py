@@ -1,4 +1,4 @@
-"""`model.keras`: stock Keras and KerasHub layers, from pixels or texts to probabilities."""
+"""`model.keras`: stock Keras and KerasHub layers, from pixels or texts to the model's answer."""
 
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from hubtune.reports import Resolved
 
 from ..images import decode_image
-from ..models.model import KERAS_FORMATS
-from .portable import Portable
+from ..models.model import KERAS_FORMATS, Capability
+from .export import Export
 
 FILE = "model.keras"
 TOLERANCE = 1e-4
@@ -21,19 +21,20 @@ TOLERANCE = 1e-4
 def unfit_because(resolved: Resolved) -> str | None:
     if resolved.model_format not in KERAS_FORMATS:
         return "a .keras file can hold a KerasHub or hf:// model, but no SavedModel or TF1 module"
-    if resolved.columns.get("text_pair") is not None:  # The file turns their tuple into a list.
+    if len(resolved.declaration.inputs) > 1:  # The file turns their tuple into a list.
         return "Keras cannot reload a model that takes pairs of texts"
     return None
 
 
-def write(model: Portable, path: Path) -> None:
-    model.as_keras().save(path)
+def write(export: Export, path: Path) -> None:
+    export.as_keras().save(path)
 
 
-def run(path: Path, model: Portable, inputs: list[Any]) -> NDArray[np.float32]:
+def run(path: Path, export: Export, inputs: list[Any]) -> dict[str, NDArray[Any]]:
     loaded = keras.saving.load_model(path)
-    if model.encoder.kind == "text":
-        return np.asarray(loaded(tf.constant(inputs)))
+    [name] = loaded.output_names
+    if Capability.TEXTS in export.model.capabilities:
+        return {name: np.asarray(loaded(tf.constant(inputs)))}
     pictures = (tf.cast(decode_image(tf.constant(each)), tf.float32) for each in inputs)
     # In twos, as oneDNN can take a minute over a batch of one.
-    return np.stack([loaded(tf.stack([picture, picture]))[0] for picture in pictures])
+    return {name: np.stack([loaded(tf.stack([picture, picture]))[0] for picture in pictures])}

@@ -8,8 +8,10 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
+from hubtune.declaration import Declaration
 from hubtune.orders import TrainOrder
 from hubtune.reports import Result
+from hubtune.spec import Hyperparameters
 
 LIBRARIES = (
     "hubtune",
@@ -21,7 +23,9 @@ LIBRARIES = (
     "tokenizers",
 )
 _COUNTS = {"train", "validation", "test", "skipped"}
-_SHOWN_ELSEWHERE = {"task", "phases", "model_digest", "preprocessor_digest", "data_digest"}
+_SHOWN_ELSEWHERE = {"task", "declaration", "phases"} | {
+    f"{each}_digest" for each in ("model", "preprocessor", "data")
+}
 
 
 def write_card(order: TrainOrder, result: Result, path: Path) -> None:
@@ -32,7 +36,7 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
         ("Data set", origin.dataset, resolved.data_digest),
     ]
     counts = origin.data and origin.data.model_dump(include=_COUNTS)
-    tested = result.test_metrics or {}
+    hidden = _SHOWN_ELSEWHERE | Hyperparameters.model_fields.keys() - resolved.declaration.settings
     warnings = [*(origin.data.warnings if origin.data else ()), *result.warnings]
     sections = [
         f"# {_plain(origin.name) if origin.name else f'A model for {task}'}",
@@ -43,12 +47,8 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
         "## Figures",
         "They come from the reloaded SavedModel. The validation data also chose the weights, so "
         "only a test figure is unbiased.",
-        _table(
-            ["Metric", "Validation", "Test"],
-            [(name, value, tested.get(name)) for name, value in result.metrics.items()],
-        ),
-        _before(result),
-        _by_class(result),
+        _metrics(resolved.declaration, result),
+        _by_class(resolved.declaration, result),
         "## Warnings\n\n" + "\n".join(f"- {_plain(each)}" for each in warnings) if warnings else "",
         "## Settings",
         _table(
@@ -59,7 +59,7 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
                 if phase.last_step
             ],
         ),
-        _table(["Setting", "Value"], resolved.model_dump(exclude=_SHOWN_ELSEWHERE).items()),
+        _table(["Setting", "Value"], resolved.model_dump(exclude=hidden).items()),
         "## Versions",
         _table(
             ["Program", "Version"],
@@ -69,17 +69,31 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
     path.write_text("\n\n".join(filter(None, sections)) + "\n", "utf-8")
 
 
-def _before(result: Result) -> str:
-    if not result.metrics_before:
-        return ""
-    return _table(["Metric", "Validation, before training"], result.metrics_before.items())
+def _metrics(declared: Declaration, result: Result) -> str:
+    figures = {
+        "Validation, before training": result.metrics_before,
+        "Validation": result.metrics,
+        "Test": result.test_metrics,
+    }
+    columns = {title: each for title, each in figures.items() if each}
+    rows = [
+        (
+            metric.name,
+            *(column.get(metric.name) for column in columns.values()),
+            "higher" if metric.higher_is_better else "lower",
+        )
+        for metric in declared.metrics
+    ]
+    return _table(["Metric", *columns, "Better"], rows)
 
 
-def _by_class(result: Result) -> str:
-    rows = [(name, *each.model_dump().values()) for name, each in result.per_class.items()]
-    if "map50" in result.metrics:
-        return _table(["Class", "Validation boxes", "AP@0.5", "COCO AP"], rows)
-    header = ["Class", "Validation examples", "Precision", "Recall", "F1"]
+def _by_class(declared: Declaration, result: Result) -> str:
+    metrics = declared.class_metrics
+    header = ["Class", f"Validation {declared.counted}", *(each.title for each in metrics)]
+    rows = [
+        (name, scores.support, *(getattr(scores, each.name) for each in metrics))
+        for name, scores in result.per_class.items()
+    ]
     return _table(header, rows) if rows else ""
 
 

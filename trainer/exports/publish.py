@@ -7,12 +7,15 @@ from pathlib import Path
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.events import Finished
-from hubtune.orders import TrainOrder
+from hubtune.orders import JOB_WEIGHTS, TrainOrder
 from hubtune.reports import Result
 
+from ..channel import Report
+from ..data.examples import Split
 from ..exported import ExportedModel
-from ..tasks.task import Report, Task
+from ..models.tuned import TrainedFor, TunedWeights
 from ..training.loop import Trained
+from .export import Export
 from .formats import convert
 from .model_card import write_card
 from .tensorboard import write_events
@@ -24,23 +27,51 @@ GPU_LOSS_TOLERANCE = 0.02
 """From Ampere on, a GPU multiplies float32 with only float16's digits."""
 
 
-def publish(task: Task, order: TrainOrder, trained: Trained, report: Report) -> Finished:
-    work = order.work_dir
-    export = task.export(order, trained.weights)
+def publish(export: Export, trained: Trained, report: Report) -> Finished:
+    order, work = export.order, export.order.work_dir
     export.save(work / "saved_model")
-    saved = ExportedModel(work / "saved_model")
-    result, files = export.score(saved, trained.step, report)
+    saved, test = ExportedModel(work / "saved_model"), order.examples_dir / "test"
+    scored = export.score(saved, Split(order.examples_dir / "validation"), report)
+    result = Result(
+        metrics=scored.metrics,
+        test_metrics=export.score(saved, Split(test), report).metrics if test.is_dir() else None,
+        metrics_before=trained.metrics_before,
+        per_class=dict(scored.per_class),
+        best_step=trained.step,
+    )
     _check_against_training(order, trained, result)
-    result.metrics_before = trained.metrics_before
     log.info("Exported the weights of step %d: %s", trained.step, result.metrics)
 
-    converted, result.warnings = convert(order, export.portable, saved, report)
+    converted, result.warnings = convert(export, saved, report)
     for warning in result.warnings:
         log.warning("%s", warning)
     write_card(order, result, card := work / "model_card.md")
     write_events(trained.history, work / "tensorboard")
-    files += [*converted, card, _pack(work / "tensorboard"), _pack(work / "saved_model")]
+    (evaluation := work / "evaluation.json").write_text(
+        scored.evaluation.model_dump_json(), "utf-8"
+    )
+    files = [evaluation, _write_job_weights(export, saved.about.classes), *converted, card]
+    if saved.about.classes:
+        lines = (f"{' '.join(name.splitlines())}\n" for name in saved.about.classes)
+        (labels := work / "labels.txt").write_text("".join(lines), "utf-8")
+        files.append(labels)
+    files += [_pack(work / "tensorboard"), _pack(work / "saved_model")]
     return Finished(result=result, artifacts={path.name: path for path in files})
+
+
+def _write_job_weights(export: Export, classes: list[str]) -> Path:
+    """All that differs from the pretrained model, through any line of earlier jobs."""
+    order, resolved = export.order, export.order.resolved
+    earlier = TunedWeights.beside(order.model_dir, "backbone")
+    about = TrainedFor(
+        classes=classes,
+        image_size=resolved.image_size,
+        max_length=resolved.max_length,
+        pooling=resolved.pooling,
+    )
+    path = order.work_dir / JOB_WEIGHTS
+    TunedWeights(about, (earlier.arrays if earlier else {}) | export.weights).save(path)
+    return path
 
 
 def _check_against_training(order: TrainOrder, trained: Trained, result: Result) -> None:

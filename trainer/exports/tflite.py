@@ -1,4 +1,4 @@
-"""`model.tflite`: one float image in [0, 1] to probabilities, in built-in operations only."""
+"""`model.tflite`: one float image in [0, 1] to the model's answer, in built-in operations only."""
 
 import os
 import subprocess
@@ -17,7 +17,7 @@ from hubtune.reports import Resolved
 from ..images import read_image
 from ..models.model import ImageEncoder
 from ..weights import variables_of
-from .portable import Portable
+from .export import Export
 
 FILE = "model.tflite"
 TOLERANCE = 1e-3
@@ -28,16 +28,16 @@ CONVERTER_TIMEOUT_SECONDS = 900
 
 
 def unfit_because(resolved: Resolved) -> str | None:
-    return None if resolved.image_size else "it is for image models only"
+    return None
 
 
-def write(model: Portable, path: Path) -> None:
-    encoder = model.encoder
+def write(export: Export, path: Path) -> None:
+    encoder = export.model
     assert isinstance(encoder, ImageEncoder)
     root = tf.__internal__.tracking.AutoTrackable()
     root.kept = [*encoder.kept, *variables_of(encoder.weights)]
     serve = tf.function(
-        lambda images: {"scores": model.probabilities(encoder(images))}, autograph=False
+        lambda images: export.outputs(images), autograph=False
     ).get_concrete_function(tf.TensorSpec([1, *encoder.size, 3], name="images"))
     root.captured = list(serve.variables)
     with TemporaryDirectory(dir=path.parent) as folder:
@@ -52,11 +52,12 @@ def write(model: Portable, path: Path) -> None:
         raise ChildProcessError("the converter refused the graph; the job's log says why")
 
 
-def run(path: Path, model: Portable, inputs: list[Any]) -> NDArray[np.float32]:
-    assert isinstance(model.encoder, ImageEncoder)
+def run(path: Path, export: Export, inputs: list[Any]) -> dict[str, NDArray[Any]]:
+    assert isinstance(export.model, ImageEncoder)
     with warnings.catch_warnings(action="ignore"):  # It points to LiteRT, a separate package.
         score = tf.lite.Interpreter(str(path)).get_signature_runner()
-    size, how = model.encoder.size, model.encoder.resizing
+    size, how = export.model.size, export.model.resizing
     pictures = np.stack([read_image(tf.constant(each), size, how) for each in inputs])
     images = pictures.astype(np.float32) / 255
-    return np.concatenate([score(images=each[None])["scores"] for each in images])
+    answers = [score(images=each[None]) for each in images]
+    return {name: np.concatenate([each[name] for each in answers]) for name in answers[0]}

@@ -8,6 +8,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from ..patches import replace_call
+
 
 def fold_batch_norms(model: keras.Model) -> None:
     layers = model._flatten_layers()
@@ -42,5 +44,5 @@ def _fold(convolution: Any, norm: Any) -> None:
         outputs = convolution.convolution_op(inputs, tf.cast(kernel * scale, inputs.dtype))
         return tf.nn.bias_add(outputs, tf.cast((bias - mean) * scale + beta, inputs.dtype))
 
-    convolution.call = call
-    norm.call = lambda inputs, **_: inputs
+    replace_call(convolution, call)
+    replace_call(norm, lambda inputs, **_: inputs)

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from enum import Flag, auto
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -19,7 +20,6 @@ from hubtune.spec import Precision
 from ..dropout import more_rows
 from ..weights import Weight
 
-Kind = Literal["image", "text", "language"]
 Tensors = dict[str, tf.Tensor]
 
 KERAS_FORMATS = ("keras_hub", "transformers")
@@ -27,6 +27,29 @@ KERAS_FORMATS = ("keras_hub", "transformers")
 DEFAULT_IMAGE_SIZE = 224
 OWN_HEAD = "own_head"
 """The pooling that gives the vector which a published classifier's last layer reads."""
+
+
+class Capability(Flag):
+    """What a model takes and gives. A task names those that it needs."""
+
+    IMAGES = auto()
+    TEXTS = auto()
+    INPUTS = IMAGES | TEXTS
+    VECTOR = auto()
+    TOKEN_VECTORS = auto()
+    FEATURE_MAPS = auto()
+    """At several scales, for images of any size."""
+    GENERATION = auto()
+
+    @property
+    def in_words(self) -> str:
+        return " and ".join(str(each.name).lower().replace("_", " ") for each in self)
+
+    @property
+    def purpose(self) -> str:
+        if Capability.IMAGES in self:
+            return "takes images"
+        return "writes text" if Capability.GENERATION in self else "embeds text"
 
 
 @dataclass(frozen=True)
@@ -64,7 +87,7 @@ class Model(ABC):
     pooling: str | None = None
     rate_factor = 1.0
     """On the usual learning rate, for an architecture that is tuned at another."""
-    kind: ClassVar[Kind]
+    capabilities: Capability
     mixes_precision: ClassVar[bool] = False
 
     def __init__(self) -> None:
@@ -73,6 +96,9 @@ class Model(ABC):
         self.kept: list[Any] = []
         """The variables, tables and assets that an export must track."""
         self.warnings: list[str] = []
+
+    def __call__(self, inputs: Any) -> tf.Tensor:
+        raise NotImplementedError(f"A {self.format} model gives no vector.")
 
     def regularization_losses(self) -> list[tf.Tensor]:
         return []
@@ -83,12 +109,10 @@ class Model(ABC):
 
 
 class ImageEncoder(Model):
-    kind = "image"
+    capabilities = Capability.IMAGES | Capability.VECTOR
     size: tuple[int, int]
     """Height and width."""
     resizing = Resizing()
-    has_pyramid = False
-    """It takes images of any size, and gives `feature_maps`."""
 
     def feature_maps(self, images: tf.Tensor) -> Tensors:
         """`P3` has a stride of 8, `P4` of 16, and so on."""
@@ -105,7 +129,7 @@ class ImageEncoder(Model):
 class TextEncoder(Model):
     """Takes strings, unless it overrides `tokenize`."""
 
-    kind = "text"
+    capabilities = Capability.TEXTS | Capability.VECTOR
     max_length: int | None = None
     mask_name: str | None = None
     """The tokenized input that marks real tokens. Where named, padding may be cut off."""

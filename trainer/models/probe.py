@@ -14,7 +14,7 @@ from ..failures import summary_of
 from ..training.devices import mirrored_cpus
 from ..weights import variables_of
 from .language.model import LanguageModel
-from .model import KERAS_FORMATS, ImageEncoder, Kind, Model, ModelRequest, TextEncoder
+from .model import KERAS_FORMATS, Capability, ImageEncoder, Model, ModelRequest, TextEncoder
 from .registry import load_model
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ModelFacts:
-    kind: Kind
+    capabilities: Capability
     format: str
     mixes_precision: bool
     feature_size: int
@@ -33,14 +33,12 @@ class ModelFacts:
     """The verdict comes from an exception, which more memory or another library may cure."""
     embedding_share: float = 0.0
     """The share of the tunable numbers that are in lookup tables."""
-    has_pyramid: bool = False
     rate_factor: float = 1.0
 
 
 def _facts_of(model: Model, features: tf.Tensor) -> ModelFacts:
-    facts = ModelFacts(model.kind, model.format, model.mixes_precision, features.shape[-1])
-    has_pyramid = isinstance(model, ImageEncoder) and model.has_pyramid
-    return replace(facts, has_pyramid=has_pyramid, rate_factor=model.rate_factor)
+    facts = ModelFacts(model.capabilities, model.format, model.mixes_precision, features.shape[-1])
+    return replace(facts, rate_factor=model.rate_factor)
 
 
 def probe_model(request: ModelRequest, *, for_tuning: bool) -> tuple[Model, ModelFacts]:
@@ -94,7 +92,11 @@ def _probe_one_device(request: ModelRequest, why: str) -> tuple[Model, ModelFact
             hint="Check that its files are whole. The job's log has the traceback.",
         ) from error
     facts = _facts_of(model, features)
-    return model, replace(facts, replicable=False, untunable_because=why, raised=True)
+    # A task that reads feature maps runs the model in every step, on every device.
+    offered = facts.capabilities & ~Capability.FEATURE_MAPS
+    return model, replace(
+        facts, capabilities=offered, replicable=False, untunable_because=why, raised=True
+    )
 
 
 def _probe_gradients(

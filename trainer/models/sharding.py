@@ -1,6 +1,7 @@
 """Spread a large embedding over parameter servers, so that no one of them serves every lookup."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -8,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from ..patches import replace_call
 from ..weights import Weight
 
 MIN_SHARDED_BYTES = 256 * 1024
@@ -35,7 +37,9 @@ def shard_embeddings(
             shards = sharded[id(layer.embeddings.value)] = shard_rows(
                 layer.embeddings.numpy(), devices
             )
-            layer.call = lambda ids, shards=shards, dtype=layer.compute_dtype, **_: tf.cast(
-                tf.nn.embedding_lookup(shards, ids), dtype
-            )
+            replace_call(layer, partial(_look_up, shards, layer.compute_dtype))
     return [Weight(each.name, sharded.get(id(each.parts[0]), each.parts)) for each in weights]
+
+
+def _look_up(shards: list[tf.Variable], dtype: str, ids: tf.Tensor, **_: Any) -> tf.Tensor:
+    return tf.cast(tf.nn.embedding_lookup(shards, ids), dtype)

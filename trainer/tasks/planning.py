@@ -1,25 +1,41 @@
 """What every task's automatic settings are made with."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from hubtune.errors import ErrorCode, Refusal
-from hubtune.reports import DataReport, Phase, PhaseName, Resolved
-from hubtune.spec import Hyperparameters, OptimizerName
+from hubtune.reports import Phase, PhaseName, Resolved
+from hubtune.spec import Hyperparameters, JobSpec, OptimizerName
 
 from ..models.probe import ModelFacts
 from ..training.batches import divide_up
+from .task import Inspection, Task
 
 SGD_RATE_FACTOR = 10
 
 
-def check_asked(
-    asked: Hyperparameters,
-    model: ModelFacts,
-    what: str,
-    metrics: Sequence[str],
-    unused: Sequence[str],
-) -> None:
+def check_asked(spec: JobSpec, task: Task, model: ModelFacts) -> None:
+    asked, declared = spec.hyperparameters, task.declaration
+    for role in spec.columns.model_dump(exclude_none=True):
+        if role not in declared.roles:
+            own = " and ".join(f"`columns.{each}`" for each in declared.roles[:2])
+            raise Refusal(
+                ErrorCode.INVALID_COLUMNS,
+                f"`columns.{role}` is set, but this model {model.capabilities.purpose}, "
+                f"for {task.name}.",
+                param=f"columns.{role}",
+                hint=f"{f'Use {own}' if own else 'Leave it out'}, or set `model` or `task` anew.",
+            )
+    for name, value in asked.model_dump(exclude_defaults=True).items():
+        if value and name not in declared.settings:  # To switch off what is not there is true.
+            raise invalid(name, f"{task.name} has no use for `{name}`.", f"Leave `{name}` out.")
+    metrics = [each.name for each in declared.metrics]
+    if asked.best_metric not in (None, *metrics):
+        raise invalid(
+            "best_metric",
+            f"{task.name} has no metric named {asked.best_metric!r}.",
+            f"Set `best_metric` to one of {', '.join(metrics)}.",
+        )
+    task.check(asked, model)
     if model.untunable_because and asked.fine_tune is True:
         raise Refusal(
             ErrorCode.NOT_TUNABLE,
@@ -27,15 +43,6 @@ def check_asked(
             param="hyperparameters.fine_tune",
             hint="Leave `fine_tune` out to train a head on the frozen model.",
         )
-    if asked.best_metric not in (None, *metrics):
-        raise invalid(
-            "best_metric",
-            f"{what} has no metric named {asked.best_metric!r}.",
-            f"Set `best_metric` to one of {', '.join(metrics)}.",
-        )
-    for name in unused:
-        if getattr(asked, name):
-            raise invalid(name, f"{what} has no use for `{name}`.", f"Leave `{name}` out.")
 
 
 def will_tune(asked: Hyperparameters, model: ModelFacts) -> bool:
@@ -43,9 +50,10 @@ def will_tune(asked: Hyperparameters, model: ModelFacts) -> bool:
 
 
 def resolve_plan(
-    asked: Hyperparameters, model: ModelFacts, data: DataReport, phases: list[Phase], **own: Any
+    asked: Hyperparameters, inspection: Inspection, phases: list[Phase], **own: Any
 ) -> Resolved:
-    """A task's phases and `own` settings, with the rest. It adds to `data.warnings`."""
+    """A task's phases and `own` settings, with the rest. It adds to the data's warnings."""
+    model, data, declared = inspection.model, inspection.data, inspection.declaration
     last, tunes = phases[-1], will_tune(asked, model)
     if model.untunable_because and asked.fine_tune == "auto":
         data.warnings.append(f"Only the head is trained: {model.untunable_because}.")
@@ -53,8 +61,11 @@ def resolve_plan(
     if precision != "float32" and not model.mixes_precision:
         precision = "float32"
         data.warnings.append("A SavedModel's graph is fixed, so it trains in float32.")
-    augments = tunes and model.kind == "image" and asked.augment is not False
+    augments = tunes and "augment" in declared.settings and asked.augment is not False
     usual = {
+        "task": inspection.task,
+        "declaration": declared,
+        "best_metric": asked.best_metric or declared.metrics[0].name,
         "model_format": model.format,
         "feature_size": model.feature_size,
         "replicable": model.replicable,
@@ -82,7 +93,7 @@ def resolve_plan(
         "checkpoint_every_steps": asked.checkpoint_every_steps,
         "phases": phases,
     }
-    return Resolved.model_validate(usual | own)
+    return Resolved.model_validate(usual | own | inspection.settings)
 
 
 def plan_phase(

@@ -3,36 +3,52 @@
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import ValidateOrder
 
-from ..models.model import Kind
-from .classification.image_inputs import ImageInputs
-from .classification.task import Classification
-from .classification.text_inputs import TextInputs
+from ..models.model import Capability
+from .classification.task import ImageClassification, TextClassification
 from .detection.task import ObjectDetection
 from .generation.task import TextToText
 from .task import Task
 
-_ALL: tuple[Task, ...] = (
-    ObjectDetection(),
-    Classification("image_classification", ImageInputs, "hf://timm/resnet18.a1_in1k"),
-    Classification(
-        "text_classification", TextInputs, "hf://sentence-transformers/all-MiniLM-L6-v2"
-    ),
-    TextToText(),
-)
-TASKS = {task.name: task for task in _ALL}
-
-_WHAT_IT_DOES = {"image": "takes images", "text": "embeds text", "language": "writes text"}
+TASKS: dict[str, Task] = {}
 
 
-def task_for(order: ValidateOrder, kind: Kind) -> Task:
-    if order.spec.task is None:
-        return next(task for task in _ALL if task.kind == kind and task.recognises(order))
-    asked = TASKS[order.spec.task]
-    if asked.kind != kind:
+def register(*tasks: Task) -> None:
+    """Where neither the data nor `columns` tells tasks apart, the earlier one runs."""
+    TASKS.update((task.name, task) for task in tasks)
+
+
+register(ImageClassification(), TextClassification(), TextToText(), ObjectDetection())
+
+
+def task_for(order: ValidateOrder, offered: Capability) -> Task:
+    task = TASKS[order.spec.task] if order.spec.task else _inferred(order, offered)
+    if missing := task.needs & ~offered:
+        raise _unfit(task, missing, offered, order)
+    return task
+
+
+def _inferred(order: ValidateOrder, offered: Capability) -> Task:
+    # A task that the data asks for is chosen even if the model cannot do it, so as to say why.
+    fed = [task for task in TASKS.values() if task.needs & Capability.INPUTS in offered]
+    if recognised := [task for task in fed if task.recognises(order)]:
+        if len(recognised) == 1:
+            return recognised[0]
         raise Refusal(
             ErrorCode.UNSUPPORTED_TASK,
-            f"The task cannot be {asked.name}: the model {_WHAT_IT_DOES[kind]}.",
+            "Several tasks fit the model and the data.",
             param="task",
-            hint=f"Leave `task` out, or set `model` to one such as {asked.example_model}.",
+            hint=f"Set `task` to {' or '.join(task.name for task in recognised)}.",
         )
-    return asked
+    able = [task for task in fed if task.needs in offered]
+    roles = order.spec.columns.model_dump(exclude_none=True).keys()
+    return next((task for task in able if roles <= set(task.declaration.roles)), able[0])
+
+
+def _unfit(task: Task, missing: Capability, offered: Capability, order: ValidateOrder) -> Refusal:
+    other_task = "Leave `task` out" if order.spec.task else "To learn something else, set `task`"
+    hint = f"Set `model` to one such as {task.example_model}. {other_task}."
+    if missing & (Capability.INPUTS | Capability.VECTOR | Capability.GENERATION):
+        message = f"The task cannot be {task.name}: the model {offered.purpose}."
+        return Refusal(ErrorCode.UNSUPPORTED_TASK, message, param="task", hint=hint)
+    message = f"The task {task.name} needs {missing.in_words}, which this model does not give."
+    return Refusal(ErrorCode.UNSUPPORTED_ARCHITECTURE, message, param="model", hint=hint)

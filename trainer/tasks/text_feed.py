@@ -11,11 +11,11 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from ..caches import Caches
+from ..channel import Tick
 from ..data.examples import Split
 from ..models.model import Tensors, TextEncoder
 from ..training.batches import Rows, Share, inference_batches, prefetched
 from ..training.protocols import Batch
-from .task import Tick
 
 TOKENIZER_BATCH = 512
 

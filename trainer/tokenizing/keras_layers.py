@@ -11,6 +11,7 @@ import sentencepiece
 from keras import ops
 from sentencepiece import sentencepiece_model_pb2
 
+from ..patches import fix_config
 from .patterns import Unsupported
 from .tables import every_character
 from .tokenizer import Tokenizer
@@ -41,7 +42,7 @@ def keep_vocabulary_in_config(tokenizer: keras.Layer, **more: Any) -> keras.Laye
     for name in {"vocabulary", "merges", "proto"} & set(config):
         value = getattr(tokenizer, name)
         config[name] = base64.b64encode(value).decode() if isinstance(value, bytes) else value
-    tokenizer.get_config = config.copy
+    fix_config(tokenizer, config)
     return tokenizer
 
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
-from tensorflow.python.distribute import collective_all_reduce_strategy
 from tensorflow.python.eager import context
 
 from hubtune.orders import Cluster, TrainOrder
 from hubtune.reports import Topology
 
+from ..patches import stop_watching_peers, use_cpu_devices_on_each_host
 from .cluster import leader, resolver_for, start_servers, wait_for_peers
 from .hardware import use_xla
 from .protocols import Batch
@@ -192,17 +192,11 @@ def replica_count(order: TrainOrder) -> int:
 
 def _join_workers(order: TrainOrder, cluster: Cluster) -> Devices:
     [role] = cluster.roles
-    extended = collective_all_reduce_strategy.CollectiveAllReduceExtended
-    # Leases watch the members. TensorFlow's own watchers would abort this process when a peer
-    # leaves, even one that has finished, or is frozen for a few seconds.
-    context.context().configure_coordination_service(service_type="")
-    extended._enable_check_health = False
-    if order.device_kind == "cpu":  # Left alone, the strategy uses one CPU device on each host.
+    stop_watching_peers()
+    context.context().configure_coordination_service(service_type="")  # It watches them too.
+    if order.device_kind == "cpu":
         _make_logical_cpus(order.devices)
-        extended._initialize_local_devices = lambda _, resolver, host: (
-            tuple(f"{host}/device:CPU:{index}" for index in range(order.devices)),
-            "CPU",
-        )
+        use_cpu_devices_on_each_host(order.devices)
     options = tf.distribute.experimental.CommunicationOptions(
         timeout_seconds=cluster.timeout_seconds  # Without it, a collective waits for ever.
     )

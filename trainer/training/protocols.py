@@ -25,7 +25,7 @@ class Validation(NamedTuple):
     metrics: dict[str, float]
     """`loss` is among them."""
     score: Estimate | None = None
-    """With `loss`, what a `selection` other than `best` goes by."""
+    """With `loss`, what a `selection` other than `best` goes by. Higher is better."""
     loss: Estimate | None = None
 
 

@@ -12,8 +12,9 @@ CLEAR_LEAD = 2
 
 
 def rank_of(found: Validation, resolved: Resolved, phase: int) -> Rank:
-    loss, metric = found.metrics["loss"], resolved.best_metric
-    return -loss if metric == "loss" else found.metrics[metric], phase, -loss
+    metric = resolved.declaration.metric(resolved.best_metric)
+    value = found.metrics[metric.name]
+    return value if metric.higher_is_better else -value, phase, -found.metrics["loss"]
 
 
 def keep_if_better(state: State, found: Validation, rank: Rank, resolved: Resolved) -> bool:

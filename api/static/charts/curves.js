@@ -5,10 +5,9 @@ import { lineChart } from "./chart.js";
 import { lineLegend } from "./legend.js";
 
 const NARROWEST_ZOOM_STEPS = 4;
-const FIRST = ["loss", "train_loss", "validation_loss", "accuracy"];
+const FIRST = ["loss", "train_loss", "validation_loss"];
 
 const isMinor = (line) => line.split === "system" || line.name === "learning_rate";
-const rank = (name) => (FIRST.includes(name) ? FIRST.indexOf(name) : FIRST.length);
 
 export function curves(signal, { onZoom, onSave, hasOneLegend = false }) {
   const view = { smoothing: 0.6, logarithmic: false, lastStep: 1, range: null, zoomTo, hasOneLegend };
@@ -31,6 +30,11 @@ export function curves(signal, { onZoom, onSave, hasOneLegend = false }) {
   const charts = new Map();
   let [lines, marks] = [[], {}];
   let frame = 0;
+
+  function rank(name) {
+    const first = [...FIRST, marks.headline];
+    return first.includes(name) ? first.indexOf(name) : first.length;
+  }
 
   function zoomTo(range) {
     view.range = range && { min: range.min, max: Math.max(range.max, range.min + NARROWEST_ZOOM_STEPS) };

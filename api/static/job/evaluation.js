@@ -2,7 +2,7 @@
 import { get } from "../lib/api.js";
 import { saveCsv } from "../lib/csv.js";
 import { el, redraw } from "../lib/dom.js";
-import { count, percent } from "../lib/format.js";
+import { count, figure, label, percent } from "../lib/format.js";
 import { artifactLink, hasEnded } from "../lib/jobs.js";
 import { bar, button, card, emptyState, longTable } from "../parts/widgets.js";
 import { confusionMatrix } from "./confusion.js";
@@ -20,15 +20,15 @@ export default function evaluationTab(id, signal) {
     const evaluation = isKept && (await get(artifactLink(job, "evaluation.json"), {}, signal));
     const classes = Object.entries(job.result.per_class);
     const { confusion = [], mistakes, texts = [], images = [] } = evaluation || {};
-    const byClass = "map50" in job.result.metrics ? boxTable : classTable;
+    const { declaration } = job.resolved;
     const overview = [
       confusion.length > 0 && card("Confusion matrix", confusionMatrix(evaluation, signal)),
-      classes.length > 0 && card("By class, weakest first", byClass(classes)),
+      classes.length > 0 && card("By class, weakest first", classTable(classes, declaration)),
     ].filter(Boolean);
     const parts = [
       overview.length > 0 && el("div.side-by-side", { class: (classes.length > 6 || overview.length < 2) && "wide" }, overview),
       confusion.length > 0 && card("Most confident mistakes", mistakeList(mistakes)),
-      texts.length > 0 && card("Samples", textSamples(texts)),
+      texts.length > 0 && card("Samples", textSamples(texts, declaration)),
       images.length > 0 && card("Samples", imageSamples(images, evaluation.classes)),
     ].filter(Boolean);
     if (!parts.length) parts.push(emptyState("No evaluation", el("p", "This job kept only its overall scores.")));
@@ -44,22 +44,19 @@ export const noModel = (job, whatAppears) =>
     ? emptyState("No model", el("p", "This job ended without one."))
     : emptyState("No model yet", el("p", `${whatAppears} here when the job has succeeded.`));
 
-function classTable(classes) {
-  const rank = ([, { f1 }]) => f1 ?? 2; // A class with no validation example has no score.
+function classTable(classes, { class_metrics: metrics, counted }) {
+  const [first] = metrics;
+  // A class with no validation example has no score, and comes last.
+  const rank = ([, scores]) => (scores[first.name] ?? NaN) * (first.higher_is_better ? 1 : -1);
   return longTable(
-    ["Class", "Examples#", "Precision#", "Recall#", "F1#", ""],
-    classes.sort((a, b) => rank(a) - rank(b)),
-    ([name, { support, precision, recall, f1 }]) =>
-      [name, count(support), percent(precision), percent(recall), percent(f1), f1 != null && bar(f1, "F1")],
-  );
-}
-
-function boxTable(classes) {
-  const rank = ([, { map50 }]) => map50 ?? 2;
-  return longTable(
-    ["Class", "Boxes#", "AP@0.5#", "COCO AP#", ""],
-    classes.sort((a, b) => rank(a) - rank(b)),
-    ([name, { support, map50, map }]) => [name, count(support), percent(map50), percent(map), map50 != null && bar(map50, "AP@0.5")],
+    ["Class", `${label(counted)}#`, ...metrics.map(({ title }) => `${title}#`), ""],
+    classes.sort((a, b) => isNaN(rank(a)) - isNaN(rank(b)) || rank(a) - rank(b)),
+    ([name, scores]) => [
+      name,
+      count(scores.support),
+      ...metrics.map((each) => (each.is_share ? percent : figure)(scores[each.name])),
+      first.is_share && scores[first.name] != null && bar(scores[first.name], first.title),
+    ],
   );
 }
 

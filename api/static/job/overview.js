@@ -18,7 +18,7 @@ export default function overviewTab(id, signal) {
   function draw() {
     const lines = feed.series().map(lineOf);
     const phases = job.resolved?.phases.filter((phase) => phase.last_step > 0);
-    charts.update(lines, { phases, bestStep: bestOf(job)?.step });
+    charts.update(lines, { phases, bestStep: bestOf(job)?.step, headline: job.resolved?.declaration.metrics[0].name });
     redraw(empty, !lines.length && noCurves(job));
   }
 
@@ -45,19 +45,19 @@ function lineOf(series, _, all) {
 function headline(job) {
   const { result, data, attempts, started_at, finished_at, gpu_seconds } = job;
   const best = bestOf(job);
-  const score = ([name, value]) => {
+  const score = ({ name, higher_is_better }) => {
     const others = [["before training", result.metrics_before?.[name]], ["test", result.test_metrics?.[name]]]
       .filter(([, figure]) => figure != null)
       .map(([which, figure]) => `${which} ${metric(name, figure)}`);
-    return stat(label(name), metric(name, value), ["validation", ...others].join("; "));
+    if (!higher_is_better) others.push("lower is better");
+    return stat(label(name), metric(name, result.metrics[name]), ["validation", ...others].join("; "));
   };
-  const lossLast = ([a], [b]) => (a === "loss") - (b === "loss");
   const devices = attempts.at(-1)?.devices;
   const kind = devices?.[0].includes("/gpu:") ? "GPU" : "CPU device";
   return [
     result
-      ? Object.entries(result.metrics).sort(lossLast).map(score)
-      : best && stat(`Best ${best.name.replaceAll("_", " ")}`, metric(best.name, best.value), `at step ${count(best.step)}`),
+      ? job.resolved.declaration.metrics.filter(({ name }) => name in result.metrics).map(score)
+      : best && stat(`${label(best.name)}, best so far`, metric(best.name, best.value), `at step ${count(best.step)}`),
     data && stat("Training examples", count(data.train), data.classes.length > 0 && `in ${plural(data.classes.length, "class", "classes")}`),
     started_at && stat(finished_at ? "Took" : "Since its start", duration(secondsBetween(started_at, finished_at)),
       gpu_seconds > 0 && `${duration(gpu_seconds)} of device time`),

@@ -1,22 +1,24 @@
 // What a language model wrote, or a detector found, beside the right answers.
 import { saveCsv } from "../lib/csv.js";
 import { el } from "../lib/dom.js";
-import { percent } from "../lib/format.js";
+import { dotted, label, metric } from "../lib/format.js";
 import { button } from "../parts/widgets.js";
 import { boxedPicture, scoreSlider } from "./boxes.js";
 
-export function textSamples(samples) {
+export function textSamples(samples, { metrics }) {
+  const names = metrics.map(({ name }) => name).filter((name) => name in samples[0]);
+  const figures = (sample) => names.map((name) => `${label(name)} ${metric(name, sample[name])}`);
   const save = () => saveCsv("samples.csv", [
-    ["item", "source", "target", "prediction", "rouge_l"],
-    ...samples.map((each) => [each.item, each.source, each.targets.join("\n"), each.prediction, each.rouge_l]),
+    ["item", "source", "target", "prediction", ...names],
+    ...samples.map((each) => [each.item, each.source, each.targets.join("\n"), each.prediction, ...names.map((name) => each[name])]),
   ]);
   const passage = (title, texts) => el("div", el("small", title), texts.map((text) => el("p", { dir: "auto" }, text)));
   return [
     el("div.heading", el("small", "A seeded sample of the validation data."), el("div.actions", button("Download CSV", save))),
-    el("ul.samples", samples.map(({ item, source, targets, prediction, rouge_l }) =>
+    el("ul.samples", samples.map(({ item, source, targets, prediction, ...sample }) =>
       el("li",
         el("div", el("small.clamped", { title: item }, item), el("blockquote", { dir: "auto", tabindex: 0 }, source)),
-        passage(`Written, with a ROUGE-L of ${percent(rouge_l)}`, [prediction]),
+        passage(dotted("Predicted", ...figures(sample)), [prediction]),
         passage(targets.length > 1 ? "Targets" : "Target", targets),
       ))),
   ];

@@ -5,8 +5,8 @@ import { takesImages } from "../lib/jobs.js";
 export function snippets(job, artifactNames) {
   const server = new URL(".", location.href).href.replace(/\/$/, "");
   const isImage = takesImages(job);
-  const isPair = job.resolved?.columns.text_pair != null;
-  const texts = isPair ? `[["The first text", "The second text"]]` : `["Your text"]`;
+  const parts = job.resolved.declaration.inputs.map(({ name }) => `"Your ${name.replaceAll("_", " ")}"`).join(", ");
+  const texts = job.resolved.declaration.inputs.length > 1 ? `[[${parts}]]` : `[${parts}]`;
   const fetchArtifact = (name) => `# hubtune download ${job.id} model --artifact ${name}`;
 
   const sdk = `import hubtune
@@ -28,7 +28,7 @@ import keras_hub  # Registers the model's layers.${isImage ? "" : "\nimport tens
 
 model = keras.saving.load_model("model/model.keras")
 inputs = ${isImage ? `keras.utils.img_to_array(keras.utils.load_img("photo.jpg"))[None]` : `tf.constant(${texts})`}
-print(model.predict(inputs))  # In the order of labels.txt.`;
+print(model.predict(inputs))${artifactNames.includes("labels.txt") ? "  # In the order of labels.txt." : ""}`;
 
   const shell = isImage
     ? `hubtune predict ${job.id} ./photos --out results.csv`

@@ -1,11 +1,11 @@
 // A box to try a job's model on pictures or text.
 import { request } from "../lib/api.js";
 import { el, redraw } from "../lib/dom.js";
-import { percent } from "../lib/format.js";
+import { figure, label, percent } from "../lib/format.js";
 import { takesImages } from "../lib/jobs.js";
 import { dropZone } from "../parts/drop-zone.js";
 import { frame } from "../parts/field.js";
-import { bar, problem, warning } from "../parts/widgets.js";
+import { bar, problem, stat, warning } from "../parts/widgets.js";
 import { boxedPicture, scoreSlider } from "./boxes.js";
 
 const MOST_PICTURES = 12;
@@ -29,8 +29,10 @@ export function tryModel(job, signal) {
         if (preview) answer.prepend(preview);
         const body = { instances: [instance] };
         const { predictions } = await request("POST", `jobs/${job.id}/predict`, { body, signal: stop });
-        if (predictions[0].boxes) answer.replaceChildren(await found(predictions[0].boxes, preview, picture, job));
-        else redraw(result, shown(predictions[0]));
+        const parts = job.resolved.declaration.answer;
+        const boxes = parts.find(({ type }) => type === "boxes");
+        if (boxes) answer.replaceChildren(await found(predictions[0][boxes.name], preview, picture, job));
+        else redraw(result, shown(predictions[0], parts));
       } catch (error) {
         if (stop.aborted) return;
         // The API's words for a bad instance are about its JSON.
@@ -68,7 +70,7 @@ async function pictureOf(file) {
 }
 
 function textInput(job, ask) {
-  const names = job.resolved?.columns.text_pair == null ? ["text"] : ["text", "second_text"];
+  const names = job.resolved.declaration.inputs.map(({ name }) => name);
   const fields = names.map((name) => frame(name, el("textarea", { rows: 3, dir: "auto" })));
   function onsubmit(event) {
     event.preventDefault();
@@ -81,15 +83,24 @@ function textInput(job, ask) {
 async function found(predicted, preview, picture, job) {
   // The model reads some formats that a browser does not.
   const isShown = await picture.decode().then(() => true, () => false);
-  if (!isShown) return el("div", preview, shown({ boxes: predicted }));
+  if (!isShown) return el("div", preview, asText(predicted));
   const sample = { width: picture.naturalWidth, height: picture.naturalHeight, predicted };
   const boxed = boxedPicture(picture, sample, job.data?.classes ?? []);
   return el("div.stack", boxed, el("div.heading", preview.querySelector("small"), el("div.actions", scoreSlider(boxed))));
 }
 
-function shown(prediction) {
-  if (!prediction.scores) return el("pre", { dir: "auto" }, prediction.text ?? JSON.stringify(prediction, null, 2));
-  const likeliest = Object.entries(prediction.scores).sort((a, b) => b[1] - a[1]).slice(0, CLASSES_SHOWN);
+function shown(prediction, parts) {
+  const views = { scores: ranking, number: (value, name) => stat(label(name), figure(value)) };
+  const isRanked = parts.some(({ type }) => type === "scores"); // The ranking starts with the label.
+  return parts
+    .filter(({ type }) => !(isRanked && type === "label"))
+    .map(({ name, type }) => (views[type] ?? asText)(prediction[name], name));
+}
+
+const asText = (value) => el("pre", { dir: "auto" }, typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+function ranking(scores) {
+  const likeliest = Object.entries(scores).sort((a, b) => b[1] - a[1]).slice(0, CLASSES_SHOWN);
   return el("ol.scores", { "aria-label": "Prediction" },
     likeliest.map(([name, score]) => el("li", el("span", name), bar(score, name), el("span", percent(score)))));
 }

@@ -1,14 +1,8 @@
 // Figures, times and names in words.
 
 const NONE = "–";
-const SHARES = new Set([
-  "accuracy", "balanced_accuracy", "macro_f1", "rouge_l", "map50", "map", "utilization", "input_wait_share",
-]);
+const SHARES = new Set(["utilization", "input_wait_share"]);
 const LABELS = {
-  macro_f1: "Macro F1",
-  rouge_l: "ROUGE-L",
-  map50: "mAP@0.5",
-  map: "COCO mAP",
   lora_rank: "LoRA rank",
   gpus: "GPUs",
   ema_decay: "EMA decay",
@@ -71,6 +65,14 @@ export function ago(time) {
 /** For our own names, such as a metric's or a setting's. Never for users' text. */
 export const label = (name) =>
   LABELS[name] ?? name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+/** Gives the metrics of a job's task their titles and formats, wherever they are shown. */
+export function learnMetrics(job) {
+  for (const { name, title, is_share } of job.resolved?.declaration.metrics ?? []) {
+    LABELS[name] = title;
+    if (is_share) SHARES.add(name);
+  }
+}
 
 export const isShare = (name) => SHARES.has(name);
 

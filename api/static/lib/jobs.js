@@ -8,8 +8,7 @@ export const hasEnded = (job) => !ACTIVE_STATES.includes(job.state);
 export const isWorking = (job) => job.state === "validating" || job.state === "running";
 export const jobLink = (id) => `#/jobs/${id}`;
 export const artifactLink = (job, name) => `jobs/${job.id}/artifacts/${encodeURIComponent(name)}`;
-export const takesImages = (job) =>
-  ["image_classification", "object_detection"].includes(job.resolved?.task);
+export const takesImages = (job) => job.resolved.declaration.inputs[0].type === "image";
 
 const PHASES = { features: "Embedding examples", head: "Fitting the head", tune: "Tuning" };
 
@@ -68,7 +67,7 @@ export function timeLeft({ state, progress }) {
 /** Every setting as used, or as asked for while the job has not been validated. */
 export function settingsOf({ spec, resolved }) {
   const { hyperparameters, name, tags, validate_only, ...asked } = spec;
-  const { phases, topology, ...used } = resolved ?? {};
+  const { phases, topology, declaration, ...used } = resolved ?? {};
   const all = { ...asked, ...hyperparameters, ...used };
   all.strategy = topology?.strategy ?? all.strategy;
   return new Map(Object.entries(all).map(([key, value]) => [key, settingText(value)]));

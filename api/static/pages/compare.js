@@ -4,7 +4,7 @@ import { metricFeed } from "../charts/feed.js";
 import { savePoints } from "../charts/points.js";
 import { get } from "../lib/api.js";
 import { el, redraw } from "../lib/dom.js";
-import { dotted, duration, label, metric } from "../lib/format.js";
+import { dotted, duration, label, learnMetrics, metric } from "../lib/format.js";
 import { MOST_COMPARED, bestOf, hasEnded, jobLink, nameOf, readableUri, settingsOf } from "../lib/jobs.js";
 import { keepFresh } from "../lib/polling.js";
 import { badge, card, emptyState, pageHeading, table, warning } from "../parts/widgets.js";
@@ -37,6 +37,7 @@ export default function comparePage({ signal, query }) {
   async function load(entry) {
     try {
       entry.job = await get(`jobs/${encodeURIComponent(entry.id)}`, {}, signal);
+      learnMetrics(entry.job);
       await entry.feed.catchUp(entry.job);
     } catch (error) {
       if (error.status !== 404) throw error;

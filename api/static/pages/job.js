@@ -2,7 +2,7 @@
 import { actions } from "../job/actions.js";
 import { get, loadModule } from "../lib/api.js";
 import { el, redraw, setTitle } from "../lib/dom.js";
-import { dotted, moment } from "../lib/format.js";
+import { dotted, learnMetrics, moment } from "../lib/format.js";
 import { activity, hasEnded, jobLink, nameOf, readableUri, timeLeft } from "../lib/jobs.js";
 import { keepFresh } from "../lib/polling.js";
 import { badge, emptyState, jobProgress, problem, warning } from "../parts/widgets.js";
@@ -31,6 +31,7 @@ export default function jobPage({ signal, caller, id, tab }) {
     try {
       let panel;
       [job, panel] = await Promise.all([get(`jobs/${id}`, {}, signal), panelOf(current)]);
+      learnMetrics(job);
       drawHeader();
       await panel.update(job, refresh);
     } catch (error) {

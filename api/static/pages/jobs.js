@@ -1,7 +1,7 @@
 // The list of jobs, a page at a time, with its filters in the URL.
 import { get, queryString } from "../lib/api.js";
 import { el, redraw } from "../lib/dom.js";
-import { ago, dotted, duration, label, metric, moment, secondsBetween } from "../lib/format.js";
+import { ago, dotted, duration, label, learnMetrics, metric, moment, secondsBetween } from "../lib/format.js";
 import { ACTIVE_STATES, MOST_COMPARED, activity, bestOf, jobLink, nameOf, shortName, timeLeft } from "../lib/jobs.js";
 import { keepFresh } from "../lib/polling.js";
 import { badge, button, emptyState, jobProgress, pageHeading, problem } from "../parts/widgets.js";
@@ -39,6 +39,7 @@ export default function jobsPage({ signal, caller, query }) {
     const isFiltered = Boolean(queryString(chosen())) || cursors.length > 0;
     try {
       page = { ...(await get("jobs", parameters, signal)), isFiltered };
+      page.data.forEach(learnMetrics);
       draw();
     } catch (error) {
       if (error.status !== 422) throw error;

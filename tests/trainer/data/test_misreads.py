@@ -21,6 +21,7 @@ from hubtune.trainer.data.examples import Split
 from hubtune.trainer.data.job_data import Piece, sources_of
 from hubtune.trainer.data.road import DataKind
 from hubtune.trainer.data.road import prepare as take_the_road
+from hubtune.trainer.tasks.classification.declaration import OF_TEXTS
 
 CLASSES = ("bug", "refund")
 
@@ -340,7 +341,9 @@ def test_every_format_gives_training_and_predicting_the_same_texts(
 
     for path in write_everywhere(tmp_path_factory.mktemp("formats"), rows):
         data = prepare(path, columns={"text": ["title", "meta.body", "late"], "label": "label"})
-        job = SimpleNamespace(takes_images=False, resolved=SimpleNamespace(columns=data.columns))
+        job = SimpleNamespace(
+            takes_images=False, resolved=SimpleNamespace(columns=data.columns, declaration=OF_TEXTS)
+        )
         items = Gatherer(job, [], "utf-8", by_line=False).gather([str(path)], [])
 
         assert [item.instance for item in items.each()] == wanted, path.name

@@ -58,6 +58,10 @@ def read_sizes(split: Split, rows: Iterable[int]) -> NDArray[np.float32]:
     return np.frombuffer(b"".join(split.read("size", rows)), np.float32).reshape(-1, 2)
 
 
+class AlsoClassFolders(Refusal):
+    """The task names the choice."""
+
+
 def prepare_boxes(order: ValidateOrder, report: Callable[[str], None]) -> DataReport:
     return prepare(_Boxes(order, report)).report
 
@@ -68,8 +72,6 @@ class _Boxes(DataKind):
     def open(self) -> list[tuple[Piece, Iterable[Item]]]:
         order, warnings, self._tally = self.order, self.warnings, _Tally()
         self.skipped_hint = _IF_CLASS_FOLDERS if order.spec.task is None else ""
-        if order.spec.columns.model_dump(exclude_none=True):
-            warnings.append("`columns` is not used: the data has boxes.")
         data_sets = list(_data_sets(self))
         every = [each for one in data_sets for each in one.annotations]
         names = one_spelling(_frequencies(every), warnings)
@@ -154,11 +156,10 @@ def _check_classes(order: ValidateOrder, classes: list[str], every: list[Annotat
     named_so = {readable_name(folder.name) for folder in by_folder} <= set(classes)
     sorted_so = len(classes) > 1 and all(len(labels) == 1 for labels in by_folder.values())
     if order.spec.task is None and len(by_folder) > 1 and (named_so or sorted_so):
-        raise Refusal(
+        raise AlsoClassFolders(
             ErrorCode.UNSUPPORTED_TASK,
             "Two tasks fit the data: it has boxes, and also a folder for each class.",
             param="task",
-            hint="Set `task` to object_detection or image_classification.",
         )
 
 

@@ -11,7 +11,7 @@ from hubtune.tables import names
 from hubtune.tables.formats import has_table_suffix, open_table
 from hubtune.tables.table import Table
 
-from ..columns import Column, ColumnFinder, check_roles, is_set, named, names_in
+from ..columns import Column, ColumnFinder, is_set, named, names_in
 from ..job_data import Piece
 from ..layouts.part import Found, Search
 from ..layouts.registry import find_parts
@@ -33,8 +33,6 @@ class LabelledSearch:
         """Why the first table that was tried did not fit."""
         self._known_labels: frozenset[str] = frozenset()
         self._known_names = names.USUAL | names_in(given)
-        used = ["image", "label"] if kind == "image" else ["text", "label", "text_pair"]
-        check_roles(given, used, f"classifies by {kind}")
 
     def find(self, source: Source) -> Found:
         is_example = partial(is_example_file, kind=self.kind)

@@ -17,7 +17,7 @@ from hubtune.tables.table import Table
 from hubtune.wording import counted
 
 from ..collection import Example, Item, Skipped
-from ..columns import ColumnFinder, check_roles, names_in
+from ..columns import ColumnFinder, names_in
 from ..job_data import Piece, find_pieces
 from ..layouts.part import Found, Search
 from ..layouts.registry import find_parts
@@ -55,7 +55,6 @@ class _Tables:
     """Finds the tables, and opens each with the first one's columns as far as it has them."""
 
     def __init__(self, given: Columns, warnings: list[str]) -> None:
-        check_roles(given, ["source", "target"], "writes text")
         self._given, self._warnings = given, warnings
         self._known_names = names.USUAL | {*names.SOURCE, *names.TARGET} | names_in(given)
         self._first: Roles | None = None

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ...patches import replace_call
 from ...weights import Arrays, Weight
 from .model import LanguageModel
 
@@ -65,4 +66,4 @@ def _adapt(layer: Any, down: tf.Variable, up: tf.Variable) -> None:
         change = inputs @ tf.cast(down, inputs.dtype) @ tf.cast(up, inputs.dtype) * SCALE
         return outputs + tf.reshape(change, tf.shape(outputs))
 
-    layer.call = call
+    replace_call(layer, call)

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from hubtune.tables.cells import BLANK_STARTS
 
-from ..model import Model
+from ..model import Capability, Model
 from .wording import Wording
 
 PAD = -1
@@ -23,7 +23,7 @@ _BLANK_END = r"[\t-\r\x1c-\x1f\x85\p{Z}]+$", ""
 
 
 class LanguageModel(Model):
-    kind = "language"
+    capabilities = Capability.TEXTS | Capability.GENERATION
     is_causal = False
     positions: int | None = None
     max_length: int | None

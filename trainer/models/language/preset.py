@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import keras_hub
 import tensorflow as tf
-from keras.src.backend.tensorflow import core as keras_backend
 
+from ...patches import update_slices_without_xla
 from ..backbone import Preset, is_keras_preset
 from ..checkpoint import unsupported
 from ..model import ModelRequest
@@ -18,21 +18,7 @@ _PROJECTIONS = ("query", "value", "query_dense", "value_dense")
 _CAUSAL_INPUTS = {"token_ids", "padding_mask"}
 _SEQ2SEQ_INPUTS = {f"{side}_{name}" for side in ("encoder", "decoder") for name in _CAUSAL_INPUTS}
 
-
-def _update_slice(inputs: Any, updates: Any, start: Any) -> tf.Tensor:
-    begin = tf.stack([tf.cast(each, tf.int32) for each in start])
-    return tf.raw_ops.TensorStridedSliceUpdate(
-        input=inputs,
-        begin=begin,
-        end=begin + tf.shape(updates),
-        strides=tf.ones_like(begin),
-        value=updates,
-    )
-
-
-# Keras updates the attention cache with an XLA operation. That compiles again for every shape, and
-# TensorFlow Serving runs it only with a flag.
-keras_backend.dynamic_update_slice = _update_slice
+update_slices_without_xla()
 
 
 class PresetLanguage(Preset, LanguageModel):

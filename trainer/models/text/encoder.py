@@ -14,7 +14,7 @@ from ...json_files import read_json
 from ...tokenizing.keras_layers import keras_tokens
 from ...tokenizing.tokenizer import load_tokenizer
 from ..checkpoint import Checkpoint
-from ..model import OWN_HEAD, ModelRequest, Tensors, TextEncoder
+from ..model import OWN_HEAD, Capability, ModelRequest, Tensors, TextEncoder
 from ..parts import Parts
 from ..sharding import shard_embeddings
 from .architectures import ARCHITECTURES
@@ -45,6 +45,7 @@ def max_length_for(request: ModelRequest, longest: int) -> int:
 
 
 class CheckpointText(TextEncoder):
+    capabilities = TextEncoder.capabilities | Capability.TOKEN_VECTORS
     mask_name = "padding_mask"
     max_length: int
     _pool: Pooling

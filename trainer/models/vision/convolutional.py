@@ -9,7 +9,7 @@ import keras
 from ...json_files import read_json
 from ..checkpoint import Checkpoint
 from ..folding import fold_batch_norms
-from ..model import DEFAULT_IMAGE_SIZE, ModelRequest
+from ..model import DEFAULT_IMAGE_SIZE, Capability, ModelRequest
 from ..parts import Layer, Parts, activation
 from .encoder import PYRAMID_LEVELS, KerasImage
 from .processor import read_processor
@@ -112,7 +112,8 @@ class _Convolutional(KerasImage):
         usual_strides = config.get("patch_size", 4) == 4 and not config.get(
             "downsample_in_first_stage"
         )
-        self.has_pyramid = usual_strides and len(stages) == len(PYRAMID_LEVELS) + 1
+        if usual_strides and len(stages) == len(PYRAMID_LEVELS) + 1:
+            self.capabilities |= Capability.FEATURE_MAPS
         fold_batch_norms(self._backbone)
         self.weights, self.kept = parts.weights, parts.variables
 

@@ -7,7 +7,7 @@ from keras import ops
 
 from ..backbone import Preset
 from ..checkpoint import Checkpoint, unsupported
-from ..model import DEFAULT_IMAGE_SIZE, OWN_HEAD, ModelRequest, image_size_for
+from ..model import DEFAULT_IMAGE_SIZE, OWN_HEAD, Capability, ModelRequest, image_size_for
 from .encoder import PYRAMID_LEVELS, KerasImage
 from .processor import read_processor
 
@@ -30,7 +30,8 @@ class PresetImage(Preset, KerasImage):
         self._take_pixels_as(processor, request)
         self._has_class_token = stretches or backbone_class.__name__.startswith(("ViTB", "DeiT"))
         levels = getattr(self._backbone, "pyramid_outputs", None) or {}
-        self.has_pyramid = not fixed and set(PYRAMID_LEVELS) <= set(levels)
+        if not fixed and set(PYRAMID_LEVELS) <= set(levels):
+            self.capabilities |= Capability.FEATURE_MAPS
         self.pooling = request.pooling
         if (kind := config.get("model_type")) == "dinov2":
             _stretch_positions(self._backbone.embeddings)

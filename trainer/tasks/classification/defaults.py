@@ -2,19 +2,18 @@
 
 import math
 import statistics
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hubtune.reports import DataReport, Phase, Resolved
+from hubtune.reports import Phase, Resolved
 from hubtune.spec import Hyperparameters
 
 from ...data.examples import Split
+from ...models.model import Capability
 from ...models.probe import ModelFacts
 from ...training.batches import divide_up
 from ..planning import (
-    check_asked,
     clamp,
     decay_for,
     for_optimizer,
@@ -24,14 +23,14 @@ from ..planning import (
     resolve_plan,
     will_tune,
 )
-from .scores import METRICS
+from ..task import Inspection
 
 HEAD_STEPS = 1000
 HEAD_RATE = 0.1
 """Divided by the square root of the feature size, which is the length of a scaled feature."""
 HEAD_DECAY = 2000
 """Divided by the number of examples, as a fixed prior weighs less against more data."""
-TUNE_STEPS = {"image": 150, "text": 600}
+TUNE_STEPS = {Capability.IMAGES: 150, Capability.TEXTS: 600}
 TUNE_RATE = 6e-5
 BASE_TEXT_WIDTH = 768
 """A narrower transformer tunes faster in proportion, up to twice, and a wider one slower."""
@@ -42,26 +41,13 @@ ENOUGH_TO_TUNE_ON = 32
 likely to lose to the head as to beat it."""
 
 
-def check_settings(asked: Hyperparameters, model: ModelFacts) -> None:
-    check_asked(asked, model, "A classifier", METRICS, unused=["lora_rank"])
-    if asked.head_epochs == 0 and not will_tune(asked, model):
-        why = model.untunable_because or "`fine_tune` is false"
-        raise invalid(
-            "head_epochs",
-            f"`head_epochs: 0` leaves nothing to train, because the model is frozen: {why}.",
-            "Leave `head_epochs` out.",
-        )
-
-
-def resolve_classifier(
-    asked: Hyperparameters,
-    model: ModelFacts,
-    train: Split,
-    data: DataReport,
-    known: dict[str, Any],
-) -> Resolved:
-    """Choose what `asked` leaves open, and add to `data.warnings` what cannot be as asked."""
-    tunes, phases, own_head = will_tune(asked, model), [], known.get("own_head", False)
+def resolve_classifier(asked: Hyperparameters, inspection: Inspection, train: Split) -> Resolved:
+    model, classes = inspection.model, inspection.data.classes
+    tunes, phases, own_head = (
+        will_tune(asked, model),
+        [],
+        inspection.settings.get("own_head", False),
+    )
     if own_head and tunes and asked.head_epochs is None:
         asked = asked.model_copy(update={"head_epochs": 0})
     if asked.head_epochs != 0:
@@ -69,16 +55,14 @@ def resolve_classifier(
         phases += [Phase(name="features"), head]
     if tunes:
         phases.append(_tune_phase(asked, model, len(train), phases[-1].last_step if phases else 0))
-    counts = np.bincount(train.labels, minlength=len(data.classes))
+    counts = np.bincount(train.labels, minlength=len(classes))
     return resolve_plan(
         asked,
-        model,
-        data,
+        inspection,
         phases,
-        margin=_margin(asked, model, len(data.classes)),
-        class_weight=_class_weights(asked, counts, data.classes),
+        margin=_margin(asked, model, len(classes)),
+        class_weight=_class_weights(asked, counts, classes),
         **_selection(asked, counts),
-        **known,
     )
 
 
@@ -109,7 +93,8 @@ def _head_phase(
 
 def _tune_phase(asked: Hyperparameters, model: ModelFacts, count: int, after_step: int) -> Phase:
     batch_size = asked.batch_size or 32
-    epochs = asked.epochs or clamp(TUNE_STEPS[model.kind] / divide_up(count, batch_size), 2, 10)
+    steps = TUNE_STEPS[model.capabilities & Capability.INPUTS]
+    epochs = asked.epochs or clamp(steps / divide_up(count, batch_size), 2, 10)
     rate = asked.learning_rate or for_optimizer(_tune_rate(model), asked.optimizer)
     return plan_phase("tune", after_step, count, epochs, batch_size, rate, decay_for(asked, 0.01))
 
@@ -117,7 +102,8 @@ def _tune_phase(asked: Hyperparameters, model: ModelFacts, count: int, after_ste
 def _tune_rate(model: ModelFacts) -> float:
     if model.embedding_share > 0.9:
         return EMBEDDING_RATE
-    return TUNE_RATE * (min(BASE_TEXT_WIDTH / model.feature_size, 2) if model.kind == "text" else 1)
+    is_text = Capability.TEXTS in model.capabilities
+    return TUNE_RATE * (min(BASE_TEXT_WIDTH / model.feature_size, 2) if is_text else 1)
 
 
 def _margin(asked: Hyperparameters, model: ModelFacts, classes: int) -> float:
@@ -125,7 +111,8 @@ def _margin(asked: Hyperparameters, model: ModelFacts, classes: int) -> float:
 
     Images have augmentation for that. It gains accuracy at some cost in validation loss.
     """
-    helps = model.kind == "text" and asked.head_epochs != 0 and asked.best_metric != "loss"
+    is_text = Capability.TEXTS in model.capabilities
+    helps = is_text and asked.head_epochs != 0 and asked.best_metric != "loss"
     return given(asked.margin, math.log(classes) * helps) * will_tune(asked, model)
 
 

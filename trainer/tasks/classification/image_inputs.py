@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hubtune.reports import DataReport, Resolved
 
 from ...caches import Caches
+from ...channel import Tick
 from ...data.examples import Split
 from ...exported import About
 from ...images import read_image
@@ -20,7 +21,6 @@ from ...training.batches import Share
 from ...training.protocols import Batch, Feed
 from ..instances import image_instance
 from ..pixels import Pixels, thumbnail
-from ..task import Tick
 from .inputs import Inputs
 
 SMALLEST_CROP = 0.6  # Of the image's area.
@@ -92,16 +92,17 @@ class ImageInputs(Inputs):
         )
         return self.encode({"pixels": pixels})
 
-    def make_reusable(self, root: tf.Module, head: Callable[[tf.Tensor], tf.Tensor]) -> None:
+    def reusable(self, head: Callable[[tf.Tensor], tf.Tensor]) -> dict[str, Any]:
         """As a Hub image classifier: floats in [0, 1] to logits."""
 
         def call(images: tf.Tensor, training: bool = False) -> tf.Tensor:
             resized = resize(images, self.encoder.size, self.encoder.resizing, rounds=False)
             return head(self._features(resized))
 
-        root.__call__ = tf.function(call, autograph=False)
+        traced = tf.function(call, autograph=False)
         for training in (False, True):
-            root.__call__.get_concrete_function(tf.TensorSpec([None, None, None, 3]), training)
+            traced.get_concrete_function(tf.TensorSpec([None, None, None, 3]), training)
+        return {"__call__": traced}
 
     def keras_features(self) -> tuple[keras.KerasTensor, keras.KerasTensor]:
         """As Keras loads images: from 0 to 255, at any size."""

@@ -10,12 +10,12 @@ import tensorflow as tf
 from hubtune.reports import DataReport, Resolved
 
 from ...caches import Caches
+from ...channel import Tick
 from ...data.examples import Split
 from ...data.labelled.roles import Kind
 from ...exported import About
 from ...models.model import Model
 from ...training.protocols import Batch, Feed
-from ..task import Tick
 
 
 class Inputs(ABC):
@@ -39,8 +39,9 @@ class Inputs(ABC):
     def encode_raw(self, inputs: tf.Tensor) -> tf.Tensor:
         """The serving signature's strings to the same feature vectors."""
 
-    def make_reusable(self, root: tf.Module, head: Callable[[tf.Tensor], tf.Tensor]) -> None:  # noqa: B027
-        """Give the export a `__call__`, where Hub models of this kind have a convention for it."""
+    def reusable(self, head: Callable[[tf.Tensor], tf.Tensor]) -> dict[str, Any]:
+        """The export's `__call__`, where Hub models of this kind have a convention for it."""
+        return {}
 
     @abstractmethod
     def keras_features(self) -> tuple[keras.KerasTensor, keras.KerasTensor]:

@@ -16,7 +16,7 @@ from hubtune.orders import TrainOrder
 from hubtune.reports import Phase, Progress
 
 from ...caches import Caches
-from ...channel import Channel
+from ...channel import Channel, Tick
 from ...data.examples import Split, read_classes
 from ...models.registry import load_model
 from ...models.tuned import TunedWeights
@@ -26,7 +26,6 @@ from ...training.inference import Inference
 from ...training.protocols import Batch, Feed, Objective, Validation
 from ...weights import Arrays, Weight, variables_of, write_weights
 from ..loading import inference_rows, model_request
-from ..task import Tick
 from .head import Head
 from .inputs import Inputs
 from .own_head import for_classes

@@ -11,7 +11,6 @@ from hubtune.reports import ClassScores
 from ...training.batches import Rows
 from ...training.protocols import Estimate, Validation
 
-METRICS = ("loss", "accuracy", "balanced_accuracy", "macro_f1")
 _COIN_VARIANCE = 0.25
 """A few right answers in a row do not show that all will be."""
 _FEWEST_FOR_A_LOSS = 4

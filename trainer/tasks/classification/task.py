@@ -6,13 +6,14 @@ from typing import Any
 
 from hubtune.orders import TrainOrder, ValidateOrder
 from hubtune.reports import Resolved
-from hubtune.spec import TaskName
+from hubtune.spec import Hyperparameters
 
-from ...channel import Channel
+from ...channel import Channel, Report
 from ...data.examples import Split
 from ...data.labelled.prepare import prepare_labelled
 from ...exported import ExportedModel
-from ...models.model import Model, ModelRequest, OwnHead
+from ...exports.export import Export
+from ...models.model import Capability, Model, ModelRequest, OwnHead
 from ...models.probe import ModelFacts
 from ...models.registry import load_model
 from ...training.devices import Devices
@@ -20,29 +21,34 @@ from ...training.protocols import Learner
 from ...weights import Arrays
 from ..instances import parse_each
 from ..loading import MOST_INFERENCE_ROWS
-from ..task import Export, Inspection, Report
-from .defaults import check_settings, resolve_classifier
+from ..planning import invalid, will_tune
+from ..task import Inspection, Task
+from .declaration import OF_IMAGES, OF_PAIRS, OF_TEXTS
+from .defaults import resolve_classifier
 from .export import ClassifierExport
+from .image_inputs import ImageInputs
 from .inputs import Inputs
 from .learner import Classifier
 from .own_head import for_classes, knows_the_task, names_match
+from .text_inputs import TextInputs
 
 
-class Classification:
-    def __init__(self, name: TaskName, inputs: type[Inputs], example_model: str) -> None:
-        self.name = name
-        self.example_model = example_model
-        self.kind = inputs.kind
-        self._inputs = inputs
+class _Classification(Task):
+    _inputs: type[Inputs]
 
-    def recognises(self, order: ValidateOrder) -> bool:
-        return True
+    def check(self, asked: Hyperparameters, model: ModelFacts) -> None:
+        if asked.head_epochs == 0 and not will_tune(asked, model):
+            why = model.untunable_because or "`fine_tune` is false"
+            raise invalid(
+                "head_epochs",
+                f"`head_epochs: 0` leaves nothing to train, because the model is frozen: {why}.",
+                "Leave `head_epochs` out.",
+            )
 
     def inspect(
         self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
     ) -> Inspection:
-        check_settings(order.spec.hyperparameters, facts)  # Before the slow part.
-        prepared = prepare_labelled(order, self.kind, report)
+        prepared = prepare_labelled(order, self._inputs.kind, report)
         data, train = prepared.report, Split(order.examples_dir / "train")
         data.warnings += model.warnings
         settings = self._inputs(model).inspect(train, data) | {"pooling": model.pooling}
@@ -50,9 +56,11 @@ class Classification:
             facts = replace(facts, feature_size=len(own.kernel))
             settings |= {"own_head": True, "pooling": own.pooling}
         return Inspection(
+            task=self.name,
+            declaration=OF_PAIRS if train.has("input_pair") else self.declaration,
             model=facts,
             data=data,
-            settings=settings | {"task": self.name, "columns": prepared.columns},
+            settings=settings | {"columns": prepared.columns},
             # A table's paths may lead anywhere.
             reusable="image" not in prepared.columns and not facts.raised,
         )
@@ -67,11 +75,8 @@ class Classification:
         return own if knows_the_task(own, self._inputs(load_model(request)), train) else None
 
     def resolve(self, order: ValidateOrder, inspection: Inspection) -> Resolved:
-        asked, train = order.spec.hyperparameters, Split(order.examples_dir / "train")
-        check_settings(asked, inspection.model)
-        return resolve_classifier(
-            asked, inspection.model, train, inspection.data, inspection.settings
-        )
+        train = Split(order.examples_dir / "train")
+        return resolve_classifier(order.spec.hyperparameters, inspection, train)
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:
         return Classifier(order, self._inputs, devices, channel)
@@ -90,3 +95,19 @@ class Classification:
             for start in range(0, len(raw), MOST_INFERENCE_ROWS)
             for row in model(raw[start : start + MOST_INFERENCE_ROWS])["scores"]
         ]
+
+
+class ImageClassification(_Classification):
+    name = "image_classification"
+    declaration = OF_IMAGES
+    needs = Capability.IMAGES | Capability.VECTOR
+    example_model = "hf://timm/resnet18.a1_in1k"
+    _inputs = ImageInputs
+
+
+class TextClassification(_Classification):
+    name = "text_classification"
+    declaration = OF_TEXTS
+    needs = Capability.TEXTS | Capability.VECTOR
+    example_model = "hf://sentence-transformers/all-MiniLM-L6-v2"
+    _inputs = TextInputs

@@ -10,12 +10,12 @@ import tensorflow as tf
 from hubtune.reports import DataReport, Resolved
 
 from ...caches import Caches
+from ...channel import Tick
 from ...data.examples import Split
 from ...exported import About
 from ...models.model import TextEncoder
 from ...training.protocols import Batch, Feed
 from ..instances import text_instance
-from ..task import Tick
 from ..text_feed import TokenFeed, Tokenizer, WholeTextFeed, real_lengths
 from .inputs import Inputs
 

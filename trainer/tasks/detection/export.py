@@ -7,19 +7,18 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from hubtune.orders import TrainOrder
-from hubtune.reports import Evaluation, ImageSample, LabelledBox, Result
+from hubtune.reports import Evaluation, ImageSample, LabelledBox
 
+from ...channel import Report
 from ...data.boxes.prepare import read_sizes
 from ...data.examples import Split, read_classes
 from ...exported import About, ExportedModel, save_model
+from ...exports.export import Export, Scored, scoring_batches
 from ...images import decode_image, resize_image
 from ...resizing import WHOLE
-from ...training.batches import inference_batches
 from ...weights import Arrays, variables_of, write_weights
-from ..export_files import write_evaluation, write_job_weights, write_labels
 from ..loading import inference_rows, model_request
 from ..pixels import thumbnail
-from ..task import Report
 from .feed import TRUTH, images_of, truth_of
 from .retinanet import RetinaNet
 from .scores import Scores
@@ -44,15 +43,14 @@ def labelled(rows: NDArray[np.float32], classes: list[str], *, scored: bool) -> 
     ]
 
 
-class DetectorExport:
-    portable = None
-
+class DetectorExport(Export):
     def __init__(self, order: TrainOrder, weights: Arrays) -> None:
-        self._order, self._weights = order, weights
+        super().__init__(order, weights)
         self._classes = read_classes(order.examples_dir)
         with tf.device("CPU:0"):
             self._net = RetinaNet(model_request(order), order.resolved, self._classes)
-        write_weights([*self._net.weights, *self._net.backbone.weights], weights)
+        self.model = self._net.backbone
+        write_weights([*self._net.weights, *self.model.weights], weights)
 
     def save(self, folder: Path) -> None:
         net, shape = self._net, self._net.shape
@@ -83,9 +81,8 @@ class DetectorExport:
             logits, deltas = run(read(files)[0])
             return net.anchors.losses(logits, deltas, truth)
 
-        root = tf.__internal__.tracking.AutoTrackable()
-        root.kept = [*net.backbone.kept, *variables_of(net.weights)]
-        root.__call__ = tf.function(
+        kept = [*net.backbone.kept, *variables_of(net.weights)]
+        call = tf.function(
             lambda images: answer(
                 tf.image.resize(images, shape, antialias=True), tf.shape(images)[None, 1:3]
             ),
@@ -93,39 +90,19 @@ class DetectorExport:
             autograph=False,
         )
         files_and_truth = [tf.TensorSpec([None], tf.string), TRUTH]
-        root.losses = tf.function(losses, input_signature=files_and_truth, autograph=False)
-        about = About(task=self._order.resolved.task, classes=self._classes)
-        save_model(root, lambda files: answer(*read(files)), about, folder)
-
-    def score(
-        self, saved: ExportedModel, best_step: int, report: Report
-    ) -> tuple[Result, list[Path]]:
-        order, test = self._order, self._order.examples_dir / "test"
-        validation = Split(order.examples_dir / "validation")
-        scores = self._scores(saved, validation, report)
-        result = Result(
-            metrics=scores.metrics(),
-            test_metrics=self._scores(saved, Split(test), report).metrics()
-            if test.is_dir()
-            else None,
-            per_class={**scores.per_class()},
-            best_step=best_step,
+        scored = tf.function(losses, input_signature=files_and_truth, autograph=False)
+        about = About(task=self.order.resolved.task, classes=self._classes)
+        save_model(
+            kept, lambda raw: answer(*read(raw)), about, folder, __call__=call, losses=scored
         )
-        evaluation = Evaluation(classes=self._classes, images=self._samples(validation, scores))
-        return result, [
-            write_labels(order, self._classes),
-            write_evaluation(order, evaluation),
-            write_job_weights(order, self._classes, self._weights),
-        ]
 
-    def _scores(self, saved: ExportedModel, split: Split, report: Report) -> Scores:
+    def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:
         scores = Scores(split, self._classes)
-        at_once = min(ROWS_AT_ONCE, inference_rows(self._order))
-        for rows in inference_batches(np.arange(len(split)), at_once, None):
+        for rows in scoring_batches(split, min(ROWS_AT_ONCE, inference_rows(self.order)), report):
             files = split.read("input", rows)
             scores.add(rows, saved.losses(files, truth_of(split, rows)), detect(saved, files))
-            report(f"Scored the export on {rows[-1] + 1:,} of {len(split):,} {split.name} examples")
-        return scores
+        evaluation = Evaluation(classes=self._classes, images=self._samples(split, scores))
+        return Scored(scores.metrics(), evaluation, scores.per_class())
 
     def _samples(self, split: Split, scores: Scores) -> list[ImageSample]:
         rows = range(min(len(split), SAMPLES_SHOWN))

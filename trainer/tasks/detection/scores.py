@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from hubtune.reports import BoxScores
+from hubtune.reports import ClassScores
 
 from ...data.boxes.prepare import read_boxes
 from ...data.examples import Split
 from ...training.batches import Rows
 from .anchors import MOST_DETECTIONS
-
-METRICS = ("loss", "map50", "map")
 
 
 class Scores:
@@ -42,13 +40,13 @@ class Scores:
             "map": float(scored.mean()),
         }
 
-    def per_class(self) -> dict[str, BoxScores]:
+    def per_class(self) -> dict[str, ClassScores]:
         boxes = np.concatenate(self.truth)
         counts = np.bincount(boxes[boxes[:, 5] == 0, 4].astype(int), minlength=len(self._classes))
         return {
-            name: BoxScores(support=count, map50=precisions[0], map=precisions.mean())
+            name: ClassScores(support=count, map50=precisions[0], map=precisions.mean())
             if count
-            else BoxScores(support=0, map50=None, map=None)
+            else ClassScores(support=0, map50=None, map=None)
             for name, count, precisions in zip(
                 self._classes, counts, self._precisions.T, strict=True
             )

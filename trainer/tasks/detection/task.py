@@ -6,28 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import TrainOrder, ValidateOrder
 from hubtune.reports import Phase, PhaseName, Resolved
-from hubtune.spec import Hyperparameters, TaskName
+from hubtune.spec import Hyperparameters
 
-from ...channel import Channel
+from ...channel import Channel, Report
 from ...data.boxes.files import DataFiles
-from ...data.boxes.prepare import prepare_boxes, read_boxes, read_sizes
+from ...data.boxes.prepare import AlsoClassFolders, prepare_boxes, read_boxes, read_sizes
 from ...data.boxes.registry import has_boxes
 from ...data.examples import Split
 from ...data.job_data import sources_of
 from ...exported import ExportedModel
-from ...models.model import Kind, Model
+from ...exports.export import Export
+from ...models.model import Capability, Model
 from ...models.probe import ModelFacts
-from ...models.sealed_detector import TRAINABLE_DETECTOR, USE_INSTEAD
+from ...models.sealed_detector import TRAINABLE_DETECTOR
 from ...training.batches import divide_up
 from ...training.devices import Devices
 from ...training.protocols import Learner
 from ...weights import Arrays
 from ..instances import image_instance, parse_each
 from ..planning import (
-    check_asked,
     clamp,
     decay_for,
     for_optimizer,
@@ -37,10 +36,10 @@ from ..planning import (
     resolve_plan,
     will_tune,
 )
-from ..task import Export, Inspection, Report
+from ..task import Inspection, Task
+from .declaration import DECLARATION
 from .export import ROWS_AT_ONCE, DetectorExport, detect, labelled
 from .learner import Detector
-from .scores import METRICS
 
 STEPS = 400
 RATE = 1e-4
@@ -51,10 +50,19 @@ SMALL_BOX_PIXELS = 24
 IMAGES_MEASURED = 2_000
 
 
-class ObjectDetection:
-    name: TaskName = "object_detection"
-    kind: Kind = "image"
+class ObjectDetection(Task):
+    name = "object_detection"
+    declaration = DECLARATION
+    needs = Capability.IMAGES | Capability.FEATURE_MAPS
     example_model = TRAINABLE_DETECTOR
+
+    def check(self, asked: Hyperparameters, model: ModelFacts) -> None:
+        if asked.fine_tune is False and asked.head_epochs == 0:
+            raise invalid(
+                "head_epochs",
+                "`head_epochs: 0` leaves nothing to train, because `fine_tune` is false.",
+                "Leave `head_epochs` out.",
+            )
 
     def recognises(self, order: ValidateOrder) -> bool:
         _, source = next(sources_of(order))
@@ -64,21 +72,25 @@ class ObjectDetection:
         self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
     ) -> Inspection:
         asked = order.spec.hyperparameters
-        _check_settings(asked, facts)  # Before the slow part.
-        data = prepare_boxes(order, report)
+        try:
+            data = prepare_boxes(order, report)
+        except AlsoClassFolders as both:
+            both.hint = f"Set `task` to {self.name} or image_classification."
+            raise
         shape = input_shape(Split(order.examples_dir / "train"), asked.image_size)
         paths = order.inputs.dataset, order.inputs.validation_dataset, order.inputs.test_dataset
         return Inspection(
+            task=self.name,
+            declaration=self.declaration,
             model=facts,
             data=data,
-            settings={"task": self.name, "image_size": max(shape), "input_shape": shape},
+            settings={"image_size": max(shape), "input_shape": shape},
             # A lone annotation file's images lie outside it.
             reusable=all(path.is_dir() for path in paths if path),
         )
 
     def resolve(self, order: ValidateOrder, inspection: Inspection) -> Resolved:
         asked, count = order.spec.hyperparameters, inspection.data.train
-        _check_settings(asked, inspection.model)
         batch_size = asked.batch_size or clamp(2 ** round(math.log2(count / 250)), 8, 32)
         epochs = asked.epochs or clamp(STEPS / divide_up(count, batch_size), 12, 100)
         usual_rate, decay = for_optimizer(RATE, asked.optimizer), decay_for(asked, 0.01)
@@ -92,14 +104,12 @@ class ObjectDetection:
             phases.append(plan_phase(name, after, count, length, batch_size, rate, decay))
         return resolve_plan(
             asked,
-            inspection.model,
-            inspection.data,
+            inspection,
             phases,
             augment=asked.augment is not False,
             clip_norm=given(asked.clip_norm, 10.0),
             patience=asked.patience or 0,  # The last epochs, at a low rate, gain the most.
             best_metric=asked.best_metric or "map",
-            **inspection.settings,
         )
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:
@@ -133,21 +143,3 @@ def input_shape(train: Split, longer_side: int | None) -> tuple[int, int]:
     aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
     height, width = longer_side * min(1 / aspect, 1), longer_side * min(aspect, 1)
     return STRIDE * max(round(height / STRIDE), 1), STRIDE * max(round(width / STRIDE), 1)
-
-
-def _check_settings(asked: Hyperparameters, model: ModelFacts) -> None:
-    if not (model.has_pyramid and model.replicable):
-        raise Refusal(
-            ErrorCode.UNSUPPORTED_ARCHITECTURE,
-            "The model cannot learn boxes: a detector needs feature maps at several scales, and "
-            "this model does not give them.",
-            param="model",
-            hint=f"{USE_INSTEAD} To classify the images instead, set `task`.",
-        )
-    if asked.fine_tune is False and asked.head_epochs == 0:
-        raise invalid(
-            "head_epochs",
-            "`head_epochs: 0` leaves nothing to train, because `fine_tune` is false.",
-            "Leave `head_epochs` out.",
-        )
-    check_asked(asked, model, "A detector", METRICS, ["lora_rank", "class_weight", "margin"])

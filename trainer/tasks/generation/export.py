@@ -6,18 +6,18 @@ import numpy as np
 import tensorflow as tf
 
 from hubtune.orders import TrainOrder
-from hubtune.reports import Evaluation, Result, TextSample
+from hubtune.reports import Evaluation, TextSample
 
+from ...channel import Report
 from ...data.examples import Split
 from ...exported import About, ExportedModel, save_model
+from ...exports.export import Export, Scored, scoring_batches
 from ...models.language import lora
 from ...models.language.model import TEXTS, LanguageModel
 from ...models.registry import load_model
 from ...training.batches import inference_batches
 from ...weights import Arrays, write_weights
-from ..export_files import write_evaluation, write_job_weights
 from ..loading import model_request
-from ..task import Report
 from .feed import first_targets, limits_of, tokenizer_for
 from .scores import metrics_of, rouge_l, sampled_rows, targets_of
 
@@ -36,62 +36,43 @@ def write_texts(saved: ExportedModel, sources: list[bytes], report: Report) -> l
     return [texts[row].decode() for row in range(len(sources))]
 
 
-class GeneratorExport:
-    portable = None
+class GeneratorExport(Export):
+    model: LanguageModel
 
     def __init__(self, order: TrainOrder, weights: Arrays) -> None:
         with tf.device("CPU:0"):
             model = load_model(model_request(order))
         assert isinstance(model, LanguageModel)
-        self._order, self._model = order, model
-        self._weights = lora.merged(model, weights) if order.resolved.lora_rank else weights
-        write_weights(model.weights, self._weights)
+        super().__init__(
+            order, lora.merged(model, weights) if order.resolved.lora_rank else weights
+        )
+        self.model = model
+        write_weights(model.weights, self.weights)
 
     def save(self, folder: Path) -> None:
-        model, resolved = self._model, self._order.resolved
+        model, resolved = self.model, self.order.resolved
         (source, target), tokenize = limits_of(resolved), tokenizer_for(model, resolved)
-        root = tf.__internal__.tracking.AutoTrackable()
-        root.kept = list(model.kept)
-        root.losses = tf.function(
+        losses = tf.function(
             lambda sources, targets: model.losses(*tokenize(sources, targets)),
             input_signature=[TEXTS, TEXTS],
             autograph=False,
         )
         save_model(
-            root,
+            model.kept,
             lambda raw: {"text": model.texts(model.generate(model.prompts(raw, source), target))},
             About(task=resolved.task),
             folder,
+            losses=losses,
         )
 
-    def score(
-        self, saved: ExportedModel, best_step: int, report: Report
-    ) -> tuple[Result, list[Path]]:
-        order, test = self._order, self._order.examples_dir / "test"
-        validation = Split(order.examples_dir / "validation")
-        metrics, texts = _scores(saved, validation, report)
-        result = Result(
-            metrics=metrics,
-            test_metrics=_scores(saved, Split(test), report)[0] if test.is_dir() else None,
-            best_step=best_step,
-        )
-        evaluation = Evaluation(texts=_samples(validation, texts[:SAMPLES_SHOWN]))
-        return result, [
-            write_evaluation(order, evaluation),
-            write_job_weights(order, [], self._weights),
+    def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:
+        losses = [
+            saved.losses(split.read("input", rows), first_targets(split, rows))
+            for rows in scoring_batches(split, ROWS_AT_ONCE, report)
         ]
-
-
-def _scores(
-    saved: ExportedModel, split: Split, report: Report
-) -> tuple[dict[str, float], list[str]]:
-    losses, done = [], 0
-    for rows in inference_batches(np.arange(len(split)), ROWS_AT_ONCE, split.sizes("input")):
-        losses.append(saved.losses(split.read("input", rows), first_targets(split, rows)))
-        done += len(rows)
-        report(f"Scored the export on {done:,} of {len(split):,} {split.name} examples")
-    texts = write_texts(saved, split.read("input", sampled_rows(split)), report)
-    return metrics_of(losses, split, texts), texts
+        texts = write_texts(saved, split.read("input", sampled_rows(split)), report)
+        evaluation = Evaluation(texts=_samples(split, texts[:SAMPLES_SHOWN]))
+        return Scored(metrics_of(losses, split, texts), evaluation)
 
 
 def _samples(split: Split, texts: list[str]) -> list[TextSample]:

@@ -6,12 +6,12 @@ import tensorflow as tf
 from hubtune.reports import DataReport
 from hubtune.spec import Hyperparameters
 
+from ...channel import Report
 from ...data.examples import Split
 from ...data.targets.prepare import ALTERNATIVE
 from ...models.language.model import LanguageModel
 from ...training.batches import Rows, inference_batches
 from ..planning import invalid
-from ..task import Report
 from ..text_feed import padded_width
 
 SOURCE_TOKENS = 512

@@ -11,7 +11,6 @@ from ...data.examples import Split
 from ...data.targets.prepare import ALTERNATIVE
 from ...training.batches import Rows
 
-METRICS = ("loss", "rouge_l")
 ROWS_GENERATED = 200
 
 _WITHOUT_SPACES = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Thai, kana and Han.

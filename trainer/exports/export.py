@@ -1,0 +1,76 @@
+"""A task's model with its best weights, from which every format is made."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from hubtune.orders import TrainOrder
+from hubtune.reports import ClassScores, Evaluation
+
+from ..channel import Report
+from ..data.examples import Split
+from ..exported import ExportedModel
+from ..models.model import Model, Tensors
+from ..training.batches import Rows, inference_batches
+from ..weights import Arrays
+
+SAMPLES_CHECKED = 8
+
+
+class Scored(NamedTuple):
+    metrics: dict[str, float]
+    evaluation: Evaluation
+    per_class: Mapping[str, ClassScores] = {}
+
+
+class Export(ABC):
+    """It is built again in float32, on the CPU, outside the strategy."""
+
+    model: Model
+
+    def __init__(self, order: TrainOrder, weights: Arrays) -> None:
+        self.order = order
+        self.weights = weights
+        """What a later job on `job://ID` starts from."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write the SavedModel."""
+
+    @abstractmethod
+    def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:
+        """Of the reloaded SavedModel."""
+
+    def outputs(self, inputs: tf.Tensor | Tensors) -> Tensors:
+        """For `tflite`: from what `model` takes to the SavedModel's numbers, by their names."""
+        raise NotImplementedError
+
+    def as_keras(self) -> keras.Model:
+        """For `keras`: layers that load without hubtune, the last named as in the SavedModel."""
+        raise NotImplementedError
+
+    def samples(self, split: Split) -> list[Any]:
+        """A few inputs of the serving signature, to check a format on."""
+        rows = np.unique(np.linspace(0, len(split) - 1, SAMPLES_CHECKED, dtype=np.int64))
+        return raw_inputs(split, rows)
+
+
+def raw_inputs(split: Split, rows: Rows) -> list[Any]:
+    """As the serving signature takes them."""
+    raw = split.read("input", rows)
+    if split.has("input_pair"):
+        return list(zip(raw, split.read("input_pair", rows), strict=True))
+    return raw
+
+
+def scoring_batches(split: Split, size: int, report: Report) -> Iterator[Rows]:
+    done = 0
+    for rows in inference_batches(np.arange(len(split)), size, split.sizes("input")):
+        yield rows
+        done += len(rows)
+        report(f"Scored the export on {done:,} of {len(split):,} {split.name} examples")
