@@ -94,6 +94,25 @@ def test_a_lost_reply_makes_no_second_job_or_upload(relay, tmp_path):
         job.resume()
 
 
+def test_a_newer_servers_tasks_and_names_are_accepted(service, relay):
+    job_id = service.trained()
+    new = {
+        "task": "speech",
+        "optimizer": "lion",
+        "precision": "int8",
+        "phases": [{"name": "search"}],
+    }
+    with service.changing(job_id) as (_, row):
+        row.resolved = row.resolved | new
+        row.result = row.result | {"per_class": {"yes": {"support": 2, "word_errors": 0.5}}}
+
+    job = relay.client.jobs.get(job_id)
+
+    assert (job.resolved.task, job.resolved.phases[0].name) == ("speech", "search")
+    assert '"optimizer":"lion"' in job.model_dump_json()
+    assert job.result.per_class["yes"].word_errors == 0.5
+
+
 def test_a_newer_servers_fields_are_accepted(service, relay):
     def with_more(reply):
         body = json.loads(reply.body, object_hook=add_field)

@@ -59,6 +59,14 @@ def test_an_export_predicts_as_it_did(upgraded):
     ]
 
 
+def test_stored_jobs_have_their_tasks_declarations(upgraded):
+    _, jobs = upgraded
+    inputs = {name: job["resolved"]["declaration"]["inputs"] for name, job in jobs.items()}
+
+    assert inputs["done"] == [{"name": "text", "type": "text"}]
+    assert inputs["images"] == [{"name": "image", "type": "image"}]
+
+
 def test_a_new_job_starts_from_the_stored_weights(upgraded):
     cluster, jobs = upgraded
     texts, before = stored_scores(cluster)

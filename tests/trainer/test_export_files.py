@@ -125,7 +125,8 @@ def test_keras_agrees_with_predict_on_texts(
     )
     job = trainers.train(checked)
 
-    warning = "The tflite export is left out: it is for image models only."
+    why = "text_classification is exported only as saved_model or keras"
+    warning = f"The tflite export is left out: {why}."
     assert job.result.warnings == [warning]
     assert warning in checked.last(Validated).data.warnings
     from_keras = forks.call(f"{FORK}:keras_on_texts", files_of(job)["model.keras"], TEXTS)

@@ -106,7 +106,6 @@ def test_own_splits_are_used_and_a_test_table_without_targets_is_not(prepared, w
         ("body,summary,title", {}, "columns.target"),
         ("body", {}, "columns.target"),
         ("body,title", {"source": "body", "target": 0}, "columns.target"),
-        ("body,title", {"label": "title"}, "columns.label"),
     ],
 )
 def test_unclear_columns_are_refused(prepared, write, header, columns, param):

@@ -59,7 +59,7 @@ def read_sizes(split: Split, rows: Iterable[int]) -> NDArray[np.float32]:
 
 
 class AlsoClassFolders(Refusal):
-    """The task names the choice."""
+    """The task adds the two tasks' names to the hint."""
 
 
 def prepare_boxes(order: ValidateOrder, report: Callable[[str], None]) -> DataReport:
@@ -160,6 +160,7 @@ def _check_classes(order: ValidateOrder, classes: list[str], every: list[Annotat
             ErrorCode.UNSUPPORTED_TASK,
             "Two tasks fit the data: it has boxes, and also a folder for each class.",
             param="task",
+            hint="Set `task` to the one that you mean.",
         )
 
 

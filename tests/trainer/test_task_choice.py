@@ -1,0 +1,65 @@
+"""Which task runs, and what it refuses for not having declared it."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "name", "value"),
+    [
+        ("hub_bert", "texts", "max_target_length", 8),
+        ("hub_bert", "texts", "image_size", 32),
+        ("hub_bert", "texts", "flips", True),
+        ("image_saved_model", "images", "max_length", 8),
+        ("hub_flan", "targets", "augment", True),
+        ("hub_flan", "targets", "dropout", 0.3),
+        ("hub_flan", "targets", "class_weight", "balanced"),
+        ("pyramid_preset", "boxes", "max_length", 8),
+        ("pyramid_preset", "boxes", "margin", 1),
+    ],
+)
+def test_a_setting_that_the_task_does_not_use_is_refused(
+    trainers, tiny_models, tiny_data, model, data, name, value
+):
+    run = trainers.validate(getattr(tiny_models, model), getattr(tiny_data, data), **{name: value})
+
+    assert (run.error.code, run.error.param) == (
+        "invalid_hyperparameter",
+        f"hyperparameters.{name}",
+    )
+    assert f"has no use for `{name}`" in run.error.message
+
+
+def test_what_the_task_lacks_may_be_switched_off(trainers, tiny_models, tiny_data):
+    run = trainers.validate(tiny_models.hub_flan, tiny_data.targets, augment=False, dropout=0)
+
+    assert (run.resolved.augment, run.resolved.dropout) == (False, 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "role"),
+    [
+        ("hub_flan", "targets", "label"),
+        ("hub_bert", "texts", "image"),
+        ("image_saved_model", "images", "text"),
+        ("pyramid_preset", "boxes", "image"),
+    ],
+)
+def test_a_column_role_that_the_task_lacks_is_refused(
+    trainers, tiny_models, tiny_data, model, data, role
+):
+    spec = {"columns": {role: "title"}}
+    error = trainers.validate(
+        getattr(tiny_models, model), getattr(tiny_data, data), spec=spec
+    ).error
+
+    assert (error.code, error.param) == ("invalid_columns", f"columns.{role}")
+
+
+def test_pairs_of_texts_are_declared_as_two_inputs(trainers, tiny_models, tmp_path):
+    rows = (f"rain {n},snow {n},{'ab'[n % 2]}\n" for n in range(20))
+    (table := tmp_path / "pairs.csv").write_text("".join(["one,other,label\n", *rows]))
+    spec = {"columns": {"text": "one", "text_pair": "other"}}
+
+    declared = trainers.validate(tiny_models.hub_bert, table, spec=spec).resolved.declaration
+
+    assert [each.name for each in declared.inputs] == ["text", "text_pair"]
