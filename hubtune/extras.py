@@ -6,8 +6,6 @@ import sys
 from importlib.metadata import distribution
 from importlib.util import find_spec
 
-from hubtune.errors import ErrorCode, HubtuneError
-
 _MODULES = {
     "server": ("fastapi", "uvicorn", "sqlalchemy", "alembic", "celery", "prometheus_client"),
     "worker": ("tensorflow", "keras_hub", "sklearn", "sqlalchemy", "celery", "duckdb"),
@@ -20,6 +18,8 @@ def is_installed(extra: str) -> bool:
 
 def require(*extras: str) -> None:
     if missing := ",".join(extra for extra in extras if not is_installed(extra)):
+        from hubtune.errors import ErrorCode, HubtuneError  # Here, to keep `--help` quick.
+
         raise HubtuneError(
             ErrorCode.MISSING_EXTRA,
             f"This command needs hubtune[{missing}], which is not installed.",

@@ -1,6 +1,19 @@
 """Users' values inside messages: short, and with invisible characters spelled out."""
 
+import re
 from collections.abc import Iterable
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """Users' text with its control characters spelt out, so that it cannot drive a terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def one_line(text: object) -> str:
+    """So that users' text cannot pass for further rows of a table."""
+    return " ".join(printable(text).split())
 
 
 def quoted(value: object, limit: int = 60) -> str:

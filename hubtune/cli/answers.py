@@ -6,8 +6,8 @@ from itertools import chain, product
 from typing import Any
 
 from hubtune.declaration import Part
-from hubtune.sdk.display import one_line
 from hubtune.sdk.predictions import Prediction
+from hubtune.wording import one_line
 
 LIKELY = 0.5
 """The screen counts the boxes with at least this score. Files hold them all."""

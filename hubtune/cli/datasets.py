@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import hubtune
+from hubtune.cli import output
 from hubtune.cli.options import AsJson
 
 app = typer.Typer(help="List or delete uploads.", no_args_is_help=True)
@@ -17,8 +18,6 @@ def list_uploads(
 ) -> None:
     """List uploads, by owner and name."""
     from rich.filesize import decimal
-
-    from hubtune.cli import output
 
     with hubtune.Client() as client:
         found = client.datasets.list(owner=owner)
@@ -36,11 +35,6 @@ def delete(
     uri: Annotated[str, typer.Argument(help="The upload's upload:// URI.")], as_json: AsJson = False
 ) -> None:
     """Delete an upload. Jobs that have been validated do not need it."""
-    from hubtune.cli import output
-
     with hubtune.Client() as client:
         client.datasets.delete(uri)
-    if as_json:
-        output.print_json({"uri": uri, "deleted": True})
-    else:
-        output.say(f"Deleted {uri}.")
+    output.print_result({"uri": uri, "deleted": True}, f"Deleted {uri}.", as_json=as_json)

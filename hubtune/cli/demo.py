@@ -15,6 +15,7 @@ from hubtune.cli.embedded import (
     serving,
     until_interrupted,
 )
+from hubtune.cli.job_text import headline, print_job
 from hubtune.errors import ErrorCode, Unavailable
 from hubtune.sdk.client import Client
 from hubtune.sdk.discovery import url_file
@@ -68,8 +69,8 @@ def _fine_tune(client: Client) -> None:
         )
     job.wait()
     output.say("")
-    output.print_job(job)
-    output.say(f"\nValidation {output.headline(job).replace(' ', ': ')}")
+    print_job(job)
+    output.say(f"\nValidation {headline(job).replace(' ', ': ')}")
     output.say(f"While a server is up, get the model with: hubtune download {job.id} ./model")
 
 

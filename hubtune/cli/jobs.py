@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import hubtune
-from hubtune.cli import completion
+from hubtune.cli import completion, output
 from hubtune.cli.exits import Exit
 from hubtune.cli.options import AsJson, JobId, open_job
 
@@ -34,7 +34,7 @@ def jobs(
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
-    from hubtune.cli import output
+    from hubtune.cli.job_text import headline
 
     with hubtune.Client() as client:
         found = [*client.jobs.list(state=states, tag=tags, owner=owner, limit=limit + 1)]
@@ -46,7 +46,7 @@ def jobs(
             job.state,
             f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
             job.spec.get("name") or job.spec["model"],
-            output.headline(job),
+            headline(job),
         ),
         as_json=as_json,
         if_none="No jobs found. Start one with `hubtune submit MODEL DATASET`.",
@@ -58,10 +58,10 @@ def jobs(
 @app.command()
 def show(job_id: JobId, as_json: AsJson = False) -> None:
     """Show a job's settings, data and result."""
-    from hubtune.cli import output
+    from hubtune.cli.job_text import print_job
 
     with open_job(job_id) as job:
-        output.print_job(job, as_json=as_json)
+        print_job(job, as_json=as_json)
 
 
 @app.command()
@@ -81,7 +81,7 @@ def watch(
 
 
 def follow(job: "Job", timeout: float | None = None, *, as_json: bool) -> None:
-    from hubtune.cli import output
+    from hubtune.cli.job_text import print_job
 
     try:
         with output.leaving_it_running(job):
@@ -93,7 +93,7 @@ def follow(job: "Job", timeout: float | None = None, *, as_json: bool) -> None:
             raise
         output.note(f"{error} It carries on.")
         raise typer.Exit(Exit.TIMED_OUT) from None
-    output.print_job(job, as_json=as_json)
+    print_job(job, as_json=as_json)
     if as_json:
         return
     if job.spec.get("validate_only"):
@@ -131,19 +131,12 @@ def resume(
 @app.command()
 def delete(job_id: JobId, as_json: AsJson = False) -> None:
     """Remove a job that has ended, with its model."""
-    from hubtune.cli import output
-
     with open_job(job_id) as job:
         job.delete()
-    if as_json:
-        output.print_json({"id": job.id, "deleted": True})
-    else:
-        output.say(f"{job.id}: deleted")
+    output.print_result({"id": job.id, "deleted": True}, f"{job.id}: deleted", as_json=as_json)
 
 
 def _report_action(job: "Job", goal: str, as_json: bool) -> None:
-    from hubtune.cli import output
-
     if as_json:
         output.print_json(job)
     elif job.state == goal or job.state.ended:

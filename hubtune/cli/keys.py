@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 import hubtune
+from hubtune.cli import output
 from hubtune.cli.options import AsJson
 
 app = typer.Typer(help="Make, list and revoke keys. For admins.", no_args_is_help=True)
@@ -23,22 +24,16 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Make a key, and print it."""
-    from hubtune.cli import output
-
     with hubtune.Client() as client:
         key = client.keys.create(name, role=role, max_gpus=max_gpus, max_priority=max_priority)
-    if as_json:
-        output.print_json(key)
-    else:
-        output.say(key.secret)
+    output.print_result(key, key.secret, as_json=as_json)
+    if not as_json:
         output.note(f"Give it to {key.name} as HUBTUNE_TOKEN. It is not shown again.")
 
 
 @app.command("list")
 def list_keys(as_json: AsJson = False) -> None:
     """List keys, with their caps."""
-    from hubtune.cli import output
-
     with hubtune.Client() as client:
         found = client.keys.list()
     output.print_list(
@@ -60,8 +55,6 @@ def revoke(
     as_json: AsJson = False,
 ) -> None:
     """End a key and its sign-ins. Its jobs carry on."""
-    from hubtune.cli import output
-
     with hubtune.Client() as client:
         named = [each.id for each in client.keys.list() if each.name == key and not each.revoked_at]
         revoked = [client.keys.revoke(key_id) for key_id in named or [key]]
@@ -74,8 +67,6 @@ def revoke(
 
 def usage(as_json: AsJson = False) -> None:
     """Show GPU time by owner."""
-    from hubtune.cli import output
-
     with hubtune.Client() as client:
         found = client.usage()
     output.print_list(

@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from hubtune.cli import datasets, jobs, keys, models, records, servers, submit, webhooks, workers
+from hubtune.cli import (
+    datasets,
+    jobs,
+    keys,
+    models,
+    output,
+    records,
+    servers,
+    submit,
+    webhooks,
+    workers,
+)
 
 app = typer.Typer(
     help="Fine-tune Hub models on your own GPUs. Try `hubtune demo`.",
@@ -35,8 +46,6 @@ def main() -> None:
     try:
         app(prog_name="hubtune")
     except Exception as error:
-        from hubtune.cli.output import explain
-
-        if not (status := explain(error, as_json="--json" in sys.argv)):
+        if not (status := output.explain(error, as_json="--json" in sys.argv)):
             raise
         sys.exit(status)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hubtune.cli import completion
+from hubtune.cli import completion, output
 from hubtune.cli.exits import Exit
 from hubtune.cli.options import AsJson, JobId, open_job
 
@@ -50,7 +50,6 @@ def predict(
 
     An item that cannot be read gets its reason in its row, and makes the exit code 3.
     """
-    from hubtune.cli import output
     from hubtune.cli.items import Gatherer
     from hubtune.cli.results import Scoring
 
@@ -112,7 +111,6 @@ def download(
 
     Each is checked against its SHA-256. A download that broke off carries on from there.
     """
-    from hubtune.cli import output
     from hubtune.views import SAVED_MODEL
 
     paths = []

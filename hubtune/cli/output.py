@@ -5,17 +5,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TypeVar
-
-from pydantic_core import to_jsonable_python
-from rich.cells import cell_len
+from typing import TYPE_CHECKING, TypeVar
 
 from hubtune.cli.exits import Exit
-from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, JobFailed, Unavailable
-from hubtune.reports import DataReport
-from hubtune.sdk.display import activity, one_line, printable
-from hubtune.views import JobView
-from hubtune.wording import listed
+from hubtune.wording import one_line, printable
+
+if TYPE_CHECKING:
+    from hubtune.views import JobView
 
 Item = TypeVar("Item")
 
@@ -35,7 +31,16 @@ def note(text: object) -> None:
 
 def print_json(value: object, indent: int | None = 2) -> None:
     """As ASCII, which spells out every control character that a terminal acts on."""
+    from pydantic_core import to_jsonable_python
+
     print(json.dumps(value, indent=indent, default=to_jsonable_python), flush=True)
+
+
+def print_result(value: object, text: str, *, as_json: bool) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        say(text)
 
 
 def print_each_json(values: Iterable[object], *, as_lines: bool) -> None:
@@ -48,6 +53,8 @@ def print_each_json(values: Iterable[object], *, as_lines: bool) -> None:
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
     """One line a row, never cut short, so that an id can be copied and the output piped."""
+    from rich.cells import cell_len
+
     table = [[*map(one_line, row)] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     for row in table:
@@ -74,7 +81,7 @@ def print_list(
 
 
 @contextmanager
-def leaving_it_running(job: JobView) -> Iterator[None]:
+def leaving_it_running(job: "JobView") -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
@@ -86,6 +93,8 @@ def leaving_it_running(job: JobView) -> Iterator[None]:
 
 def explain(error: Exception, *, as_json: bool) -> Exit | None:
     """Print an error that the user can put right, and give its exit code. None if it is not one."""
+    from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, JobFailed, Unavailable
+
     if isinstance(error, HubtuneError):
         info = error.info
     elif isinstance(error, OSError):
@@ -98,89 +107,6 @@ def explain(error: Exception, *, as_json: bool) -> Exit | None:
     if as_json and not isinstance(error, JobFailed):  # The job has been printed, with its `error`.
         print_json({"error": dict(info)})
     return Exit.UNAVAILABLE if isinstance(error, Unavailable) else Exit.FAILED
-
-
-def headline(job: JobView) -> str:
-    """The one thing to know about a job besides its state."""
-    if job.result and job.resolved:
-        name = job.resolved.declaration.metrics[0].name
-        return f"{name} {job.result.metrics[name]:.4f}" if name in job.result.metrics else ""
-    return job.error.code if job.error else activity(job)
-
-
-def print_job(job: JobView, *, as_json: bool = False) -> None:
-    if as_json:
-        print_json(job)
-        return
-    print_table((name, value) for name, value in _facts(job) if value)
-    if job.spec.get("validate_only") and job.data and job.data.class_counts:
-        print()
-        print_table(_class_counts(job.data))
-
-
-def _facts(job: JobView) -> Iterator[tuple[str, object]]:
-    yield "Job", job.id
-    yield "Name", job.spec.get("name")
-    yield "State", job.state
-    yield "Progress", activity(job)
-    yield "Model", job.spec["model"]
-    yield "Data set", job.spec["dataset"]
-    if resolved := job.resolved:
-        yield "Task", resolved.task
-        yield "Columns", ", ".join(f"{role} {key!r}" for role, key in resolved.columns.items())
-        yield "Phases", ", ".join(phase.name for phase in resolved.phases)
-        yield (
-            "Settings",
-            f"epochs {resolved.epochs}, batch_size {resolved.batch_size}, "
-            f"learning_rate {resolved.learning_rate:g}",
-        )
-    if job.attempts:
-        yield "Devices", ", ".join(job.attempts[-1].devices)
-    if job.data:
-        yield from _data_facts(job.data, in_full=bool(job.spec.get("validate_only")))
-    yield from (("Warning", warning) for warning in job.warnings.values())
-    if job.result:
-        yield "Before training", figures(job.result.metrics_before or {})
-        yield "Validation", figures(job.result.metrics)
-        yield "Test", figures(job.result.test_metrics or {})
-        yield from (("Warning", warning) for warning in job.result.warnings)
-    if job.error:
-        yield "Error", f"{job.error.message} ({job.error.code})"
-        yield "Hint", job.error.hint
-
-
-def _data_facts(data: DataReport, *, in_full: bool) -> Iterator[tuple[str, object]]:
-    yield (
-        "Examples",
-        f"{data.train:,} train, {data.validation:,} validation, {data.test:,} test, "
-        f"{data.skipped:,} skipped",
-    )
-    if data.classes:
-        more = ", ..." if len(data.classes) > 10 else ""
-        yield "Classes", f"{len(data.classes):,}: {', '.join(data.classes[:10])}{more}"
-    if boxes := data.boxes:
-        yield "Boxes", f"{boxes.kept:,} kept ({boxes.mended:,} mended), {boxes.skipped:,} skipped"
-    if data.truncated:
-        yield "Truncated", ", ".join(f"{count:,} {role}s" for role, count in data.truncated.items())
-    elif data.truncated_share is not None:
-        yield "Truncated", f"{data.truncated_share:.1%} of the texts"
-    for table, columns in data.unused_columns.items():
-        yield "Columns not used", f"{table}: {listed(columns, 30)}"
-    yield from (("Warning", warning) for warning in data.warnings)
-    problems = data.problems if in_full else data.problems[:10]
-    yield from (("Skipped", f"{each.item}: {each.reason}") for each in problems)
-    if (more_skipped := data.skipped + (boxes.skipped if boxes else 0) - len(problems)) > 0:
-        yield "Skipped", f"and {more_skipped:,} more"
-
-
-def _class_counts(data: DataReport) -> Iterator[list[str]]:
-    splits = [split for split in ("train", "validation", "test") if split in data.class_counts]
-    yield ["CLASS", *map(str.upper, splits)]
-    for name in data.classes:
-        counts = (data.class_counts[split].get(name, 0) for split in splits)
-        # Quotes show the spaces that tell two labels apart.
-        shown = name if name == name.strip() else repr(name)
-        yield [shown, *(f"{count:,}" if count else "not scored" for count in counts)]
 
 
 def figures(metrics: dict[str, float]) -> str:

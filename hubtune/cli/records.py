@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hubtune.cli import output
 from hubtune.cli.options import AsJson, JobId, open_job
 
 app = typer.Typer()
@@ -17,8 +18,6 @@ Follow = Annotated[
 @app.command()
 def logs(job_id: JobId, follow: Follow = False, as_json: AsJson = False) -> None:
     """Print a job's log."""
-    from hubtune.cli import output
-
     with open_job(job_id) as job, output.leaving_it_running(job):
         lines = job.logs(follow=follow)
         if as_json:
@@ -32,8 +31,6 @@ def logs(job_id: JobId, follow: Follow = False, as_json: AsJson = False) -> None
 def events(job_id: JobId, follow: Follow = False, as_json: AsJson = False) -> None:
     """Print a job's events."""
     import json
-
-    from hubtune.cli import output
 
     with open_job(job_id) as job, output.leaving_it_running(job):
         found = job.events(follow=follow)
@@ -53,7 +50,6 @@ def metrics(
     as_json: AsJson = False,
 ) -> None:
     """Print each curve's last point, or save them all."""
-    from hubtune.cli import output
     from hubtune.cli.spreadsheet import write_csv
 
     with open_job(job_id) as job:
@@ -79,8 +75,6 @@ def checkpoints(job_id: JobId, as_json: AsJson = False) -> None:
     """List a job's checkpoints."""
     from rich.filesize import decimal
 
-    from hubtune.cli import output
-
     with open_job(job_id) as job:
         found = job.checkpoints()
     output.print_list(
@@ -96,8 +90,6 @@ def checkpoints(job_id: JobId, as_json: AsJson = False) -> None:
 def artifacts(job_id: JobId, as_json: AsJson = False) -> None:
     """List the files that a job offers for download."""
     from rich.filesize import decimal
-
-    from hubtune.cli import output
 
     with open_job(job_id) as job:
         found = job.artifacts()

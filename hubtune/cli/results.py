@@ -12,10 +12,10 @@ from hubtune.cli.answers import Answers
 from hubtune.cli.items import Item, Items
 from hubtune.cli.spreadsheet import write_csv
 from hubtune.errors import ErrorCode, Refusal
-from hubtune.sdk.display import one_line
 from hubtune.sdk.job import Job
 from hubtune.sdk.predictions import Prediction
 from hubtune.sdk.progress import Counter, counting_bar
+from hubtune.wording import one_line
 
 Result = tuple[Item, Prediction | Refusal]
 

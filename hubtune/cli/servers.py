@@ -1,13 +1,16 @@
 """Commands that run hubtune's programs, and that look after a server."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import hubtune
+from hubtune.cli import output
 from hubtune.cli.options import AsJson
 from hubtune.cli.processes import become
+from hubtune.extras import is_installed, require
 
 app = typer.Typer()
 database = typer.Typer(help="Look after the database.", no_args_is_help=True)
@@ -26,8 +29,6 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="Or a free one, if taken.")] = 8000,
 ) -> None:
     """Start a server and fine-tune a real model on it."""
-    from hubtune.extras import require
-
     require("server", "worker")
     from hubtune.cli.demo import run_demo
 
@@ -37,11 +38,7 @@ def demo(
 @app.command()
 def serve(host: Host = "127.0.0.1", port: Port = 8000, cpu_devices: CpuDevices = None) -> None:
     """Run the API, the dashboard and one worker."""
-    from contextlib import suppress
-
-    from hubtune.cli import output
     from hubtune.cli.embedded import serving, until_interrupted
-    from hubtune.extras import require
 
     require("server", "worker")
     with suppress(KeyboardInterrupt), serving(host, port, cpu_devices) as url:
@@ -54,8 +51,6 @@ def serve(host: Host = "127.0.0.1", port: Port = 8000, cpu_devices: CpuDevices =
 @app.command()
 def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Run the API, the dashboard and the scheduler."""
-    from hubtune.extras import require
-
     require("server")
     become("api", "--host", host, "--port", port)
 
@@ -67,8 +62,6 @@ def worker(
     name: Annotated[str | None, typer.Option(help="Default: the host's name.")] = None,
 ) -> None:
     """Offer this host's GPUs to a server."""
-    from hubtune.extras import require
-
     require("worker")
     options = {"--gpus": gpus, "--cpu-devices": cpu_devices, "--name": name}
     become("workers", *(f"{flag}={value}" for flag, value in options.items() if value is not None))
@@ -82,8 +75,6 @@ def train(
     out: Annotated[Path, typer.Option(file_okay=False, help="Where the model goes.")],
 ) -> None:
     """Run one job on this machine, with no server."""
-    from hubtune.extras import require
-
     require("worker")
     become("workers.standalone", spec.absolute(), "--out", out.absolute())
 
@@ -96,7 +87,6 @@ def token(
     as_json: AsJson = False,
 ) -> None:
     """Print the admin key of this machine's server."""
-    from hubtune.cli import output
     from hubtune.errors import ErrorCode
     from hubtune.settings import Settings
 
@@ -114,27 +104,23 @@ def token(
             f"There is no key in {settings.home} yet.",
             hint="The server makes one when it first starts: run `hubtune serve`.",
         )
-    if as_json:
-        output.print_json({name: value})
-    else:
-        output.say(value)
+    output.print_result({name: value}, value, as_json=as_json)
 
 
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check this host's GPUs, services and disk, and say how to fix each."""
-    from hubtune.extras import is_installed, require
-
-    if not is_installed("worker"):
-        require("server")
+    _require_either()
     become("doctor", *["--json"] * as_json)
 
 
 @database.command()
 def upgrade() -> None:
     """Create the tables, or bring them up to this version."""
-    from hubtune.extras import is_installed, require
+    _require_either()
+    become("migrations")
 
+
+def _require_either() -> None:
     if not is_installed("worker"):
         require("server")
-    become("migrations")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import hubtune
-from hubtune.cli import completion
+from hubtune.cli import completion, output
 from hubtune.cli.jobs import follow
 from hubtune.cli.options import AsJson, JobId, open_job
 
@@ -120,8 +120,6 @@ def _overridden(
 
 
 def _announce(job: "Job", *, watch: bool, as_json: bool) -> None:
-    from hubtune.cli import output
-
     if watch:
         output.note(f"Submitted {job.id}")
         follow(job, as_json=as_json)

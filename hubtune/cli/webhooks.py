@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import hubtune
+from hubtune.cli import output
 from hubtune.cli.options import AsJson, JobId, open_job
 
 app = typer.Typer(help="See a job's webhooks, or the secret that signs them.", no_args_is_help=True)
@@ -19,8 +20,6 @@ def deliveries(
     as_json: AsJson = False,
 ) -> None:
     """List a job's webhooks, and what became of each."""
-    from hubtune.cli import output
-
     with open_job(job_id) as job:
         if retry:
             job.retry_webhooks()
@@ -40,11 +39,6 @@ def secret(
     as_json: AsJson = False,
 ) -> None:
     """Print the secret that signs your jobs' webhooks."""
-    from hubtune.cli import output
-
     with hubtune.Client() as client:
         value = client.webhooks.rotate_secret() if rotate else client.webhooks.secret()
-    if as_json:
-        output.print_json({"secret": value})
-    else:
-        output.say(value)
+    output.print_result({"secret": value}, value, as_json=as_json)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import hubtune
-from hubtune.cli import completion
+from hubtune.cli import completion, output
 from hubtune.cli.options import AsJson
 
 app = typer.Typer()
@@ -23,8 +23,6 @@ def workers(context: typer.Context, as_json: AsJson = False) -> None:
     """List workers and devices, or drain or enable one."""
     if context.invoked_subcommand:
         return
-    from hubtune.cli import output
-
     with hubtune.Client() as client:
         found = client.workers.list()
     if as_json:
@@ -43,8 +41,6 @@ def workers(context: typer.Context, as_json: AsJson = False) -> None:
 @app.command()
 def drain(name: Name, as_json: AsJson = False) -> None:
     """Let a worker finish the jobs that it has, and give it no more."""
-    from hubtune.cli import output
-
     with hubtune.Client() as client:
         worker = client.workers.drain(name)
     if as_json:
@@ -58,11 +54,6 @@ def drain(name: Name, as_json: AsJson = False) -> None:
 @app.command()
 def enable(name: Name, as_json: AsJson = False) -> None:
     """Give a worker jobs again, also on devices that were set aside."""
-    from hubtune.cli import output
-
     with hubtune.Client() as client:
         worker = client.workers.enable(name)
-    if as_json:
-        output.print_json(worker)
-    else:
-        output.say(f"{worker.name}: {worker.state}")
+    output.print_result(worker, f"{worker.name}: {worker.state}", as_json=as_json)

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 from rich.table import Column
 
-from hubtune.sdk.display import one_line
+from hubtune.wording import one_line
 
 LOG_EVERY_SECONDS = 10
 NOTEBOOK_EVERY_SECONDS = 0.2

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from hubtune.cli.output import print_job
+from hubtune.cli.job_text import print_job
 from hubtune.reports import DataReport, Problem
 from hubtune.views import JobView
 
