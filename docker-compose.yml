@@ -55,6 +55,7 @@ services:
     build: {context: ., target: api}
     command: [hubtune, db, upgrade]
     environment: *services
+    volumes: [artifacts:/var/lib/hubtune-artifacts]  # A migration may read the stored files.
     depends_on:
       postgres: {condition: service_healthy}
 

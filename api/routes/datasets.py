@@ -9,10 +9,8 @@ from typing import Annotated
 from fastapi import Path as PathPart
 from fastapi import Query, Request
 from fastapi.concurrency import run_in_threadpool
-from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, NotFound, Refusal, Unavailable
-from hubtune.store import keys
 from hubtune.store.files import uploads
 from hubtune.views import OwnedUpload, Page, Role, Upload
 
@@ -96,7 +94,7 @@ def get_dataset(sha256: Digest, filename: str, caller: CurrentCaller, services: 
     name = _stored_name(filename)
     size = services.artifacts.size(uploads.key_of(sha256, name))
     with services.database.write() as session:
-        if caller.name not in _owners(session, sha256, name):
+        if caller.name not in uploads.owners(session, sha256, name):
             raise NotFound(ErrorCode.NOT_FOUND, f"{caller.name} has not uploaded {name}.")
         uploads.add(session, sha256, name, size, caller.name)  # So that it does not expire now.
     return Upload(uri=uploads.uri_of(sha256, name), size=size, sha256=sha256)
@@ -109,17 +107,12 @@ def delete_dataset(
     """A member's request leaves the file to others who uploaded it too. An admin's does not."""
     name = _stored_name(filename)
     with services.database.write() as session:
-        if not uploads.owners(session, sha256, name):
-            services.artifacts.size(uploads.key_of(sha256, name))  # Or 404.
-        if caller.name not in (owners := _owners(session, sha256, name)):
+        if not (owners := uploads.owners(session, sha256, name)):
+            raise NotFound(ErrorCode.NOT_FOUND, f"Nobody has uploaded {name} with that digest.")
+        if caller.name not in owners:
             require_owner(caller, owners[0])
         only = None if caller.role is Role.ADMIN else caller.name
         uploads.remove(session, services.artifacts, sha256, name, owner=only)
-
-
-def _owners(session: Session, sha256: str, name: str) -> list[str]:
-    """A file with no row is from schema 0001, whose only user was the admin."""
-    return uploads.owners(session, sha256, name) or [keys.ADMIN]
 
 
 def _stored_name(given: str | None) -> str:
@@ -139,11 +132,8 @@ def _keep(services: Services, owner: str, path: Path, sha256: str, name: str) ->
     size = path.stat().st_size
     if size == 0:
         raise Refusal(ErrorCode.INVALID_REQUEST, f"{name} is empty.", param="file")
-    was_there = services.artifacts.exists(key := uploads.key_of(sha256, name))
     with services.database.write() as session:
-        if was_there and not uploads.owners(session, sha256, name):  # See `_owners`.
-            uploads.add(session, sha256, name, size, keys.ADMIN)
         uploads.add(session, sha256, name, size, owner)
-    if not services.artifacts.exists(key):
+    if not services.artifacts.exists(key := uploads.key_of(sha256, name)):
         services.artifacts.put(key, path)
     return Upload(uri=uploads.uri_of(sha256, name), size=size, sha256=sha256)

@@ -69,6 +69,16 @@ class ArtifactStore:
         with self._reaching(key):
             return int(self._files.size(self._path(key)))
 
+    def sizes(self, prefix: str) -> dict[str, int]:
+        """By key, of all the files under a prefix."""
+        with self._reaching(prefix):
+            found = self._files.find(self._path(prefix), detail=True)
+        return {path.removeprefix(f"{self._root}/"): info["size"] for path, info in found.items()}
+
+    def is_empty(self) -> bool:
+        with self._reaching("its root"):
+            return not (self._files.exists(self._root) and self._files.ls(self._root))
+
     def delete(self, key: str) -> None:
         """Remove a file, or all the files under a prefix."""
         with self._reaching(key), suppress(FileNotFoundError):

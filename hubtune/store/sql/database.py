@@ -51,6 +51,7 @@ _SQLITE = Sql(sqlite.insert, bindparam("now", callable_=lambda: datetime.now(UTC
 
 class Database:
     def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         url = _url(settings)
         if url.get_backend_name() == "sqlite":
             self.engine = self._reader = _sqlite(url)

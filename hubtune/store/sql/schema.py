@@ -27,7 +27,9 @@ def upgrade(database: Database) -> None:
     with database.write() as session:
         lock_fleet(session)
         _is_current(session.connection())
-        command.upgrade(alembic_config(session.connection()), "head")
+        config = alembic_config(session.connection())
+        config.attributes["artifact_location"] = database.settings.artifact_location
+        command.upgrade(config, "head")
 
 
 def require_current(database: Database) -> None:

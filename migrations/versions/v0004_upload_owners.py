@@ -1,0 +1,40 @@
+"""Schema 0001 kept no rows for uploads. Those files go to the admin, its only user."""
+
+import re
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+from alembic import context, op
+
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.store.files.artifacts import ArtifactStore
+
+revision = "0004"
+down_revision = "0002"
+
+_UPLOAD = re.compile(r"uploads/([0-9a-f]{64})/(?!\.[0-9a-f]{32}\.partial$)([^/]+)")
+
+
+def upgrade() -> None:
+    if not _has_rows("api_keys"):  # No API has ever run on this database.
+        return
+    store = ArtifactStore(context.config.attributes["artifact_location"])
+    if store.is_empty() and any(map(_has_rows, ("artifacts", "checkpoints", "uploads"))):
+        raise Refusal(
+            ErrorCode.STORAGE_FAILED,
+            "This upgrade reads the artifact store, and finds none of the database's files there.",
+            hint="Run it with the API's HUBTUNE_HOME and HUBTUNE_ARTIFACT_URL, mounted alike.",
+        )
+    uploads = sa.Table("uploads", sa.MetaData(), autoload_with=op.get_bind())
+    owned = set(op.get_bind().execute(sa.select(uploads.c.sha256, uploads.c.name)).all())
+    adopted = {"owner": "admin", "used_at": datetime.now(UTC)}
+    rows = [
+        {"sha256": match[1], "name": match[2], "size": size, **adopted}
+        for key, size in store.sizes("uploads").items()
+        if (match := _UPLOAD.fullmatch(key)) and match.groups() not in owned
+    ]
+    op.bulk_insert(uploads, rows)
+
+
+def _has_rows(table: str) -> bool:
+    return bool(op.get_bind().scalar(sa.exists().select_from(sa.table(table)).select()))
