@@ -13,16 +13,8 @@ from hubtune.scheduling.capacity import SLOT, Holder, Host, Stock
 from hubtune.settings import Settings
 from hubtune.store import keys
 from hubtune.store.lifecycle.end_reasons import EndReason
-from hubtune.store.sql.tables import (
-    Allocation,
-    Attempt,
-    Checkpoint,
-    Device,
-    Job,
-    Member,
-    Work,
-    Worker,
-)
+from hubtune.store.lifecycle.work_kinds import WORK_KINDS
+from hubtune.store.sql.tables import Allocation, Attempt, Checkpoint, Device, Job, Member, Worker
 from hubtune.views import JobState
 
 
@@ -99,7 +91,7 @@ def hosts(
         else:
             tally.free.append(name)
     for member in in_use:
-        if member.work is Work.TRAIN and not member.devices:
+        if WORK_KINDS[member.work].placed and not member.devices:
             tallies[member.worker][SLOT].add_taken(member, moment, stuck_before)
     for worker in workers:
         slots = tallies[worker.name][SLOT]

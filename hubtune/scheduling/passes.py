@@ -11,14 +11,16 @@ from sqlalchemy.orm import Session, lazyload
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound
 from hubtune.scheduling import inventory, wait_reasons
 from hubtune.scheduling.capacity import Holder, Host
-from hubtune.scheduling.placement import Request, Seat, place
+from hubtune.scheduling.placement import Request, place
 from hubtune.settings import Settings
 from hubtune.store import predictions
 from hubtune.store.lifecycle import attempts
+from hubtune.store.lifecycle.booking import Booking
 from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import lock_job
+from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.sql.database import lock_fleet, now
-from hubtune.store.sql.tables import Attempt, Job, Member, Work, Worker
+from hubtune.store.sql.tables import Attempt, Job, Member, Worker
 from hubtune.views import JobState
 
 QUEUE_ORDER = (Job.priority.desc(), Job.created_at, Job.id)
@@ -106,7 +108,7 @@ def _start_validations(
     workers: list[Worker],
     in_use: Sequence[Any],
 ) -> None:
-    busy = Counter(use.worker for use in in_use if use.work is Work.VALIDATE)
+    busy = Counter(member.worker for member in in_use if not WORK_KINDS[member.work].placed)
     slots = [
         (slot, worker.name)
         for worker in workers
@@ -117,7 +119,7 @@ def _start_validations(
     front = session.scalars(queue.limit(len(slots))).all() if slots else []
     for job_id, (_, worker) in zip(front[:MOST_STARTS], slots, strict=False):
         if job := _lock_if_still(session, job_id, JobState.VALIDATING):
-            attempts.start(session, job, [Seat(worker)], settings)
+            attempts.start(session, job, [Booking(worker)], settings)
     reason = "Waiting for a worker to check it." if workers else wait_reasons.NO_WORKER
     unexplained = queue.where(Job.waiting.is_distinct_from(reason), Job.id.not_in(front))
     rest = session.execute(unexplained.limit(_MOST_EXPLAINED)).all()
@@ -142,8 +144,8 @@ def _start_training(
     for job_id, placement in decisions.placed.items():
         job = _lock_if_still(session, job_id, JobState.QUEUED)
         # It may have been paused, and resumed with another `gpus`.
-        if job and job.gpus == sum(len(seat.devices) for seat in placement.seats):
-            attempts.start(session, job, placement.seats, settings, placement.strategy)
+        if job and job.gpus == sum(len(booking.devices) for booking in placement.bookings):
+            attempts.start(session, job, placement.bookings, settings, placement.strategy)
     for job_id, victims in decisions.victims.items():
         if _lock_if_still(session, job_id, JobState.QUEUED):
             for victim in victims:

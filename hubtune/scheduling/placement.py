@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hubtune.scheduling import wait_reasons
 from hubtune.scheduling.capacity import SLOT, Holder, Host, Need, Pool
 from hubtune.spec import StrategyName
+from hubtune.store.lifecycle.booking import Booking
 
 
 class Request(NamedTuple):
@@ -22,19 +23,9 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Seat:
-    """Where one member runs."""
-
-    host: str
-    address: str = ""
-    devices: tuple[str, ...] = ()
-    ports: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True)
 class Placement:
     strategy: StrategyName
-    seats: tuple[Seat, ...]
+    bookings: tuple[Booking, ...]
 
 
 @dataclass
@@ -128,7 +119,7 @@ class _Pass:
             if not self._has_ports(option, members):
                 self._served[alike] = wait_reasons.NO_PORTS
                 return wait_reasons.NO_PORTS
-            return self._seat(option, members)
+            return self._book(option, members)
 
         for option in options if request.ready else ():
             if reason := self._make_room(request, option):
@@ -200,16 +191,16 @@ class _Pass:
             needed[host] += _ports_needed(option.strategy, rank)
         return all(len(self._ports[host]) >= count for host, count in needed.items())
 
-    def _seat(self, option: _Option, members: Sequence[str]) -> Placement:
-        seats = []
+    def _book(self, option: _Option, members: Sequence[str]) -> Placement:
+        bookings = []
         for rank, host in enumerate(members):
             devices = self._pools[option.kind].take(host, option.need.count // len(members))
             count = _ports_needed(option.strategy, rank)
             ports, self._ports[host] = self._ports[host][:count], self._ports[host][count:]
-            seats.append(
-                Seat(host, self._addresses[host], () if option.kind == SLOT else devices, ports)
+            bookings.append(
+                Booking(host, self._addresses[host], () if option.kind == SLOT else devices, ports)
             )
-        return Placement(option.strategy, tuple(seats))
+        return Placement(option.strategy, tuple(bookings))
 
 
 def _members(option: _Option, counts: Mapping[str, int]) -> list[str]:

@@ -10,10 +10,11 @@ from sqlalchemy.orm import Session, selectinload
 
 from hubtune import views
 from hubtune.errors import ErrorCode, NotFound, Refusal
+from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.listing import JobFilter, newest_ids, queue_places
 from hubtune.store.sql import tables
 from hubtune.store.sql.database import now
-from hubtune.store.sql.tables import Job, Work
+from hubtune.store.sql.tables import Job
 from hubtune.views import JobState, JobView, Page
 
 View = TypeVar("View", bound=BaseModel)
@@ -141,7 +142,7 @@ def _job_view(row: Job, place: int | None) -> JobView:
         attempts=[
             views.Attempt.model_validate(attempt, from_attributes=True)
             for attempt in (row.attempts if row.token else ())  # A new job needs no query.
-            if attempt.work is Work.TRAIN
+            if WORK_KINDS[attempt.work].placed
         ],
     )
 

@@ -1,10 +1,10 @@
 from sqlalchemy import select
 
-from hubtune.scheduling.placement import Seat
 from hubtune.spec import JobSpec
 from hubtune.store import fleet
 from hubtune.store.device_metrics import add_device_metrics
 from hubtune.store.lifecycle import attempts, jobs
+from hubtune.store.lifecycle.booking import Booking
 from hubtune.store.lifecycle.states import move
 from hubtune.store.sql.tables import Metric
 from hubtune.views import JobState
@@ -20,14 +20,14 @@ def test_a_job_gets_the_readings_of_its_own_gpus_on_every_host(store, store_sett
             ]
             fleet.register(session, store_settings, host, host, host, gpus)
         started = []
-        for seats in (
-            [Seat("a", devices=("gpu:0",)), Seat("b", devices=("gpu:1",))],
-            [Seat("a", devices=("gpu:1",))],
+        for bookings in (
+            [Booking("a", devices=("gpu:0",)), Booking("b", devices=("gpu:1",))],
+            [Booking("a", devices=("gpu:1",))],
         ):
             job = jobs.create(session, JobSpec(model="m", dataset="d"), owner="me")
             job.plan = PLAN
             move(session, job, JobState.QUEUED)
-            started.append(attempts.start(session, job, seats, store_settings))
+            started.append(attempts.start(session, job, bookings, store_settings))
     with store.write() as session:
         held = attempts.claim(session, started[0].members[0].id, "a", store_settings)
         add_device_metrics(held, 7)

@@ -6,12 +6,12 @@ import pytest
 from sqlalchemy import select, update
 
 from hubtune.events import Checkpointed
-from hubtune.scheduling.placement import Seat
 from hubtune.spec import JobSpec
 from hubtune.store import fleet
 from hubtune.store.files import orphans
 from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.store.lifecycle import attempts, device_faults, jobs, records
+from hubtune.store.lifecycle.booking import Booking
 from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import lock_job, move
 from hubtune.store.sql.database import now
@@ -46,8 +46,10 @@ class Service:
 
     def start(self, worker="a", *, claim=True):
         with self.database.write() as session:
-            seats = [Seat(worker, devices=("cpu:0",))]
-            attempt = attempts.start(session, lock_job(session, self.job_id), seats, self.settings)
+            bookings = [Booking(worker, devices=("cpu:0",))]
+            attempt = attempts.start(
+                session, lock_job(session, self.job_id), bookings, self.settings
+            )
         self.member = attempt.members[0].id
         if claim:
             self.call(attempts.claim, self.member, worker, self.settings)

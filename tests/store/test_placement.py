@@ -24,8 +24,8 @@ def running(name, devices=1, priority=0, unsaved=0):
     return [Holder(priority, unsaved, name)] * devices
 
 
-def seats(decisions, job="job"):
-    return [(seat.host, len(seat.devices)) for seat in decisions.placed[job].seats]
+def bookings(decisions, job="job"):
+    return [(booking.host, len(booking.devices)) for booking in decisions.placed[job].bookings]
 
 
 def victims(decisions):
@@ -46,7 +46,7 @@ def victims(decisions):
 )
 def test_jobs_are_packed(gpus, strategy, free, expected):
     hosts = [host(name, size) for name, size in zip("abc", free, strict=False)]
-    assert seats(place([Request("job", gpus, strategy)], hosts)) == expected
+    assert bookings(place([Request("job", gpus, strategy)], hosts)) == expected
 
 
 @pytest.mark.parametrize(("strategy", "gpus"), [("auto", 4), ("multi_worker", 2)])
@@ -60,13 +60,13 @@ def test_gpus_come_first_and_are_never_mixed_with_cpu_devices():
     hosts = [host("c", 2, kind="cpu"), host("g", 2)]
     decisions = place([Request("three", 3), Request("job", 1), Request("two", 2)], hosts)
     assert "could ever run it" in decisions.waiting["three"]
-    assert (seats(decisions), seats(decisions, "two")) == ([("g", 1)], [("c", 2)])
+    assert (bookings(decisions), bookings(decisions, "two")) == ([("g", 1)], [("c", 2)])
 
 
 def test_a_waiting_job_keeps_the_host_that_is_nearest_to_free_and_others_fill_the_rest():
     hosts = [host("a", 1, running("x", 3)), host("b", 3, running("y"))]
     decisions = place([Request("large", 4), Request("job", 1), Request("late", 1)], hosts)
-    assert seats(decisions) == [("a", 1)]
+    assert bookings(decisions) == [("a", 1)]
     assert "kept for a job ahead" in decisions.waiting["late"]
 
 
@@ -137,7 +137,7 @@ def test_a_pass_stops_at_its_limit():
 @dataclass
 class Run:
     request: Request
-    seats: list
+    bookings: list
     ends_at: int
     stopping: bool = False
 
@@ -155,7 +155,7 @@ class Simulation:
         self.queue.append(request)
 
     def hosts(self):
-        taken = {seat: run for run in self.runs.values() for seat in run.seats}
+        taken = {booking: run for run in self.runs.values() for booking in run.bookings}
         for name, (kind, size) in self.sizes.items():
             devices = {f"{kind}:{n}": taken.get((name, f"{kind}:{n}")) for n in range(size)}
             runs = [run for run in devices.values() if run]
@@ -183,13 +183,19 @@ class Simulation:
         assert sorted([*decisions.placed, *decisions.waiting]) == sorted(requests)
 
         for job, placement in decisions.placed.items():
-            booked = [(seat.host, device) for seat in placement.seats for device in seat.devices]
+            booked = [
+                (booking.host, device)
+                for booking in placement.bookings
+                for device in booking.devices
+            ]
             assert len(booked) == requests[job].gpus
-            assert len({(len(s.devices), self.sizes[s.host][0]) for s in placement.seats}) == 1
+            assert len({(len(s.devices), self.sizes[s.host][0]) for s in placement.bookings}) == 1
             self.runs[job] = Run(requests[job], booked, self.time + self.chance.randint(2, 9))
             self.queue.remove(requests[job])
-        devices = [seat for run in self.runs.values() for seat in run.seats]
-        ports = [(s.host, n) for p in decisions.placed.values() for s in p.seats for n in s.ports]
+        devices = [booking for run in self.runs.values() for booking in run.bookings]
+        ports = [
+            (s.host, n) for p in decisions.placed.values() for s in p.bookings for n in s.ports
+        ]
         assert len({*devices, *ports}) == len(devices) + len(ports)
 
         for job, holders in decisions.victims.items():

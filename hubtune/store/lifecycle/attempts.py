@@ -13,13 +13,14 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound
-from hubtune.scheduling.placement import Seat
 from hubtune.settings import Settings
 from hubtune.store import metrics
+from hubtune.store.lifecycle.booking import Booking
 from hubtune.store.lifecycle.end_reasons import EndReason, Outcome
 from hubtune.store.lifecycle.states import add_event, lock_job, move
+from hubtune.store.lifecycle.work_kinds import WORK_IN_STATE, WORK_KINDS
 from hubtune.store.sql.database import now
-from hubtune.store.sql.tables import Allocation, Attempt, Checkpoint, Job, Member, Work, new_id
+from hubtune.store.sql.tables import Allocation, Attempt, Checkpoint, Job, Member, new_id
 from hubtune.views import JobState
 
 
@@ -48,7 +49,7 @@ def live_attempt(session: Session, job: Job) -> Attempt | None:
 def start(
     session: Session,
     job: Job,
-    seats: Sequence[Seat],
+    bookings: Sequence[Booking],
     settings: Settings,
     strategy: str | None = None,
 ) -> Attempt:
@@ -60,30 +61,33 @@ def start(
         id=new_id(),
         job_id=job.id,
         token=job.token,
-        work=Work.VALIDATE if job.state is JobState.VALIDATING else Work.TRAIN,
+        work=WORK_IN_STATE[job.state],
         strategy=strategy,
         created_at=moment,
     )
-    if attempt.work is Work.TRAIN:
+    kind = WORK_KINDS[attempt.work]
+    if kind.placed:
         attempt.waited_seconds = (moment - job.updated_at).total_seconds()
+    if kind.resumable:
         attempt.checkpoint_id = _rewind(session, job)
-        move(session, job, JobState.RUNNING)
+    if job.state is not kind.running:
+        move(session, job, kind.running)
     # Without the broker, a worker finds its work only after twice `resend_seconds`.
     claim_by = moment + timedelta(seconds=max(settings.lease_seconds, 3 * settings.resend_seconds))
-    for rank, seat in enumerate(seats):
+    for rank, booking in enumerate(bookings):
         member = Member(
             id=new_id(),
             rank=rank,
-            worker=seat.host,
-            address=seat.address,
-            devices=list(seat.devices),
-            ports=list(seat.ports),
+            worker=booking.host,
+            address=booking.address,
+            devices=list(booking.devices),
+            ports=list(booking.ports),
             lease_expires_at=claim_by,
         )
         attempt.members.append(member)
         session.add_all(
-            Allocation(worker=seat.host, device=device, member_id=member.id, job_id=job.id)
-            for device in seat.devices
+            Allocation(worker=booking.host, device=device, member_id=member.id, job_id=job.id)
+            for device in booking.devices
         )
     session.add(attempt)
     return attempt
@@ -153,7 +157,7 @@ def end(
         if member.claimed_at is None:
             release(session, member.id)
 
-    outcome = reason.outcome
+    kind, outcome = WORK_KINDS[attempt.work], reason.outcome
     if reason is EndReason.OUT_OF_MEMORY and not _split_batch_further(job, attempt):
         outcome = Outcome.FAIL
         error = ErrorInfo(
@@ -168,8 +172,7 @@ def end(
     match outcome:
         case Outcome.ADVANCE:
             job.failures = 0
-            done = attempt.work is Work.TRAIN or job.spec["validate_only"]
-            move(session, job, JobState.SUCCEEDED if done else JobState.QUEUED)
+            move(session, job, JobState.SUCCEEDED if job.validate_only else kind.done)
         case Outcome.FAIL:
             move(session, job, JobState.FAILED, error=error)
         case Outcome.CANCEL:
@@ -183,9 +186,15 @@ def end(
             _retry(session, job, reason, error, settings)
 
 
+def more_accumulation(batch_size: int, steps: int, devices: int) -> int | None:
+    """The `accumulation_steps` to try after running out of memory. None at one example a pass."""
+    most = math.ceil(batch_size / devices)
+    return min(most, 2 * steps) if steps < most else None
+
+
 def _requeue(session: Session, job: Job, reason: EndReason) -> None:
-    if job.state is JobState.RUNNING:  # One that is validating stays so.
-        move(session, job, JobState.QUEUED, reason=reason)
+    if job.state is not (waiting := WORK_KINDS[WORK_IN_STATE[job.state]].waiting):
+        move(session, job, waiting, reason=reason)
 
 
 def _retry(
@@ -211,15 +220,13 @@ def _retry(
 
 
 def _split_batch_further(job: Job, attempt: Attempt) -> bool:
-    if attempt.work is Work.VALIDATE or job.plan is None:
+    if not WORK_KINDS[attempt.work].resumable or job.plan is None:
         return False
     # With parameter servers, each member takes whole batches.
     sharing = 1 if attempt.strategy == "parameter_server" else len(attempt.devices)
-    most = math.ceil(job.plan["batch_size"] / sharing)
-    if job.plan["accumulation_steps"] >= most:
-        return False
-    job.plan = {**job.plan, "accumulation_steps": min(most, 2 * job.plan["accumulation_steps"])}
-    return True
+    if steps := more_accumulation(job.plan["batch_size"], job.plan["accumulation_steps"], sharing):
+        job.plan = {**job.plan, "accumulation_steps": steps}
+    return steps is not None
 
 
 def _rewind(session: Session, job: Job) -> str | None:

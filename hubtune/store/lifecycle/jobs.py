@@ -18,9 +18,10 @@ from hubtune.store.files.pending_inputs import refuse_if_needed
 from hubtune.store.lifecycle import attempts
 from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import announce_new, lock_job, move
+from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.listing import search_text
 from hubtune.store.sql.database import Sql, sql_of
-from hubtune.store.sql.tables import Job, JobTag, Work, new_id
+from hubtune.store.sql.tables import Job, JobTag, new_id
 from hubtune.views import JobState
 
 
@@ -124,7 +125,7 @@ def pause(session: Session, job_id: str) -> Job:
     """A job that is training stays `running` until it has written a checkpoint."""
     job = lock_job(session, job_id)
     attempt = attempts.live_attempt(session, job)
-    if attempt and attempt.work is Work.TRAIN and attempt.started_at:
+    if attempt and WORK_KINDS[attempt.work].resumable and attempt.started_at:
         attempt.stop_reason = EndReason.PAUSED
     elif attempt:
         attempts.end(session, job, attempt, EndReason.PAUSED)
