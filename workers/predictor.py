@@ -14,15 +14,12 @@ from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Refusal, Unavaila
 from hubtune.events import Predicted
 from hubtune.logs import current_job
 from hubtune.orders import PredictOrder, PredictRequest
-from hubtune.settings import Settings
 from hubtune.store import predictions
-from hubtune.store.files.artifacts import ArtifactStore
-from hubtune.store.sql.database import Database
 from hubtune.store.sql.tables import Artifact, Prediction, new_id
 from hubtune.views import SAVED_MODEL
 
 from .attempt.outbox import persist
-from .process.forks import ForkServer
+from .context import WorkerContext
 from .process.memory import default_cap
 from .process.trainer_process import OverMemoryCap, TrainerExited, TrainerProcess
 
@@ -35,21 +32,9 @@ def unpack_export(archive: Path, folder: Path) -> None:
 
 
 class Predictor:
-    def __init__(
-        self,
-        worker: str,
-        settings: Settings,
-        database: Database,
-        artifacts: ArtifactStore,
-        folder: Path,
-        forks: ForkServer | None = None,
-    ) -> None:
-        self._forks = forks
+    def __init__(self, worker: WorkerContext) -> None:
         self._worker = worker
-        self._settings = settings
-        self._database = database
-        self._artifacts = artifacts
-        self._folder = folder
+        self._settings = worker.settings
         self._exports: OrderedDict[str, Path] = OrderedDict()
         self._trainer: TrainerProcess | None = None
         self._woken = threading.Event()
@@ -72,8 +57,8 @@ class Predictor:
 
     def _answer_next(self) -> bool:
         current_job.set(None)
-        with self._database.write() as session:
-            asked = predictions.claim_next(session, self._worker)
+        with self._worker.database.write() as session:
+            asked = predictions.claim_next(session, self._worker.name)
             if asked is None:
                 return False
             export = session.get_one(Artifact, (asked.job_id, SAVED_MODEL))
@@ -97,15 +82,15 @@ class Predictor:
             predictions=answer.predictions,
             error=answer.error,
         )
-        persist(self._database, write)
+        persist(self._worker.database, write)
         return True
 
     def _unpacked(self, export: Artifact) -> Path:
         if export.sha256 not in self._exports:
-            folder = self._folder / new_id()
+            folder = self._worker.scratch / new_id()
             archive = folder.with_suffix(".tar.gz")
             try:
-                self._artifacts.get(export.key, archive, sha256=export.sha256)
+                self._worker.artifacts.get(export.key, archive, sha256=export.sha256)
                 unpack_export(archive, folder)
             finally:
                 archive.unlink(missing_ok=True)
@@ -136,7 +121,7 @@ class Predictor:
             [],
             partial(log.info, "Predicting: %s"),
             memory_cap=self._settings.max_prediction_memory_bytes or default_cap(),
-            forks=self._forks,
+            forks=self._worker.forks,
         )
         self._trainer.send(PredictOrder(warm_models=self._settings.warm_models))
         return self._trainer

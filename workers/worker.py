@@ -24,7 +24,8 @@ from hubtune.store.sql.schema import require_current
 from hubtune.store.sql.tables import new_id
 
 from .attempt.assignment import Signals
-from .attempt.supervisor import Supervisor
+from .attempt.supervisor import supervise
+from .context import WorkerContext
 from .devices import measure
 from .fetch.eviction import Evictor
 from .predictor import Predictor
@@ -60,16 +61,16 @@ class Worker:
         self._identity = identity.read_text()
         self._heartbeat_file = folder / "heartbeat"  # For a container's health check.
         trainers_lock = outlast_old_trainers(folder / "trainers")
-        self._scratch = folder / "scratch"
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        scratch = folder / "scratch"
+        shutil.rmtree(scratch, ignore_errors=True)
 
-        artifacts = self._artifacts = ArtifactStore(settings.artifact_location)
+        artifacts = ArtifactStore(settings.artifact_location)
         uuids = {device.name: device.uuid for device in devices if device.uuid}
         forks = waiting_trainer(settings, has_gpus=bool(uuids))
-        self._supervisor = Supervisor(
-            name, settings, self._database, artifacts, self._scratch, uuids, trainers_lock, forks
+        self._context = WorkerContext(
+            name, settings, self._database, artifacts, scratch, uuids, trainers_lock, forks
         )
-        self._predictor = Predictor(name, settings, self._database, artifacts, self._scratch, forks)
+        self._predictor = Predictor(self._context)
 
     def run(self) -> None:
         """Until `stopping` is set and every job has been handed back."""
@@ -98,7 +99,7 @@ class Worker:
             time.sleep(pause)
         with suppress(Unavailable), self._database.write() as session:
             fleet.sign_off(session, self._name, self._identity)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        shutil.rmtree(self._context.scratch, ignore_errors=True)
         if deaf:
             raise Unavailable(
                 ErrorCode.UNAVAILABLE,
@@ -115,7 +116,7 @@ class Worker:
             except (Unavailable, OSError) as error:
                 log.warning("The cache stays as it is for now: %s", error)
             try:
-                orphans.sweep(self._database, self._artifacts)
+                orphans.sweep(self._database, self._context.artifacts)
             except Unavailable as error:
                 log.warning("Old files stay in the artifact store for now: %s", error.message)
 
@@ -199,7 +200,7 @@ class Worker:
 
     def _supervise(self, member_id: str, signals: Signals) -> None:
         try:
-            self._supervisor.run(member_id, signals)
+            supervise(self._context, member_id, signals)
         finally:
             with self._lock:
                 del self._running[member_id]

@@ -16,10 +16,11 @@ from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import lock_job
 from hubtune.store.listing import JobFilter
 from hubtune.store.sql import database
-from hubtune.store.sql.tables import Member
+from hubtune.store.sql.tables import Member, Work
 from hubtune.workers.attempt import supervisor
 from hubtune.workers.attempt.assignment import Ending, Signals
 from hubtune.workers.attempt.outbox import Outbox
+from hubtune.workers.context import WorkerContext
 from tests.support.store_calls import StoreCalls
 
 
@@ -31,8 +32,8 @@ def call(store, store_settings):
 
 
 def supervise(call, member, folder):
-    runner = supervisor.Supervisor("a", call.settings, call.database, None, folder, {}, 0)
-    runner.run(member.id, Signals())
+    worker = WorkerContext("a", call.settings, call.database, None, folder, {}, 0)
+    supervisor.supervise(worker, member.id, Signals())
 
 
 def test_a_heartbeat_during_a_write_of_the_outbox_still_renews_the_lease(call):
@@ -86,7 +87,7 @@ def test_the_member_at_fault_names_the_cause_and_not_those_that_lost_it(
         raise Ending(EndReason.HOST_FAULT, ErrorInfo(code=ErrorCode.PEER_LOST, message="Gone."))
 
     leader = []
-    monkeypatch.setattr(supervisor, "train", train)
+    monkeypatch.setitem(supervisor.HANDLERS, Work.TRAIN, train)
     members = sorted(call.schedule(claim=False), key=lambda member: member.rank)
     with ThreadPoolExecutor() as pool:
         first, second = (pool.submit(supervise, call, member, tmp_path) for member in members)
@@ -105,7 +106,7 @@ def test_an_error_that_quotes_an_undecodable_file_name_can_be_shown(
         refusal = Refusal(ErrorCode.INVALID_DATASET, "caf\udce9.jpg is bad.", hint="\udce9")
         raise refusal if fault == "job" else Ending(EndReason.HOST_FAULT, refusal.info)
 
-    monkeypatch.setattr(supervisor, "train", train)
+    monkeypatch.setitem(supervisor.HANDLERS, Work.TRAIN, train)
     call.queue()
     supervise(call, call.schedule(claim=False)[0], tmp_path)
     assert r"caf\\udce9.jpg" in call(queries.jobs, JobFilter(), limit=1).model_dump_json()

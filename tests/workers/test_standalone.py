@@ -47,6 +47,15 @@ def test_a_refusal_gives_its_cause_and_hint(tmp_path):
     assert done.stderr.endswith("One class only. Add another.\n")
 
 
+def test_a_job_that_runs_out_of_memory_starts_again_until_its_batch_cannot_be_split(tmp_path):
+    done = train(tmp_path, {"fault": "memory"}, gpus=0)
+    assert done.returncode == 1
+    starts = (tmp_path / "out/train.log").read_text().splitlines()
+    orders = [json.loads(line.removeprefix("started"))["order"] for line in starts]
+    assert [order["resolved"]["accumulation_steps"] for order in orders] == [1, 2, 4]
+    assert "Starting again with accumulation_steps: 4." in done.stderr
+
+
 @contextmanager
 def pods(folder, replicas, specs, command=COMMAND, variables=None, **settings):
     """Start what the operator would, each in `folder/TYPE-INDEX`. One with no spec never starts."""
@@ -94,6 +103,7 @@ def test_workers_alone_are_led_by_the_first_and_say_that_gpus_disagrees(tmp_path
     [
         # The other pod's trainer has exited with 0 by then.
         ([{"fault": "job"}] * 2, "No."),
+        ([{"fault": "memory"}] * 2, "No."),
         pytest.param([{}, {"refuse": True}], "One class only.", marks=pytest.mark.full),
         ([{"steps": 2}, {"steps": 3}], "data of worker 1 differ from worker 0's"),
     ],

@@ -1,55 +1,39 @@
-"""What a worker has claimed, and the means that validating and training share to carry it out."""
+"""An attempt under a worker's lease: it heeds the heartbeat, and reports to the database."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from hubtune.errors import ErrorCode, ErrorInfo, Unavailable
-from hubtune.events import Failed, Progressed, TrainerEvent
+from hubtune.events import TrainerEvent
 from hubtune.orders import Stop
 from hubtune.reports import Progress
-from hubtune.settings import Settings
-from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.store.lifecycle import records
 from hubtune.store.lifecycle.attempts import Fenced
 from hubtune.store.lifecycle.end_reasons import EndReason
-from hubtune.store.sql.database import Database
-from hubtune.store.sql.tables import Attempt, Checkpoint, Job, Member, Work
+from hubtune.store.lifecycle.work_kinds import WORK_KINDS
+from hubtune.store.sql.tables import Attempt, Checkpoint, Job, Member
 
-from ..process.forks import ForkServer
+from ..context import WorkerContext
+from ..fetch.progress import in_background
 from ..process.trainer_process import TrainerProcess
 from .outbox import Outbox, Write
+from .runner import Runner
 
 Value = TypeVar("Value")
 
-_FAULTS = {
-    "job": EndReason.JOB_FAULT,
-    "host": EndReason.HOST_FAULT,
-    "memory": EndReason.OUT_OF_MEMORY,
-}
 
-
+@dataclass(eq=False)
 class Ending(Exception):
     """How an attempt ends. `write` is committed together with the end."""
 
-    def __init__(
-        self,
-        reason: EndReason,
-        error: ErrorInfo | None = None,
-        write: Write | None = None,
-        *,
-        blames_devices: bool = False,
-    ) -> None:
-        super().__init__(reason)
-        self.reason = reason
-        self.error = error
-        self.write = write
-        self.blames_devices = blames_devices
+    reason: EndReason
+    error: ErrorInfo | None = None
+    write: Write | None = None
+    blames_devices: bool = False
 
 
 @dataclass
@@ -61,25 +45,18 @@ class Signals:
 
 
 @dataclass
-class Assignment:
+class Assignment(Runner):
     # Rows as they were at the claim.
     job: Job
     attempt: Attempt
     member: Member
     checkpoint: Checkpoint | None
 
-    settings: Settings
-    database: Database
-    artifacts: ArtifactStore
+    worker: WorkerContext
     outbox: Outbox
     signals: Signals
-    folder: Path
-    gpu_uuids: list[str]
-    trainers_lock: int
-    forks: ForkServer | None = None
 
     def check(self, *, stoppable: bool = True) -> None:
-        """Raise if the work must not go on."""
         if self.signals.ended:
             raise Fenced
         if self.outbox.failure:
@@ -87,33 +64,27 @@ class Assignment:
         if stoppable and self.signals.stop_reason:
             raise Ending(self.signals.stop_reason)
 
-    def reporter(self, phase: str) -> Callable[[str], None]:
-        def report(detail: str) -> None:
-            self.check()
-            self._progress(Progress(phase=phase, detail=detail))
+    def show(self, progress: Progress) -> None:
+        if self.member.rank == 0:
+            self.outbox.put(lambda held: records.set_progress(held, progress))
 
-        return report
-
-    def start_trainer(self, memory_cap: int | None = None) -> TrainerProcess:
-        self.check()
+    def start_trainer(self, memory_cap: int | None) -> TrainerProcess:
         prefix = f"[member {self.member.rank}] " if self.member.rank else ""
         return TrainerProcess(
             self.settings.trainer_command,
             self.gpu_uuids,
             lambda line: self.outbox.put(prefix + line),
             memory_cap=memory_cap,
-            inherits=[self.trainers_lock],
-            forks=self.forks,
+            inherits=[self.worker.trainers_lock],
+            forks=self.worker.forks,
         )
 
-    def follow(
-        self, trainer: TrainerProcess, *, checkpoints: bool = False
-    ) -> Iterator[TrainerEvent | None]:
-        """The trainer's events, and None now and then. It ends only by raising."""
+    def follow(self, trainer: TrainerProcess) -> Iterator[TrainerEvent | None]:
+        resumable = WORK_KINDS[self.attempt.work].resumable
         heard_at = time.monotonic()
         stop_by: float | None = None
         while True:
-            self.check(stoppable=not checkpoints or time.monotonic() > (stop_by or float("inf")))
+            self.check(stoppable=not resumable or time.monotonic() > (stop_by or float("inf")))
             if self.signals.stop_reason and stop_by is None:
                 stop_by = time.monotonic() + self._ask_to_stop(trainer, self.signals.stop_reason)
             event = trainer.next_event()
@@ -121,12 +92,6 @@ class Assignment:
                 heard_at = time.monotonic()
             elif time.monotonic() - heard_at > self.settings.stall_timeout_seconds:
                 raise self._stalled(trainer)
-            if isinstance(event, Failed):
-                # A full disk, a taken port and a lost peer have codes of their own.
-                driver = event.fault == "host" and event.error.code == ErrorCode.TRAINER_FAILED
-                raise Ending(_FAULTS[event.fault], event.error, blames_devices=driver)
-            if isinstance(event, Progressed):
-                self._progress(event.progress)
             yield event
 
     def with_retries(self, transfer: Callable[[], Value], *, stoppable: bool = True) -> Value:
@@ -146,15 +111,7 @@ class Assignment:
 
     def watched(self, transfer: Callable[[], Value], *, stoppable: bool) -> Value:
         """Run it on a thread, so that a store that hangs cannot hold the devices."""
-        outcome: Future[Value] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(transfer())
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=run, name="transfer", daemon=True).start()
+        outcome = in_background(transfer, "transfer")
         limit = self.settings.transfer_timeout_seconds
         deadline = time.monotonic() + limit
         while not wait([outcome], timeout=0.1).done:
@@ -176,10 +133,6 @@ class Assignment:
         self.outbox.put(partial(records.ask_to_stop, reason=reason))
         return float("inf")  # Ending the attempt from here could cut its upload short.
 
-    def _progress(self, progress: Progress) -> None:
-        if self.member.rank == 0:
-            self.outbox.put(lambda held: records.set_progress(held, progress))
-
     def _stalled(self, trainer: TrainerProcess) -> Ending:
         trainer.dump_stacks()
         error = ErrorInfo(
@@ -187,7 +140,6 @@ class Assignment:
             message=f"The trainer made no progress for {self.settings.stall_timeout_seconds:g} s.",
             hint="The job's log has its stacks. HUBTUNE_STALL_TIMEOUT_SECONDS sets this limit.",
         )
-        if self.attempt.work is Work.VALIDATE:  # Its input would hang every other worker too.
-            return Ending(EndReason.JOB_FAULT, error)
         # Members wait for each other, so the first to be silent need not be the one at fault.
-        return Ending(EndReason.STALLED, error, blames_devices=len(self.attempt.members) == 1)
+        reason, alone = WORK_KINDS[self.attempt.work].stall, len(self.attempt.members) == 1
+        return Ending(reason, error, blames_devices=alone and reason is EndReason.STALLED)

@@ -1,7 +1,7 @@
 """Checkpoints and exports go to the artifact store on a thread, so that events keep flowing."""
 
-import threading
 from collections.abc import Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,37 +15,35 @@ from hubtune.store.lifecycle.attempts import Fenced
 from hubtune.store.lifecycle.jobs import files_prefix
 from hubtune.store.sql.tables import new_id
 
+from ..fetch.progress import in_background
 from .assignment import Assignment
 
 
 class Publisher:
     def __init__(self, work: Assignment) -> None:
         self._work = work
-        self._changed = threading.Condition()
         self._waiting: list[Checkpointed] = []
-        self._closed = False
-        self._failure: Exception | None = None
-        self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
-        self._thread.start()
+        self._upload: Future[None] | None = None
 
     def add_checkpoint(self, event: Checkpointed) -> None:
         # The trainer may use the name again.
         path = event.path.rename(event.path.with_name(f"{new_id()}-{event.path.name}"))
-        with self._changed:
-            self._waiting.append(event.model_copy(update={"path": path}))
-            self._skip_superseded()
-            self._changed.notify()
+        self._waiting.append(event.model_copy(update={"path": path}))
+        self._skip_superseded()
 
-    def check(self) -> None:
-        if self._failure:
-            raise self._failure
+    def poll(self) -> None:
+        """Start the next upload if none is under way. Raises what the last one failed with."""
+        if self._upload and self._upload.done():
+            self._upload.result()
+            self._upload = None
+        if self._waiting and not self._upload:
+            upload = partial(self._store_checkpoint, self._waiting.pop(0))
+            self._upload = in_background(upload, "publisher")
 
     def close(self) -> None:
         """Wait until every checkpoint is stored, or one fails. A fenced member stores no more."""
-        with self._changed:
-            self._closed = True
-            self._changed.notify()
-        self._thread.join()
+        while self._upload and not self._upload.exception():
+            self.poll()
 
     def publish(self, files: Mapping[str, Path]) -> dict[str, StoredFile]:
         return {name: self._put("exports", name, path) for name, path in files.items()}
@@ -58,18 +56,6 @@ class Publisher:
                 self._waiting.remove(event)
                 event.path.unlink()
 
-    def _run(self) -> None:
-        try:
-            while event := self._next():
-                self._store_checkpoint(event)
-        except Exception as error:
-            self._failure = error
-
-    def _next(self) -> Checkpointed | None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._closed)
-            return self._waiting.pop(0) if self._waiting else None
-
     def _store_checkpoint(self, event: Checkpointed) -> None:
         work = self._work
         stored = self._put("checkpoints", event.path.name.partition("-")[2], event.path)
@@ -77,8 +63,8 @@ class Publisher:
         work.outbox.put(partial(records.add_checkpoint, event=event, stored=stored))
         work.outbox.flush()
         with suppress(Unavailable):  # The worker sweeps again later.
-            sweep = partial(orphans.sweep, work.database, work.artifacts, files_prefix(work.job.id))
-            work.watched(sweep, stoppable=False)
+            where = work.worker.database, work.worker.artifacts, files_prefix(work.job.id)
+            work.watched(partial(orphans.sweep, *where), stoppable=False)
 
     def _put(self, kind: str, name: str, path: Path) -> StoredFile:
         work = self._work
@@ -88,9 +74,9 @@ class Publisher:
         work.outbox.flush()
 
         def put() -> StoredFile:
-            stored = work.artifacts.put(f"{folder}/{name}", path)
+            stored = work.worker.artifacts.put(f"{folder}/{name}", path)
             if work.signals.ended:  # It gets no row, and its folder may have been swept already.
-                work.artifacts.delete(folder)
+                work.worker.artifacts.delete(folder)
                 raise Fenced
             return stored
 

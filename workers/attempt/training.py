@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, NotFound, Unavailable
-from hubtune.events import Checkpointed, Finished, Measured, Planned, Stopped, Warned
+from hubtune.events import Checkpointed, Finished, Measured, Planned, TrainerEvent, Warned
 from hubtune.orders import Cluster, Role, RoleName, TrainOrder
 from hubtune.reports import DataReport, Resolved
 from hubtune.spec import JobSpec
@@ -19,30 +19,29 @@ from hubtune.store.lifecycle.attempts import Held
 from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.sql.tables import Member
 
-from ..fetch.inputs import origin_of
 from ..fetch.snapshots import restore_snapshot
-from ..process.trainer_process import TrainerExited, TrainerProcess, trainer_cache
 from .assignment import Assignment, Ending
 from .idle_gpus import IdleGpus
 from .publishing import Publisher
-
-_DIGESTS = {"model_digest", "preprocessor_digest", "data_digest"}
+from .runner import OnEvent
 
 
 def train(work: Assignment) -> Ending:
     work.reporter("starting")("Loading the model and the examples")
     order = _order(work)
+    if work.member.rank:
+        work.assist(order)
+        while True:  # Until the reporting member ends the attempt.
+            work.check(stoppable=False)
+            time.sleep(0.1)
     publisher = Publisher(work)
+    work.outbox.put(records.forget_warnings)
     try:
-        with work.start_trainer() as trainer:
-            trainer.send(order)
-            if work.member.rank:
-                _assist(work, trainer)
-            last = _lead(work, trainer, order, publisher)
+        last = work.run(order, _recorder(work, order, publisher))
     finally:
         publisher.close()  # A whole checkpoint is worth keeping, however the trainer ended.
-    publisher.check()
-    if isinstance(last, Stopped):
+    publisher.poll()
+    if not isinstance(last, Finished):
         return Ending(work.signals.stop_reason or EndReason.WORKER_STOPPED)
     files = publisher.publish(last.artifacts)
     return Ending(
@@ -66,9 +65,7 @@ def cluster_of(members: Sequence[Member], rank: int, timeout_seconds: float) -> 
     return Cluster(tasks=tasks, roles=roles, timeout_seconds=timeout_seconds)
 
 
-def _lead(
-    work: Assignment, trainer: TrainerProcess, order: TrainOrder, publisher: Publisher
-) -> Finished | Stopped:
+def _recorder(work: Assignment, order: TrainOrder, publisher: Publisher) -> OnEvent:
     idle = IdleGpus()
 
     def read_gpus(held: Held, step: int, moment: float) -> None:
@@ -77,10 +74,7 @@ def _lead(
         if tuning and (message := idle.warning(points, moment)):
             records.warn(held, "idle_gpu", message)
 
-    work.outbox.put(records.forget_warnings)
-    events = work.follow(trainer, checkpoints=True)
-    while not isinstance(event := next(events), Finished | Stopped):
-        publisher.check()
+    def record(event: TrainerEvent | None) -> None:
         match event:
             case Measured():
                 work.outbox.put(partial(records.add_metrics, points=event.points))
@@ -90,55 +84,33 @@ def _lead(
             case Warned():
                 work.outbox.put(partial(records.warn, code=event.code, message=event.message))
             case Planned():
-                shown = event.resolved.model_copy(
-                    update=order.resolved.model_dump(include=_DIGESTS)
-                )
-                work.outbox.put(partial(records.set_resolved, resolved=shown))
+                work.outbox.put(partial(records.set_resolved, resolved=event.resolved))
             case Checkpointed():
                 publisher.add_checkpoint(event)
-    return event
+        publisher.poll()
 
-
-def _assist(work: Assignment, trainer: TrainerProcess) -> None:
-    """Run until the reporting member ends the attempt. It leaves only by raising."""
-    try:
-        for _ in work.follow(trainer, checkpoints=True):
-            pass
-    except TrainerExited as exited:
-        if exited.status:
-            raise
-    while True:
-        work.check(stoppable=False)
-        time.sleep(0.1)
+    return record
 
 
 def _order(work: Assignment) -> TrainOrder:
     spec, plan = JobSpec.model_validate(work.job.spec), Resolved.model_validate(work.job.plan)
 
     def restore(digest: str) -> Path:
-        return work.with_retries(
-            lambda: restore_snapshot(digest, work.settings, work.artifacts, lambda _: work.check())
-        )
+        where = work.settings, work.worker.artifacts
+        return work.with_retries(lambda: restore_snapshot(digest, *where, lambda _: work.check()))
 
-    assert plan.model_digest
-    assert plan.data_digest
     peer_timeout = work.settings.peer_timeout_seconds
-    return TrainOrder(
-        resolved=plan,
-        model_dir=restore(plan.model_digest),
-        preprocessor_dir=restore(plan.preprocessor_digest) if plan.preprocessor_digest else None,
-        examples_dir=restore(plan.data_digest),
-        work_dir=work.folder,
-        checkpoint=_restore_checkpoint(work, plan),
+    order = work.train_order(
+        spec,
+        plan,
+        DataReport.model_validate(work.job.data),
+        restore,
         strategy=work.attempt.strategy,
-        device_kind="gpu" if work.gpu_uuids else "cpu",
         devices=len(work.member.devices) or 1,
         cluster=cluster_of(work.attempt.members, work.member.rank, peer_timeout),
-        checkpoint_every_seconds=work.settings.checkpoint_every_seconds,
-        exports=spec.exports,
-        origin=origin_of(spec, DataReport.model_validate(work.job.data)),
-        cache=trainer_cache(work.settings),
     )
+    order.checkpoint = _restore_checkpoint(work, plan)
+    return order
 
 
 def _restore_checkpoint(work: Assignment, plan: Resolved) -> Path | None:
@@ -148,10 +120,10 @@ def _restore_checkpoint(work: Assignment, plan: Resolved) -> Path | None:
 
     def get() -> None:
         try:
-            work.artifacts.get(checkpoint.key, path, sha256=checkpoint.sha256)
+            work.worker.artifacts.get(checkpoint.key, path, sha256=checkpoint.sha256)
         except NotFound:
             # A shared folder that is not mounted lacks every file. That must cost no checkpoint.
-            if work.artifacts.exists(snapshots.key_of(str(plan.data_digest))):
+            if work.worker.artifacts.exists(snapshots.key_of(str(plan.data_digest))):
                 raise
             raise Unavailable(
                 ErrorCode.STORAGE_FAILED,

@@ -7,8 +7,7 @@ from pathlib import Path
 from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
 from hubtune.guards.credentials import without_secrets
 from hubtune.guards.model_sources import is_allowed
-from hubtune.orders import DataLimits, Inputs, Origin
-from hubtune.reports import DataReport
+from hubtune.orders import DataLimits, Inputs
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
 from hubtune.store.files.artifacts import ArtifactStore
@@ -56,11 +55,6 @@ def data_limits(settings: Settings, confined: bool = True) -> DataLimits:
         readable_roots=roots.folders if confined else None,
         hidden_roots=roots.hidden if confined else [],
     )
-
-
-def origin_of(spec: JobSpec, data: DataReport) -> Origin:
-    model, dataset = without_secrets(spec.model), without_secrets(spec.dataset)
-    return Origin(name=spec.name, model=model, dataset=dataset, data=data)
 
 
 def _fetch_all(spec: JobSpec, fetcher: Fetcher) -> Inputs:

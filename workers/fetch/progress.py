@@ -3,7 +3,7 @@
 import errno
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -42,25 +42,28 @@ class Progress:
             raise Abandoned
 
 
-def run_reporting(text: str, work: Callable[[Progress], T], report: Callable[[str], None]) -> T:
-    """Run `work` on a thread, and call `report` on this one until the work ends or it raises."""
-    progress = Progress(text)
+def in_background(work: Callable[[], T], name: str) -> Future[T]:
+    """On a daemon thread: work that hangs on an executor's would keep the process from exiting."""
     outcome: Future[T] = Future()
 
     def run() -> None:
         try:
-            outcome.set_result(work(progress))
+            outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
 
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return outcome
+
+
+def run_reporting(text: str, work: Callable[[Progress], T], report: Callable[[str], None]) -> T:
+    """Run `work` on a thread, and call `report` on this one until the work ends or it raises."""
+    progress = Progress(text)
     report(text)
-    thread = threading.Thread(target=run, name="fetch", daemon=True)
-    thread.start()
+    outcome = in_background(lambda: work(progress), "fetch")
     try:
-        thread.join(REPORT_EVERY_SECONDS)
-        while thread.is_alive():
+        while not wait([outcome], REPORT_EVERY_SECONDS).done:
             report(progress.text)
-            thread.join(REPORT_EVERY_SECONDS)
     finally:
         progress.abandoned.set()
     with explaining_disk_errors():

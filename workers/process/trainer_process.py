@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from hubtune.errors import ErrorCode, ErrorInfo
 from hubtune.events import TrainerEvent, parse_event
-from hubtune.orders import Cache, Message
+from hubtune.orders import Message
 from hubtune.process_group import ProcessGroup
 from hubtune.settings import Settings
 
@@ -45,11 +45,6 @@ def trainer_environment(ours: Mapping[str, str], gpu_uuids: Sequence[str]) -> di
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",
         "PYTHONUNBUFFERED": "1",
     }
-
-
-def trainer_cache(settings: Settings) -> Cache:
-    folder = settings.cache_dir / "trainers"
-    return Cache(folder=folder, max_bytes=settings.max_trainer_cache_bytes)
 
 
 def waiting_trainer(settings: Settings, *, has_gpus: bool) -> ForkServer | None:

@@ -85,7 +85,8 @@ def _train(spec: JobSpec, folder: Path) -> None:
 
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=out, prefix=".work-")))
         stack.enter_context(reading(settings.cache_dir))
-        LocalJob(spec, settings, strategy, cluster, pods, scratch, _say, bar.show, log).run(out)
+        job = LocalJob(settings, scratch, [], spec, strategy, cluster, pods, _say, bar.show, log)
+        job.carry_out(out)
     _say(f"Written to {out}" if out else "The leader has finished.")
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,77 +12,66 @@ from pathlib import Path
 from typing import Any
 
 from hubtune import events
-from hubtune.errors import ErrorCode, JobFailed, Refusal
-from hubtune.guards.credentials import spec_without_secrets
-from hubtune.orders import Cluster, Inputs, Order, TrainOrder, ValidateOrder
+from hubtune.errors import ErrorCode, Refusal
+from hubtune.orders import Cluster, TrainOrder
 from hubtune.reports import Progress, Resolved
-from hubtune.settings import Settings
 from hubtune.spec import JobSpec, StrategyName
+from hubtune.store.lifecycle.attempts import more_accumulation
 from hubtune.views import SAVED_MODEL
 
+from ..attempt.runner import Runner, TrainerFailed, set_digests
 from ..devices import find_gpus
-from ..fetch.inputs import data_limits, fetch_inputs, origin_of
+from ..fetch.inputs import fetch_inputs
 from ..fetch.progress import run_reporting
 from ..fetch.snapshots import folder_digest
 from ..predictor import unpack_export
-from ..process.trainer_process import TrainerExited, TrainerProcess, trainer_cache
+from ..process.trainer_process import TrainerProcess
 from .pods import Pods, Share
 
 
 @dataclass
-class LocalJob:
+class LocalJob(Runner):
     spec: JobSpec
-    settings: Settings
     strategy: StrategyName
     cluster: Cluster | None
     pods: Pods | None
-    scratch: Path
     say: Callable[[str], None]
-    show: Callable[[Progress], None]
+    draw: Callable[[Progress], None]
     log: Callable[[str], None]
     report: dict[str, Any] = field(default_factory=dict)
+    _folders: dict[str, Path] = field(default_factory=dict)
+    """By digest."""
 
-    def run(self, out: Path | None) -> None:
-        """`out` is None on the pods that only assist."""
-        spec, examples = self.spec, self.scratch / "examples"
-        gpus = self._choose_gpus()
-        inputs = fetch_inputs(spec, self.settings, None, self._fetching, confined=False)
-        limits = data_limits(self.settings, confined=False)
-        validated = self._carry_out(
-            ValidateOrder(spec=spec, inputs=inputs, examples_dir=examples, limits=limits), []
-        )
-        assert isinstance(validated, events.Validated)
-        plan = self._with_digests(validated.resolved, inputs, examples)
-        self.report["spec"] = spec_without_secrets(spec.model_dump(mode="json"))
-        self.report |= validated.model_dump(mode="json", exclude={"type", "inspection"})
-        for warning in validated.data.warnings:
-            self.say(f"Warning: {warning}")
-
-        gpus_each = len(gpus)
+    def check(self) -> None:
         if self.pods:
-            self.show(Progress(phase="waiting for the other pods"))
-            fingerprint = hashlib.sha256(plan.model_dump_json().encode()).hexdigest()
-            given = len(gpus) if self._computes else None
-            share = Share(pod=self.pods.name, fingerprint=fingerprint, gpus=given)
-            gpus_each = self.pods.agree(share)
-        if not spec.validate_only:
-            order = TrainOrder(
-                resolved=plan,
-                model_dir=inputs.model,
-                preprocessor_dir=inputs.preprocessor,
-                examples_dir=examples,
-                work_dir=self.scratch,
+            self.pods.check()
+
+    def show(self, progress: Progress) -> None:
+        self.draw(progress)
+
+    def start_trainer(self, memory_cap: int | None) -> TrainerProcess:
+        command = self.settings.trainer_command
+        return TrainerProcess(command, self.gpu_uuids, self.log, memory_cap=memory_cap)
+
+    def carry_out(self, out: Path | None) -> None:
+        """`out` is None on the pods that only assist."""
+        gpus = self._choose_gpus()
+        validated = self._validate()
+        self.gpu_uuids = gpus  # Validating holds none.
+        gpus_each = self._agree(validated.resolved)
+        if not self.spec.validate_only:
+            order = self.train_order(
+                self.spec,
+                validated.resolved,
+                validated.data,
+                self._folders.__getitem__,
                 strategy=self.strategy,
-                device_kind="gpu" if gpus else "cpu",
                 devices=self._devices_each(gpus_each),
                 cluster=self.cluster,
-                exports=spec.exports,
-                origin=origin_of(spec, validated.data),
-                cache=trainer_cache(self.settings),
             )
             if out is None:
-                return self._assist(order, gpus)
-            finished = self._carry_out(order, gpus)
+                return self.assist(order)
+            finished = self._train(order)
             assert isinstance(finished, events.Finished)
             if gpus_each:  # The chief of parameter servers has none of its own to report.
                 self.report["resolved"]["topology"]["device_kind"] = "gpu"
@@ -90,13 +80,55 @@ class LocalJob:
             (out / "result.json").write_text(json.dumps(self.report, indent=2) + "\n")
         return None
 
-    def _with_digests(self, plan: Resolved, inputs: Inputs, examples: Path) -> Resolved:
-        folders = {"model": inputs.model, "preprocessor": inputs.preprocessor, "data": examples}
-        for name, folder in folders.items():
-            if folder:
-                digest = run_reporting("Hashing", partial(folder_digest, folder), self._fetching)
-                setattr(plan, f"{name}_digest", digest)
-        return plan
+    def _validate(self) -> events.Validated:
+        report = self.reporter("fetching")
+        inputs = fetch_inputs(self.spec, self.settings, None, report, confined=False)
+        order = self.validate_order(self.spec, inputs, confined=False)
+        validated = self.run(order, self._record)
+        assert isinstance(validated, events.Validated)
+
+        def digest_of(folder: Path) -> str:
+            digest = run_reporting("Hashing", partial(folder_digest, folder), report)
+            self._folders[digest] = folder
+            return digest
+
+        set_digests(validated.resolved, inputs, order.examples_dir, digest_of)
+        self.report["spec"] = order.spec.model_dump(mode="json")
+        self.report |= validated.model_dump(mode="json", exclude={"type", "inspection"})
+        for warning in validated.data.warnings:
+            self.say(f"Warning: {warning}")
+        return validated
+
+    def _agree(self, plan: Resolved) -> int:
+        """The GPUs of each pod that trains."""
+        if not self.pods:
+            return len(self.gpu_uuids)
+        self.show(Progress(phase="waiting for the other pods"))
+        fingerprint = hashlib.sha256(plan.model_dump_json().encode()).hexdigest()
+        given = len(self.gpu_uuids) if self._computes else None
+        return self.pods.agree(Share(pod=self.pods.name, fingerprint=fingerprint, gpus=given))
+
+    def _train(self, order: TrainOrder) -> events.TrainerEvent:
+        plan = order.resolved
+        while True:
+            order.work_dir = Path(tempfile.mkdtemp(dir=self.folder))
+            try:
+                return self.run(order, self._record)
+            except TrainerFailed as failed:
+                steps = more_accumulation(plan.batch_size, plan.accumulation_steps, order.devices)
+                if failed.fault != "memory" or self.pods or not steps:  # Pods fail together.
+                    raise
+                self.say(f"{failed.message} Starting again with accumulation_steps: {steps}.")
+                plan.accumulation_steps = steps
+
+    def _record(self, event: events.TrainerEvent | None) -> None:
+        match event:
+            case events.Planned():
+                self.report["resolved"] = event.resolved.model_dump(mode="json")
+            case events.Warned():
+                self.say(f"Warning: {event.message}")
+            case events.Checkpointed():
+                event.path.unlink()
 
     @property
     def _computes(self) -> bool:
@@ -134,46 +166,12 @@ class LocalJob:
             )
         return each
 
-    def _assist(self, order: TrainOrder, gpus: list[str]) -> None:
-        try:
-            self._carry_out(order, gpus)
-        except TrainerExited as exited:
-            if exited.status:
-                raise
-
-    def _carry_out(self, order: Order, gpus: list[str]) -> events.Validated | events.Finished:
-        with TrainerProcess(self.settings.trainer_command, gpus, self.log) as trainer:
-            trainer.send(order)
-            while True:
-                self._check()
-                match event := trainer.next_event():
-                    case events.Validated() | events.Finished():
-                        return event
-                    case events.Failed():
-                        raise JobFailed.from_info(event.error)
-                    case events.Planned():
-                        self.report["resolved"] = event.resolved.model_dump(mode="json")
-                    case events.Warned():
-                        self.say(f"Warning: {event.message}")
-                    case events.Checkpointed():
-                        event.path.unlink()
-                    case events.Progressed():
-                        self.show(event.progress)
-
-    def _check(self) -> None:
-        if self.pods:
-            self.pods.check()
-
-    def _fetching(self, detail: str) -> None:
-        self._check()
-        self.show(Progress(phase="fetching", detail=detail))
-
     def _keep(self, finished: events.Finished, out: Path) -> None:
         self.report["result"] = finished.result.model_dump(mode="json")
         for name, path in finished.artifacts.items():
             if name == SAVED_MODEL:
-                unpack_export(path, self.scratch / "unpacked")
-                (self.scratch / "unpacked").rename(out / "saved_model")
+                unpack_export(path, self.folder / "unpacked")
+                (self.folder / "unpacked").rename(out / "saved_model")
             else:
                 shutil.move(path, out / name)
         for warning in finished.result.warnings:

@@ -1,0 +1,24 @@
+"""What all the work on one worker shares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hubtune.settings import Settings
+from hubtune.store.files.artifacts import ArtifactStore
+from hubtune.store.sql.database import Database
+
+from .process.forks import ForkServer
+
+
+@dataclass(frozen=True)
+class WorkerContext:
+    name: str
+    settings: Settings
+    database: Database
+    artifacts: ArtifactStore
+    scratch: Path
+    gpu_uuids: Mapping[str, str]
+    """By device name."""
+    trainers_lock: int
+    forks: ForkServer | None = None
