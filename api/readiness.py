@@ -4,6 +4,7 @@ import logging
 import threading
 from concurrent.futures import Future
 
+from hubtune.background import in_background
 from hubtune.errors import ErrorCode, HubtuneError, Unavailable
 from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.store.sql import schema
@@ -24,8 +25,7 @@ class Readiness:
     def require(self) -> None:
         with self._lock:  # One check at a time: against a store that hangs, they would pile up.
             if self._fault is None or self._fault.done():
-                self._fault = Future()
-                threading.Thread(target=self._check, args=[self._fault], daemon=True).start()
+                self._fault = in_background(self._check, "readiness")
             checking = self._fault
         try:
             fault = checking.result(_PATIENCE_SECONDS)
@@ -36,14 +36,14 @@ class Readiness:
                 fault, "The API is not ready.", hint="Run `hubtune doctor` on its host."
             )
 
-    def _check(self, fault: Future[str | None]) -> None:
-        code: str | None = ErrorCode.INTERNAL_ERROR
+    def _check(self) -> str | None:
         try:
             schema.require_current(self._database)
             self._artifacts.check()
-            code = None
         except HubtuneError as error:
             log.warning("Not ready: %s", error)
-            code = error.code
-        finally:
-            fault.set_result(code)
+            return error.code
+        except Exception:
+            log.exception("Not ready")
+            return ErrorCode.INTERNAL_ERROR
+        return None

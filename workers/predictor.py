@@ -3,13 +3,13 @@
 import logging
 import shutil
 import tarfile
-import threading
 import time
 from collections import OrderedDict
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from hubtune.background import Loop
 from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Refusal, Unavailable
 from hubtune.events import Predicted
 from hubtune.logs import current_job
@@ -31,29 +31,19 @@ def unpack_export(archive: Path, folder: Path) -> None:
         tar.extractall(folder, filter="data")
 
 
-class Predictor:
+class Predictor(Loop):
+    """Its trainer ends with this process, through the guard."""
+
     def __init__(self, worker: WorkerContext) -> None:
+        super().__init__("predictor", None)  # Messages and heartbeats wake it.
         self._worker = worker
         self._settings = worker.settings
         self._exports: OrderedDict[str, Path] = OrderedDict()
         self._trainer: TrainerProcess | None = None
-        self._woken = threading.Event()
-        # Its trainer ends with this process, through the guard.
-        threading.Thread(target=self._run, name="predictor", daemon=True).start()
 
-    def wake(self) -> None:
-        self._woken.set()
-
-    def _run(self) -> None:
-        while self._woken.wait():
-            self._woken.clear()
-            try:
-                while self._answer_next():
-                    pass
-            except Unavailable as error:  # The next heartbeat wakes it again.
-                log.warning("Cannot predict: %s", error.message)
-            except Exception:
-                log.exception("A prediction failed")
+    def run_once(self) -> None:
+        while self._answer_next():
+            pass
 
     def _answer_next(self) -> bool:
         current_job.set(None)

@@ -77,6 +77,7 @@ class Worker:
         self._register()
         consumer = threading.Thread(target=self._consume, name="celery", daemon=True)
         consumer.start()
+        self._predictor.start()
         threading.Thread(target=self._sweep, name="sweeper", daemon=True).start()
         deaf = False
         pause = self._settings.heartbeat_seconds

@@ -1,76 +1,58 @@
 """The scheduling loop. Every API process runs one; a database lock makes them take turns."""
 
-import logging
-import threading
 import time
 from datetime import UTC, datetime
 
+from hubtune.background import Loop
 from hubtune.broker import Sender
-from hubtune.errors import Unavailable
 from hubtune.scheduling.passes import run_pass
 from hubtune.settings import Settings
 from hubtune.store.sql.database import Database, now
 
 from .webhook_sender import WebhookSender
 
-log = logging.getLogger(__name__)
-
 _LEAST_PAUSE_SECONDS = 0.02
 _ALERT_SECONDS = 3
 
 
-class Scheduler:
+class Scheduler(Loop):
     def __init__(self, database: Database, settings: Settings) -> None:
+        super().__init__("scheduler", settings.schedule_seconds, at_once=True)
         self._database = database
         self._settings = settings
         self._sender = Sender(settings)
         self._webhooks = WebhookSender(database, settings)
         self._answering_since = self._reached_at = datetime.min.replace(tzinfo=UTC)
-        self._woken = threading.Event()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="scheduler", daemon=True)
+        self._alert_until = 0.0
 
     def start(self) -> None:
         self._sender.start()
         self._webhooks.start()
-        self._thread.start()
+        super().start()
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._woken.set()
-        self._thread.join(timeout=5)
+        super().stop()
         self._webhooks.stop()
         self._sender.stop()
 
     def wake(self) -> None:
         """Run a pass soon. Call it after committing a change; it never blocks."""
-        self._woken.set()
+        super().wake()
         self._webhooks.wake()
 
     def announce_prediction(self, worker: str) -> None:
         """Tell a worker that a committed prediction awaits it. It never blocks."""
         self._sender.announce_prediction(worker)
 
-    def _run(self) -> None:
-        alert_until = 0.0
-        while not self._stopping.is_set():
-            self._woken.clear()
-            began = time.monotonic()
-            try:
-                self.run_once()
-            except Unavailable as error:
-                log.warning("Cannot schedule: %s", error.__cause__ or error)
-            except Exception:
-                log.exception("A scheduling pass failed")
-            # In a burst of requests, passes get a tenth of the time.
-            rest = min(9 * (time.monotonic() - began), self._settings.schedule_seconds)
-            self._stopping.wait(max(_LEAST_PAUSE_SECONDS, rest))
-            pause = self._settings.schedule_seconds
-            # Workers cannot wake this loop, and a job on known data is validated in moments.
-            if time.monotonic() < alert_until:
-                pause /= 10
-            if self._woken.wait(pause):
-                alert_until = time.monotonic() + _ALERT_SECONDS
+    def _pause(self, worked_seconds: float) -> None:
+        pause = self._settings.schedule_seconds
+        # In a burst of requests, passes get a tenth of the time.
+        self._stopping.wait(max(_LEAST_PAUSE_SECONDS, min(9 * worked_seconds, pause)))
+        # Workers cannot wake this loop, and a job on known data is validated in moments.
+        if time.monotonic() < self._alert_until:
+            pause /= 10
+        if self._woken.wait(pause):
+            self._alert_until = time.monotonic() + _ALERT_SECONDS
 
     def run_once(self) -> None:
         with self._database.write() as session:

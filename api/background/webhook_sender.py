@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 
+from hubtune.background import Loop
 from hubtune.errors import Unavailable
 from hubtune.guards.hosts import HostPolicy
 from hubtune.settings import Settings
@@ -22,44 +24,30 @@ MOST_FOR_A_RECEIVER = 4
 _LEAST_PAUSE_SECONDS = 0.05  # Every request that changes a job wakes the sender.
 
 
-class WebhookSender:
+class WebhookSender(Loop):
     def __init__(self, database: Database, settings: Settings) -> None:
+        super().__init__("webhook sender", settings.schedule_seconds, at_once=True)
         self._database = database
         self._settings = settings
         self._policy = HostPolicy(settings.allow_hosts)
         self._tries: dict[threading.Thread, str] = {}
         """The receiver of each try under way."""
-        self._woken = threading.Event()
-        self._stopping = False
-        self._thread = threading.Thread(target=self._run, name="webhooks", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
 
     def stop(self) -> None:
         """A try that is cut short is made again when its lease ends."""
-        self._stopping = True
-        self._woken.set()
         deadline = time.monotonic() + 2
-        self._thread.join(timeout=2)
+        super().stop()
         for thread in self._tries.copy():
             thread.join(timeout=deadline - time.monotonic())
 
-    def wake(self) -> None:
-        self._woken.set()
-
-    def _run(self) -> None:
-        while not self._stopping:
-            self._woken.clear()
-            try:
-                while not self._stopping and self._start_next():
-                    pass
-            except Unavailable:  # The scheduler says so.
+    def run_once(self) -> None:
+        with suppress(Unavailable):  # The scheduler says so.
+            while not self._stopping.is_set() and self._start_next():
                 pass
-            except Exception:
-                log.exception("Looking for webhooks to send failed")
-            time.sleep(_LEAST_PAUSE_SECONDS)
-            self._woken.wait(self._settings.schedule_seconds)
+
+    def _pause(self, worked_seconds: float) -> None:
+        time.sleep(_LEAST_PAUSE_SECONDS)
+        super()._pause(worked_seconds)
 
     def _start_next(self) -> bool:
         under_way = Counter(self._tries.copy().values())
@@ -89,7 +77,7 @@ class WebhookSender:
             log.warning("A webhook of job %s will be sent again.", delivery.job_id)
         finally:
             del self._tries[threading.current_thread()]
-            self._woken.set()
+            self.wake()
 
     def _answer_to(self, delivery: Delivery, secrets: list[str]) -> webhooks.Answer:
         try:

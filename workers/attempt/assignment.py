@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from hubtune.background import in_background
 from hubtune.errors import ErrorCode, ErrorInfo, Unavailable
 from hubtune.events import TrainerEvent
 from hubtune.orders import Stop
@@ -18,7 +19,6 @@ from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.sql.tables import Attempt, Checkpoint, Job, Member
 
 from ..context import WorkerContext
-from ..fetch.progress import in_background
 from ..process.trainer_process import TrainerProcess
 from .outbox import Outbox, Write
 from .runner import Runner

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from hubtune.background import in_background
 from hubtune.errors import Unavailable
 from hubtune.events import Checkpointed
 from hubtune.store.files import orphans
@@ -15,7 +16,6 @@ from hubtune.store.lifecycle.attempts import Fenced
 from hubtune.store.lifecycle.jobs import files_prefix
 from hubtune.store.sql.tables import new_id
 
-from ..fetch.progress import in_background
 from .assignment import Assignment
 
 

@@ -3,10 +3,11 @@
 import errno
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import contextmanager
 from typing import TypeVar
 
+from hubtune.background import in_background
 from hubtune.errors import ErrorCode, Unavailable
 
 T = TypeVar("T")
@@ -40,20 +41,6 @@ class Progress:
     def check(self) -> None:
         if self.abandoned.is_set():
             raise Abandoned
-
-
-def in_background(work: Callable[[], T], name: str) -> Future[T]:
-    """On a daemon thread: work that hangs on an executor's would keep the process from exiting."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name=name, daemon=True).start()
-    return outcome
 
 
 def run_reporting(text: str, work: Callable[[Progress], T], report: Callable[[str], None]) -> T:
