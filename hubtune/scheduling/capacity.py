@@ -18,7 +18,7 @@ class Holder:
     attempt_id: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stock:
     """One host's devices of one kind."""
 

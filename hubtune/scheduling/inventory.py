@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -42,27 +41,17 @@ def allowances(session: Session, in_use: Sequence[Any]) -> dict[str, int]:
     return left
 
 
-@dataclass
-class _Tally:
-    free: list[str] = field(default_factory=list)
-    freeing: int = 0
-    held: list[Holder] = field(default_factory=list)
-    out_of_use: list[str] = field(default_factory=list)
-
-    def add_taken(self, member: Any, moment: datetime, stuck_before: datetime) -> None:
-        """`member` is None if its job was deleted while its trainer lived."""
-        if member and member.ended_at and member.ended_at < stuck_before:
-            self.out_of_use.append("stuck")
-        elif member is None or member.ended_at or member.stop_reason:
-            self.freeing += 1
-        else:
-            started_at = member.started_at or moment
-            unsaved = moment - max(started_at, member.saved_at or started_at)
-            work = unsaved.total_seconds() * max(member.gpus, 1)
-            self.held.append(Holder(member.priority, work, member.attempt_id))
-
-    def stock(self) -> Stock:
-        return Stock(tuple(self.free), self.freeing, tuple(self.held), tuple(self.out_of_use))
+def _add_taken(stock: Stock, member: Any, moment: datetime, stuck_before: datetime) -> None:
+    """`member` is None if its job was deleted while its trainer lived."""
+    if member and member.ended_at and member.ended_at < stuck_before:
+        stock.out_of_use += ("stuck",)
+    elif member is None or member.ended_at or member.stop_reason:
+        stock.freeing += 1
+    else:
+        started_at = member.started_at or moment
+        unsaved = moment - max(started_at, member.saved_at or started_at)
+        work = unsaved.total_seconds() * max(member.gpus, 1)
+        stock.held += (Holder(member.priority, work, member.attempt_id),)
 
 
 def hosts(
@@ -74,7 +63,7 @@ def hosts(
 ) -> list[Host]:
     """Every registered worker. Only the fleet's lock adds members, so `in_use` lacks none."""
     stuck_before = moment - timedelta(seconds=settings.stop_timeout_seconds)
-    tallies: defaultdict[str, defaultdict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))
+    stocks: defaultdict[str, defaultdict[str, Stock]] = defaultdict(lambda: defaultdict(Stock))
     members = {member.id: member for member in in_use}
     devices = session.execute(
         select(Device.worker, Device.name, Device.kind, Device.foreign, Device.set_aside)
@@ -83,26 +72,26 @@ def hosts(
         .order_by(Device.index)
     )
     for worker, name, kind, foreign, set_aside, member_id in devices:
-        tally = tallies[worker][kind]
+        stock = stocks[worker][kind]
         if set_aside or (foreign and not member_id):
-            tally.out_of_use.append("set_aside" if set_aside else "foreign")
+            stock.out_of_use += ("set_aside" if set_aside else "foreign",)
         elif member_id:
-            tally.add_taken(members.get(member_id), moment, stuck_before)
+            _add_taken(stock, members.get(member_id), moment, stuck_before)
         else:
-            tally.free.append(name)
+            stock.free += (name,)
     for member in in_use:
         if WORK_KINDS[member.work].placed and not member.devices:
-            tallies[member.worker][SLOT].add_taken(member, moment, stuck_before)
+            _add_taken(stocks[member.worker][SLOT], member, moment, stuck_before)
     for worker in workers:
-        slots = tallies[worker.name][SLOT]
-        slots.free = [SLOT] * (worker.cpu_job_slots - slots.stock().registered)
+        slots = stocks[worker.name][SLOT]
+        slots.free = (SLOT,) * (worker.cpu_job_slots - slots.registered)
 
     online = [worker for worker in workers if worker.state_at(moment) == "online"]
     ports = _free_ports(session, workers, online, in_use)
     return [
         Host(
             name=worker.name,
-            stocks={kind: tally.stock() for kind, tally in tallies[worker.name].items()},
+            stocks=dict(stocks[worker.name]),
             state=worker.state_at(moment),
             address=worker.address,
             free_ports=ports.get(worker.name, ()),

@@ -199,11 +199,8 @@ def _recover(session: Session, settings: Settings, name: str) -> None:
     error = ErrorInfo(code=ErrorCode.UNAVAILABLE, message=f"Worker {name} was restarted.")
     left = select(Member.id).where(Member.worker == name, Member.released_at.is_(None))
     for member_id in session.scalars(left).all():
-        try:
+        with suppress(attempts.Fenced):
             held = attempts.hold(session, member_id)
-        except attempts.Fenced:
-            pass
-        else:
             attempts.end(session, held.job, held.attempt, EndReason.WORKER_LOST, error, settings)
         attempts.release(session, member_id)
     session.execute(delete(Allocation).where(Allocation.worker == name))

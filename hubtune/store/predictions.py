@@ -11,17 +11,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, delete, or_, select, update
 from sqlalchemy.orm import Session, undefer
 
-from hubtune.errors import (
-    Conflict,
-    ErrorCode,
-    ErrorInfo,
-    NotFound,
-    Refusal,
-    Unavailable,
-)
+from hubtune.errors import Conflict, ErrorCode, ErrorInfo, Refusal, Unavailable
 from hubtune.settings import Settings
+from hubtune.store.queries import job_state
 from hubtune.store.sql.database import now
-from hubtune.store.sql.tables import Artifact, Job, Prediction, Worker, new_id
+from hubtune.store.sql.tables import Artifact, Prediction, Worker, new_id
 from hubtune.views import SAVED_MODEL
 
 _HEAD_START = timedelta(seconds=1)
@@ -30,9 +24,7 @@ _LEAST_SILENCE_SECONDS = 5
 
 def ask(session: Session, job_id: str, instances: list[Any], settings: Settings) -> Prediction:
     """Announce it to its `preferred_worker` once the transaction has been committed."""
-    state = session.scalar(select(Job.state).where(Job.id == job_id))
-    if state is None:
-        raise NotFound(ErrorCode.NOT_FOUND, f"There is no job {job_id!r}.")
+    state = job_state(session, job_id)
     if session.get(Artifact, (job_id, SAVED_MODEL)) is None:
         raise Conflict(
             ErrorCode.INVALID_STATE,

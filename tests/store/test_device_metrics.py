@@ -2,9 +2,9 @@ from sqlalchemy import select
 
 from hubtune.spec import JobSpec
 from hubtune.store import fleet
-from hubtune.store.device_metrics import add_device_metrics
 from hubtune.store.lifecycle import attempts, jobs
 from hubtune.store.lifecycle.booking import Booking
+from hubtune.store.lifecycle.records import add_device_metrics
 from hubtune.store.lifecycle.states import move
 from hubtune.store.sql.tables import Metric
 from hubtune.views import JobState

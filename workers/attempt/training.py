@@ -11,7 +11,6 @@ from hubtune.events import Checkpointed, Finished, Measured, Planned, TrainerEve
 from hubtune.orders import Cluster, Role, RoleName, TrainOrder
 from hubtune.reports import DataReport, Resolved
 from hubtune.spec import JobSpec
-from hubtune.store.device_metrics import add_device_metrics
 from hubtune.store.files import snapshots
 from hubtune.store.files.artifacts import DamagedFile
 from hubtune.store.lifecycle import records
@@ -69,7 +68,7 @@ def _recorder(work: Assignment, order: TrainOrder, publisher: Publisher) -> OnEv
     idle = IdleGpus()
 
     def read_gpus(held: Held, step: int, moment: float) -> None:
-        points = add_device_metrics(held, step)
+        points = records.add_device_metrics(held, step)
         tuning = any(p.name == "tune" and step >= p.first_step for p in order.resolved.phases)
         if tuning and (message := idle.warning(points, moment)):
             records.warn(held, "idle_gpu", message)

@@ -12,7 +12,6 @@ import tarfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from typing import IO, cast
 
 from hubtune.errors import ErrorCode, Unavailable
 from hubtune.settings import Settings
@@ -22,7 +21,6 @@ from hubtune.store.files.snapshots import key_of
 from .cache import open_slot
 from .folders import walk
 from .progress import Progress, run_reporting
-from .unpacking import CHUNK_BYTES, stays_inside
 
 
 def publish_snapshot(
@@ -161,11 +159,5 @@ def _unpack(archive: Path, folder: Path, progress: Progress) -> None:
     with tarfile.open(archive, "r:") as packed:
         for member in packed:
             progress.check()
-            if not stays_inside(member.name):
-                return
-            if member.isdir():
-                (folder / member.name).mkdir(exist_ok=True)
-            elif member.isfile():
-                with (folder / member.name).open("wb") as file:
-                    content = cast(IO[bytes], packed.extractfile(member))
-                    shutil.copyfileobj(content, file, CHUNK_BYTES)
+            if member.isdir() or member.isfile():
+                packed.extract(member, folder, set_attrs=False, filter="data")

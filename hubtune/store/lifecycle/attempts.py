@@ -46,6 +46,12 @@ def live_attempt(session: Session, job: Job) -> Attempt | None:
     )
 
 
+def newest_checkpoints(session: Session, job: Job) -> Sequence[Checkpoint]:
+    newest_first = Checkpoint.step.desc(), Checkpoint.created_at.desc()
+    query = select(Checkpoint).where(Checkpoint.job_id == job.id).order_by(*newest_first)
+    return session.scalars(query).all()
+
+
 def start(
     session: Session,
     job: Job,
@@ -231,12 +237,7 @@ def _split_batch_further(job: Job, attempt: Attempt) -> bool:
 
 def _rewind(session: Session, job: Job) -> str | None:
     """Choose the checkpoint to resume from, and drop the metrics that will be measured again."""
-    checkpoint = session.scalar(
-        select(Checkpoint)
-        .where(Checkpoint.job_id == job.id)
-        .order_by(Checkpoint.step.desc(), Checkpoint.created_at.desc())
-        .limit(1)
-    )
+    checkpoint = next(iter(newest_checkpoints(session, job)), None)
     if job.started_at:
         kept = checkpoint.step if checkpoint else -1
         metrics.drop_after(session, job, kept)

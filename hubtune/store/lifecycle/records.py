@@ -10,11 +10,11 @@ from hubtune.reports import DataReport, Progress, Resolved, Result
 from hubtune.store import metrics
 from hubtune.store.files import orphans
 from hubtune.store.files.artifacts import StoredFile
-from hubtune.store.lifecycle.attempts import Held
+from hubtune.store.lifecycle.attempts import Held, newest_checkpoints
 from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import add_event
 from hubtune.store.sql.database import now
-from hubtune.store.sql.tables import Artifact, Checkpoint, LogLine, new_id
+from hubtune.store.sql.tables import Allocation, Artifact, Checkpoint, Device, LogLine, new_id
 
 NEWEST_CHECKPOINTS_KEPT = 2
 
@@ -53,6 +53,23 @@ def add_metrics(held: Held, points: Sequence[MetricPoint]) -> None:
         add_event(held.session, held.job, "metrics", {"points": rows})
 
 
+def add_device_metrics(held: Held, step: int) -> list[MetricPoint]:
+    """The latest heartbeat's readings of its GPUs, filed under a step of its training."""
+    readings = held.session.execute(
+        select(Device.worker, Device.name, Device.utilization, Device.memory_used)
+        .join(Device.allocation)
+        .where(Allocation.member_id.in_([member.id for member in held.attempt.members]))
+    )
+    points = [
+        MetricPoint(split="system", name=f"{what}/{worker}/{name}", step=step, value=value)
+        for worker, name, utilization, memory in readings
+        for what, value in (("utilization", utilization), ("memory_bytes", memory))
+        if value is not None
+    ]
+    add_metrics(held, points)
+    return points
+
+
 def add_logs(held: Held, lines: Sequence[str]) -> None:
     moment = now(held.session)
     for line in lines:
@@ -85,11 +102,7 @@ def add_checkpoint(held: Held, event: Checkpointed, stored: StoredFile) -> None:
         **event.model_dump(include={"step", "phase", "metrics", "best"}),
         **vars(stored),
     )
-    earlier = session.scalars(
-        select(Checkpoint)
-        .where(Checkpoint.job_id == job.id)
-        .order_by(Checkpoint.step.desc(), Checkpoint.created_at.desc())
-    ).all()
+    earlier = newest_checkpoints(session, job)
     if new.step > job.furthest_step:  # Redoing the steps of a damaged checkpoint is no progress.
         job.furthest_step, job.failures = new.step, 0
     if new.best:
