@@ -17,9 +17,9 @@ from .background.event_watch import EventWatch
 from .background.housekeeping import Housekeeper
 from .background.scheduler import Scheduler
 from .gate.auth import admin_token
+from .gate.error_responses import handle_errors
 from .gate.headers import SecurityHeaders
 from .gate.limits import QueueLength, RequestRate
-from .gate.problems import handle_errors
 from .readiness import Readiness
 from .routes import (
     artifacts,

@@ -118,7 +118,7 @@ def scheduling(database, settings, job_ids):
     with database.write() as session:
         session.execute(update(Job).where(Job.state != "succeeded").values(state="cancelled"))
         for host in (f"host-{n}" for n in range(HOSTS)):
-            gpus = [fleet.Reading("gpu", n, f"{host}-{n}") for n in range(GPUS_EACH)]
+            gpus = [fleet.DeviceReading("gpu", n, f"{host}-{n}") for n in range(GPUS_EACH)]
             fleet.register(session, settings, host, host, host, gpus)
         key_ids = [keys.create(session, f"user-{n}", Role.MEMBER, 64, 9).id for n in range(KEYS)]
         queue = [

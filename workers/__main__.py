@@ -11,7 +11,7 @@ import sys
 from hubtune import logs
 from hubtune.errors import HubtuneError
 from hubtune.settings import Settings
-from hubtune.store.fleet import Reading
+from hubtune.store.fleet import DeviceReading
 
 from .devices import cpu_devices, find_gpus
 from .worker import Worker
@@ -34,7 +34,7 @@ def _arguments() -> argparse.Namespace:
     return arguments
 
 
-def _devices(arguments: argparse.Namespace) -> list[Reading]:
+def _devices(arguments: argparse.Namespace) -> list[DeviceReading]:
     if arguments.cpu_devices is not None:
         return cpu_devices(arguments.cpu_devices)
     if gpus := find_gpus(arguments.gpus.replace(",", " ").split() if arguments.gpus else None):

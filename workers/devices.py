@@ -8,16 +8,16 @@ from typing import Any
 import pynvml
 
 from hubtune.errors import ErrorCode, Refusal
-from hubtune.store.fleet import Reading
+from hubtune.store.fleet import DeviceReading
 
 log = logging.getLogger(__name__)
 
 
-def cpu_devices(count: int) -> list[Reading]:
-    return [Reading("cpu", index) for index in range(count)]
+def cpu_devices(count: int) -> list[DeviceReading]:
+    return [DeviceReading("cpu", index) for index in range(count)]
 
 
-def find_gpus(wanted: Sequence[str] | None = None) -> list[Reading]:
+def find_gpus(wanted: Sequence[str] | None = None) -> list[DeviceReading]:
     """All GPUs, or those named by their number in `nvidia-smi` or their UUID."""
     try:
         pynvml.nvmlInit()
@@ -33,7 +33,7 @@ def find_gpus(wanted: Sequence[str] | None = None) -> list[Reading]:
         except pynvml.NVMLError as error:
             log.warning("GPU %d is left out: %s", index, error)
         else:
-            gpus.append(measure(Reading("gpu", index, uuid, model)))
+            gpus.append(measure(DeviceReading("gpu", index, uuid, model)))
     if wanted is None:
         return gpus
     if unknown := set(wanted) - {name for gpu in gpus for name in (str(gpu.index), gpu.uuid)}:
@@ -45,7 +45,7 @@ def find_gpus(wanted: Sequence[str] | None = None) -> list[Reading]:
     return [gpu for gpu in gpus if str(gpu.index) in wanted or gpu.uuid in wanted]
 
 
-def measure(device: Reading) -> Reading:
+def measure(device: DeviceReading) -> DeviceReading:
     """`foreign` here means that some process uses it; the store knows whether that is ours."""
     if device.uuid is None:
         return device

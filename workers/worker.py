@@ -17,31 +17,31 @@ from hubtune.settings import Settings
 from hubtune.store import fleet, predictions
 from hubtune.store.files import orphans, snapshots
 from hubtune.store.files.artifacts import ArtifactStore
-from hubtune.store.fleet import Reading
+from hubtune.store.fleet import DeviceReading
 from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.sql.database import Database
 from hubtune.store.sql.schema import require_current
 from hubtune.store.sql.tables import new_id
 
-from .attempt.assignment import Signals
+from .attempt.leased import StopFlags
 from .attempt.supervisor import supervise
 from .context import WorkerContext
 from .devices import measure
 from .fetch.eviction import Evictor
 from .predictor import Predictor
-from .process.leftovers import outlast_old_trainers
+from .process.stale_trainers import end_stale_trainers
 from .process.trainer_process import waiting_trainer
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, name: str, devices: Sequence[Reading], settings: Settings) -> None:
+    def __init__(self, name: str, devices: Sequence[DeviceReading], settings: Settings) -> None:
         self._name = name
         self._devices = devices
         self._settings = settings
         self._database = Database(settings)
-        self._running: dict[str, Signals] = {}
+        self._running: dict[str, StopFlags] = {}
         self._lock = threading.Lock()
         self.stopping = False
 
@@ -60,7 +60,7 @@ class Worker:
             identity.write_text(new_id())
         self._identity = identity.read_text()
         self._heartbeat_file = folder / "heartbeat"  # For a container's health check.
-        trainers_lock = outlast_old_trainers(folder / "trainers")
+        trainers_lock = end_stale_trainers(folder / "trainers")
         scratch = folder / "scratch"
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -91,8 +91,8 @@ class Worker:
                 # Time for the checkpoint, and as long again to upload it.
                 limit = time.monotonic() + 2 * self._settings.stop_timeout_seconds
                 give_up_at = min(give_up_at, limit)
-                for signals in self._members().values():
-                    signals.stop_reason = signals.stop_reason or EndReason.WORKER_STOPPED
+                for flags in self._members().values():
+                    flags.stop_reason = flags.stop_reason or EndReason.WORKER_STOPPED
             try:
                 self._beat()
             except Unavailable as error:
@@ -161,7 +161,7 @@ class Worker:
             without_heartbeat=True,
         ).start()
 
-    def _members(self) -> dict[str, Signals]:
+    def _members(self) -> dict[str, StopFlags]:
         with self._lock:
             return dict(self._running)
 
@@ -169,7 +169,7 @@ class Worker:
         running = self._members()
         readings = [measure(device) for device in self._devices]
         with self._database.write() as session:
-            orders = fleet.heartbeat(
+            reply = fleet.heartbeat(
                 session,
                 self._settings,
                 self._name,
@@ -181,12 +181,12 @@ class Worker:
             asked = predictions.any_for(session, self._name)
         with suppress(OSError):
             self._heartbeat_file.touch()
-        for member_id, signals in running.items():
-            if member_id not in orders.live:
-                signals.ended = True
-            signals.stop_reason = orders.live.get(member_id) or signals.stop_reason
+        for member_id, flags in running.items():
+            if member_id not in reply.live:
+                flags.ended = True
+            flags.stop_reason = reply.live.get(member_id) or flags.stop_reason
         # These two keep work moving while the broker is away.
-        for member_id in orders.unattended:
+        for member_id in reply.unattended:
             self._start(member_id)
         if asked and not self.stopping:
             self._predictor.wake()
@@ -196,12 +196,12 @@ class Worker:
             if member_id in self._running:
                 return
             stop_reason = EndReason.WORKER_STOPPED if self.stopping else None
-            signals = self._running[member_id] = Signals(stop_reason=stop_reason)
-        threading.Thread(target=self._supervise, args=[member_id, signals], daemon=True).start()
+            flags = self._running[member_id] = StopFlags(stop_reason=stop_reason)
+        threading.Thread(target=self._supervise, args=[member_id, flags], daemon=True).start()
 
-    def _supervise(self, member_id: str, signals: Signals) -> None:
+    def _supervise(self, member_id: str, flags: StopFlags) -> None:
         try:
-            supervise(self._context, member_id, signals)
+            supervise(self._context, member_id, flags)
         finally:
             with self._lock:
                 del self._running[member_id]

@@ -17,7 +17,7 @@ from hubtune.errors import ErrorCode, Refusal
 from hubtune.guards.client import guarded_client, refuse_early
 from hubtune.guards.hosts import HostPolicy
 from hubtune.store.sql.tables import Delivery
-from hubtune.store.webhooks import SECRET_PREFIX, Answer
+from hubtune.store.webhooks import SECRET_PREFIX, TryResult
 
 # At INFO it logs each URL whole, and a webhook's may hold a password or a token.
 logging.getLogger("httpx2").setLevel(logging.WARNING)
@@ -39,7 +39,9 @@ def check_url(url: str, policy: HostPolicy) -> None:
         ) from None
 
 
-def post(delivery: Delivery, secrets: Sequence[str], policy: HostPolicy, seconds: float) -> Answer:
+def post(
+    delivery: Delivery, secrets: Sequence[str], policy: HostPolicy, seconds: float
+) -> TryResult:
     headers = _signed_headers(f"msg_{delivery.job_id}_{delivery.id}", delivery.body, secrets)
     began = time.monotonic()
     try:
@@ -56,14 +58,14 @@ def post(delivery: Delivery, secrets: Sequence[str], policy: HostPolicy, seconds
         ):
             return _judge(response)
     except Refusal as error:
-        return Answer(error=str(error))
+        return TryResult(error=str(error))
     except httpx2.HTTPError as error:
         if isinstance(error, httpx2.TimeoutException) or time.monotonic() - began >= seconds:
-            return Answer(error=f"The receiver did not answer within {seconds:g} s.")
+            return TryResult(error=f"The receiver did not answer within {seconds:g} s.")
         if isinstance(error, httpx2.ConnectError):
-            return Answer(error=f"Could not connect to {delivery.receiver}: {error}")
+            return TryResult(error=f"Could not connect to {delivery.receiver}: {error}")
         # Its message may quote what came back, which the job's owner might not otherwise see.
-        return Answer(error=f"The receiver gave no HTTP answer ({type(error).__name__}).")
+        return TryResult(error=f"The receiver gave no HTTP answer ({type(error).__name__}).")
 
 
 def _signed_headers(message_id: str, body: str, secrets: Sequence[str]) -> dict[str, str]:
@@ -79,15 +81,15 @@ def _signed_headers(message_id: str, body: str, secrets: Sequence[str]) -> dict[
     }
 
 
-def _judge(response: httpx2.Response) -> Answer:
+def _judge(response: httpx2.Response) -> TryResult:
     status = response.status_code
     if response.is_success:
-        return Answer(status)
+        return TryResult(status)
     error = f"The receiver answered {status}."
     if response.is_redirect:
         error += " Redirects are not followed: give the final URL."
     wait = response.headers.get("Retry-After", "")
-    return Answer(status, error, float(wait) if wait.isdecimal() else 0)
+    return TryResult(status, error, float(wait) if wait.isdecimal() else 0)
 
 
 @contextmanager

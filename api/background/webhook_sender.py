@@ -79,8 +79,8 @@ class WebhookSender(Loop):
             del self._tries[threading.current_thread()]
             self.wake()
 
-    def _answer_to(self, delivery: Delivery, secrets: list[str]) -> webhooks.Answer:
+    def _answer_to(self, delivery: Delivery, secrets: list[str]) -> webhooks.TryResult:
         try:
             return post(delivery, secrets, self._policy, self._settings.webhook_timeout_seconds)
         except Exception as error:  # Its message may quote the URL, so it is not logged.
-            return webhooks.Answer(error=f"The request failed ({type(error).__name__}).")
+            return webhooks.TryResult(error=f"The request failed ({type(error).__name__}).")

@@ -17,7 +17,7 @@ from hubtune.views import Role
 from ..services import services_of
 from .access import ROLE_FIELD, require_role
 from .auth import authenticate
-from .problems import TooLarge
+from .error_responses import TooLarge
 
 # As a `model`, it would be listed under the route's own media type, which may be a file's.
 _ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorBody"}}}

@@ -14,10 +14,10 @@ from hubtune.errors import ErrorCode, NotFound, Refusal, Unavailable
 from hubtune.store.files import uploads
 from hubtune.views import OwnedUpload, Page, Role, Upload
 
-from ..form_file import FormFile
 from ..gate.access import require_owner
 from ..gate.auth import CurrentCaller
 from ..gate.router import guarded_router, size_limited
+from ..multipart import FormFile
 from ..services import Injected, Services
 from .parameters import AfterId, Limit
 

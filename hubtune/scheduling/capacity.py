@@ -9,7 +9,7 @@ SLOT = "slot"
 
 
 @dataclass(frozen=True, order=True)
-class Holder:
+class RunningAttempt:
     """A live attempt. Of two, the lesser is pre-empted first."""
 
     priority: int
@@ -19,13 +19,13 @@ class Holder:
 
 
 @dataclass
-class Stock:
+class HostDevices:
     """One host's devices of one kind."""
 
     free: tuple[str, ...] = ()
     freeing: int = 0
     """Their trainers have been told to stop."""
-    held: tuple[Holder, ...] = ()
+    held: tuple[RunningAttempt, ...] = ()
     """One entry for each device."""
     out_of_use: tuple[str, ...] = ()
     """For each device that waiting would not bring: `foreign`, `set_aside` or `stuck`."""
@@ -42,7 +42,7 @@ class Stock:
 @dataclass(frozen=True)
 class Host:
     name: str
-    stocks: Mapping[str, Stock] = field(default_factory=dict)
+    stocks: Mapping[str, HostDevices] = field(default_factory=dict)
     """By kind."""
     state: str = "online"
     address: str = ""
@@ -50,7 +50,7 @@ class Host:
 
 
 @dataclass(frozen=True)
-class Need:
+class Demand:
     """How many devices a job takes, and how they may be spread."""
 
     count: int
@@ -66,13 +66,13 @@ class Need:
 class Pool:
     """The devices of one kind that no job further up the queue has taken or is waiting for."""
 
-    def __init__(self, stocks: Mapping[str, Stock]) -> None:
+    def __init__(self, stocks: Mapping[str, HostDevices]) -> None:
         self.sizes = {host: stock.usable for host, stock in stocks.items() if stock.usable}
         self.free = {host: len(stocks[host].free) for host in self.sizes}
         self._names = {host: list(stocks[host].free) for host in self.sizes}
         self._freeing = {host: stocks[host].freeing for host in self.sizes}
         self._held = {host: len(stocks[host].held) for host in self.sizes}
-        holdings: defaultdict[Holder, Counter[str]] = defaultdict(Counter)
+        holdings: defaultdict[RunningAttempt, Counter[str]] = defaultdict(Counter)
         for host, stock in stocks.items():
             for holder in stock.held:
                 holdings[holder][host] += 1
@@ -89,7 +89,7 @@ class Pool:
         taken, self._names[host] = self._names[host][:count], self._names[host][count:]
         return tuple(taken)
 
-    def after(self, victims: Iterable[Holder] = ()) -> dict[str, int]:
+    def after(self, victims: Iterable[RunningAttempt] = ()) -> dict[str, int]:
         """What will be free once these attempts have stopped, and those already told to."""
         counts = {host: free + self._freeing[host] for host, free in self.free.items()}
         for victim in victims:
@@ -97,7 +97,7 @@ class Pool:
                 counts[host] += count
         return counts
 
-    def victims(self, need: Need) -> list[Holder] | None:
+    def victims(self, need: Demand) -> list[RunningAttempt] | None:
         """The cheapest attempts whose end meets the need, none of them spare. None if none do."""
         counts = self.after()
         if need.met_by(counts.values()):
@@ -125,13 +125,13 @@ class Pool:
                 needed.append(holder)
         return sorted(needed)
 
-    def evict(self, victims: Iterable[Holder]) -> None:
+    def evict(self, victims: Iterable[RunningAttempt]) -> None:
         for victim in victims:
             for host, count in self._holdings.pop(victim).items():
                 self._held[host] -= count
                 self._freeing[host] += count
 
-    def reserve(self, need: Need) -> bool:
+    def reserve(self, need: Demand) -> bool:
         """Keep later jobs off what a waiting job needs. False if there was nothing to keep."""
         hosts = [self._nearest_host(need)] if need.one_host else self.sizes
         room = dict.fromkeys(hosts, need.most_on_a_host)
@@ -156,7 +156,7 @@ class Pool:
                         self._held[host] -= claim(holding, host)
         return missing < need.count
 
-    def _nearest_host(self, need: Need) -> str:
+    def _nearest_host(self, need: Demand) -> str:
         counts = self.after()
         if fitting := [(count, host) for host, count in counts.items() if count >= need.count]:
             return min(fitting)[1]

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from hubtune.scheduling.capacity import SLOT, Holder, Host, Stock
+from hubtune.scheduling.capacity import SLOT, Host, HostDevices, RunningAttempt
 from hubtune.settings import Settings
 from hubtune.store import keys
 from hubtune.store.lifecycle.end_reasons import EndReason
@@ -41,7 +41,7 @@ def allowances(session: Session, in_use: Sequence[Any]) -> dict[str, int]:
     return left
 
 
-def _add_taken(stock: Stock, member: Any, moment: datetime, stuck_before: datetime) -> None:
+def _add_taken(stock: HostDevices, member: Any, moment: datetime, stuck_before: datetime) -> None:
     """`member` is None if its job was deleted while its trainer lived."""
     if member and member.ended_at and member.ended_at < stuck_before:
         stock.out_of_use += ("stuck",)
@@ -51,7 +51,7 @@ def _add_taken(stock: Stock, member: Any, moment: datetime, stuck_before: dateti
         started_at = member.started_at or moment
         unsaved = moment - max(started_at, member.saved_at or started_at)
         work = unsaved.total_seconds() * max(member.gpus, 1)
-        stock.held += (Holder(member.priority, work, member.attempt_id),)
+        stock.held += (RunningAttempt(member.priority, work, member.attempt_id),)
 
 
 def hosts(
@@ -63,7 +63,9 @@ def hosts(
 ) -> list[Host]:
     """Every registered worker. Only the fleet's lock adds members, so `in_use` lacks none."""
     stuck_before = moment - timedelta(seconds=settings.stop_timeout_seconds)
-    stocks: defaultdict[str, defaultdict[str, Stock]] = defaultdict(lambda: defaultdict(Stock))
+    stocks: defaultdict[str, defaultdict[str, HostDevices]] = defaultdict(
+        lambda: defaultdict(HostDevices)
+    )
     members = {member.id: member for member in in_use}
     devices = session.execute(
         select(Device.worker, Device.name, Device.kind, Device.foreign, Device.set_aside)

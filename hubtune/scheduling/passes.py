@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session, lazyload
 
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound
 from hubtune.scheduling import inventory, wait_reasons
-from hubtune.scheduling.capacity import Holder, Host
+from hubtune.scheduling.capacity import Host, RunningAttempt
 from hubtune.scheduling.placement import Request, place
 from hubtune.settings import Settings
 from hubtune.store import predictions
@@ -63,10 +63,10 @@ def _expire_leases(session: Session, settings: Settings, moment: datetime) -> No
     )
     for member_id in session.scalars(overdue).all():
         try:
-            held = attempts.hold(session, member_id)
+            lease = attempts.hold(session, member_id)
         except attempts.Fenced:
             continue
-        member = held.member
+        member = lease.member
         if member.lease_expires_at > moment:
             continue
         reason, what = (
@@ -75,7 +75,7 @@ def _expire_leases(session: Session, settings: Settings, moment: datetime) -> No
             else (EndReason.NEVER_STARTED, "did not take up the work")
         )
         error = ErrorInfo(code=ErrorCode.UNAVAILABLE, message=f"Worker {member.worker} {what}.")
-        attempts.end(session, held.job, held.attempt, reason, error, settings)
+        attempts.end(session, lease.job, lease.attempt, reason, error, settings)
 
 
 def _waiting(state: JobState, due_by: datetime) -> Select[*tuple[Any, ...]]:
@@ -153,7 +153,7 @@ def _start_training(
     _explain(session, JobState.QUEUED, queue, decisions.waiting)
 
 
-def _preempt(session: Session, victim: Holder) -> None:
+def _preempt(session: Session, victim: RunningAttempt) -> None:
     job_id = session.scalar(select(Attempt.job_id).where(Attempt.id == victim.attempt_id))
     job = _lock_if_still(session, job_id, JobState.RUNNING) if job_id else None
     attempt = attempts.live_attempt(session, job) if job else None

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from hubtune.scheduling import wait_reasons
-from hubtune.scheduling.capacity import SLOT, Holder, Host, Need, Pool
+from hubtune.scheduling.capacity import SLOT, Demand, Host, Pool, RunningAttempt
 from hubtune.spec import StrategyName
 from hubtune.store.lifecycle.booking import Booking
 
@@ -34,7 +34,7 @@ class Decisions:
 
     placed: dict[str, Placement] = field(default_factory=dict)
     waiting: dict[str, str] = field(default_factory=dict)
-    victims: dict[str, list[Holder]] = field(default_factory=dict)
+    victims: dict[str, list[RunningAttempt]] = field(default_factory=dict)
     """The attempts to pre-empt for a waiting job."""
 
 
@@ -42,7 +42,7 @@ class _Option(NamedTuple):
     """One kind of device that a job could run on, if it waited."""
 
     kind: str
-    need: Need
+    need: Demand
     strategy: StrategyName
 
 
@@ -80,7 +80,7 @@ class _Pass:
         self._ports = {host.name: host.free_ports for host in online}
         self._served: dict[tuple[int, str], str] = {}
         """The reason for each sort of request for which nothing is left to take or to keep."""
-        self._awaiting: defaultdict[str, set[Need]] = defaultdict(set)
+        self._awaiting: defaultdict[str, set[Demand]] = defaultdict(set)
         """By kind, the needs of the jobs so far whose devices are being freed, or are next."""
         self._kept_idle: set[str] = set()
 
@@ -143,12 +143,12 @@ class _Pass:
                 or (asked == "multi_worker" and count == 1)
                 or (asked == "auto" and max(sizes, default=0) >= count)
             ):
-                option = _Option(kind, Need(count, True, count), "mirrored")
+                option = _Option(kind, Demand(count, True, count), "mirrored")
             elif asked == "parameter_server":
-                option = _Option(kind, Need(count, False, count), "parameter_server")
+                option = _Option(kind, Demand(count, False, count), "parameter_server")
             else:
                 most = count - 1 if len(sizes) > 1 else count
-                option = _Option(kind, Need(count, False, most), "multi_worker")
+                option = _Option(kind, Demand(count, False, most), "multi_worker")
             if option.need.met_by(sizes):
                 options.append(option)
         return options
@@ -177,7 +177,7 @@ class _Pass:
         self._reserve(kind, need)
         return wait_reasons.BEING_FREED
 
-    def _reserve(self, kind: str, need: Need) -> bool:
+    def _reserve(self, kind: str, need: Demand) -> bool:
         pool = self._pools[kind]
         idle = sum(pool.free.values())
         kept = pool.reserve(need)

@@ -18,7 +18,7 @@ from hubtune.store.sql.tables import Allocation, Attempt, Device, Member, Worker
 
 
 @dataclass(frozen=True)
-class Reading:
+class DeviceReading:
     """A device as its worker sees it now."""
 
     kind: str
@@ -36,7 +36,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Orders:
+class HeartbeatReply:
     """What a heartbeat brings back."""
 
     live: dict[str, EndReason | None]
@@ -51,7 +51,7 @@ def register(
     name: str,
     identity: str,
     address: str,
-    readings: Sequence[Reading],
+    readings: Sequence[DeviceReading],
 ) -> None:
     """A worker's start. Its last run's trainers are gone, so their work is retried."""
     lock_fleet(session)
@@ -85,19 +85,19 @@ def heartbeat(
     settings: Settings,
     name: str,
     identity: str,
-    readings: Sequence[Reading],
+    readings: Sequence[DeviceReading],
     running: Collection[str],
     *,
     stopping: bool = False,
-) -> Orders:
+) -> HeartbeatReply:
     worker = session.get(Worker, name)
     if worker is None or worker.identity != identity:
         raise Refusal(ErrorCode.INVALID_SETTING, f"Another worker has taken the name {name}.")
     _seen(session, settings, worker)
     worker.stopping = stopping
     # A trainer that was there when the readings were taken may have been released since.
-    held = session.scalars(select(Member.devices).where(Member.id.in_(running)))
-    _note_readings(worker, readings, ours={device for devices in held for device in devices})
+    booked = session.scalars(select(Member.devices).where(Member.id.in_(running)))
+    _note_readings(worker, readings, ours={device for devices in booked for device in devices})
 
     rows = session.execute(
         select(
@@ -114,14 +114,16 @@ def heartbeat(
     )
     long_ago = worker.last_seen_at - timedelta(seconds=2 * settings.resend_seconds)
     idle = [row for row in rows if row.id not in running]
-    return Orders(live, [row.id for row in idle if row.claimed_at or row.created_at <= long_ago])
+    return HeartbeatReply(
+        live, [row.id for row in idle if row.claimed_at or row.created_at <= long_ago]
+    )
 
 
-def keep_lease(held: attempts.Held) -> None:
+def keep_lease(lease: attempts.Lease) -> None:
     """Make up for the heartbeats that found the member's row locked by this transaction."""
-    online_until = select(Worker.online_until).where(Worker.name == held.member.worker)
-    renewed = held.session.execute(online_until).scalar_one()
-    held.member.lease_expires_at = max(held.member.lease_expires_at, renewed)
+    online_until = select(Worker.online_until).where(Worker.name == lease.member.worker)
+    renewed = lease.session.execute(online_until).scalar_one()
+    lease.member.lease_expires_at = max(lease.member.lease_expires_at, renewed)
 
 
 def sign_off(session: Session, name: str, identity: str) -> None:
@@ -136,8 +138,8 @@ def sign_off(session: Session, name: str, identity: str) -> None:
     )
     for member_id in session.scalars(unclaimed).all():
         with suppress(attempts.Fenced):
-            held = attempts.hold(session, member_id)
-            attempts.end(session, held.job, held.attempt, EndReason.WORKER_STOPPED)
+            lease = attempts.hold(session, member_id)
+            attempts.end(session, lease.job, lease.attempt, EndReason.WORKER_STOPPED)
     predictions.hand_back(session, name)
 
 
@@ -173,7 +175,9 @@ def _seen(session: Session, settings: Settings, worker: Worker) -> None:
     worker.online_until = worker.last_seen_at + timedelta(seconds=settings.lease_seconds)
 
 
-def _note_readings(worker: Worker, readings: Sequence[Reading], ours: Collection[str] = ()) -> None:
+def _note_readings(
+    worker: Worker, readings: Sequence[DeviceReading], ours: Collection[str] = ()
+) -> None:
     by_name = {reading.name: reading for reading in readings}
     for device in worker.devices:
         if reading := by_name.get(device.name):
@@ -181,7 +185,7 @@ def _note_readings(worker: Worker, readings: Sequence[Reading], ours: Collection
             device.foreign = reading.foreign and not (device.allocation or device.name in ours)
 
 
-def _take_over_gpus(session: Session, name: str, readings: Sequence[Reading]) -> None:
+def _take_over_gpus(session: Session, name: str, readings: Sequence[DeviceReading]) -> None:
     uuids = [reading.uuid for reading in readings if reading.uuid]
     for device in session.scalars(
         select(Device).where(Device.uuid.in_(uuids), Device.worker != name)
@@ -200,8 +204,8 @@ def _recover(session: Session, settings: Settings, name: str) -> None:
     left = select(Member.id).where(Member.worker == name, Member.released_at.is_(None))
     for member_id in session.scalars(left).all():
         with suppress(attempts.Fenced):
-            held = attempts.hold(session, member_id)
-            attempts.end(session, held.job, held.attempt, EndReason.WORKER_LOST, error, settings)
+            lease = attempts.hold(session, member_id)
+            attempts.end(session, lease.job, lease.attempt, EndReason.WORKER_LOST, error, settings)
         attempts.release(session, member_id)
     session.execute(delete(Allocation).where(Allocation.worker == name))
     predictions.hand_back(session, name)

@@ -29,7 +29,7 @@ _OLD_SECRET_LIFETIME = timedelta(hours=24)
 
 
 @dataclass(frozen=True)
-class Answer:
+class TryResult:
     """What came of one try."""
 
     status: int | None = None
@@ -87,7 +87,7 @@ def claim_next(
     return delivery
 
 
-def record(session: Session, claimed: Delivery, answer: Answer, settings: Settings) -> None:
+def record(session: Session, claimed: Delivery, answer: TryResult, settings: Settings) -> None:
     # Its job's row comes first, as ever: a change of state or a deletion then waits for this.
     job = session.get(Job, claimed.job_id, with_for_update={"key_share": True})
     delivery = session.get(Delivery, (claimed.job_id, claimed.id), with_for_update=True)

@@ -5,7 +5,7 @@ import httpx2
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hubtune.api.form_file import FormFile
+from hubtune.api.multipart import FormFile
 
 
 def test_a_form_and_a_raw_body_store_the_same_upload(service):

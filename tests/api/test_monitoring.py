@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
 from hubtune.errors import ErrorInfo
-from hubtune.store.fleet import Reading
+from hubtune.store.fleet import DeviceReading
 from hubtune.store.lifecycle.end_reasons import EndReason
 from tests.support.store_calls import StoreCalls
 
@@ -14,7 +14,7 @@ from tests.support.store_calls import StoreCalls
 def test_figures_of_the_queue_the_devices_and_the_failures(service):
     service.app.state.services.scheduler.stop()
     call = StoreCalls(service.database, service.settings)
-    call.register("a", [Reading("gpu", 0, "GPU-0", "A100", 800, 200, 0.75)])
+    call.register("a", [DeviceReading("gpu", 0, "GPU-0", "A100", 800, 200, 0.75)])
     jobs = [call.queue(gpus=gpus) for gpus in (1, 4, 2)]
     for job, seconds in zip(jobs, (1000, 5000, 0), strict=True):
         with service.changing(job) as (_, row):

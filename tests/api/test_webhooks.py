@@ -193,7 +193,7 @@ def test_a_sender_that_died_is_replaced_and_can_record_nothing(api, web):
         claimed = webhooks.claim_next(session, [], lease_seconds=0.2)
     assert settled(api, job)[0]["tries"] == 3
     with api.database.write() as session:
-        webhooks.record(session, claimed, webhooks.Answer(500, "Late."), api.settings)
+        webhooks.record(session, claimed, webhooks.TryResult(500, "Late."), api.settings)
     assert deliveries(api, job)[0]["state"] == "delivered"
 
 

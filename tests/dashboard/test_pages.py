@@ -9,7 +9,7 @@ from tests.dashboard.jobs import finished_job
 
 
 def add_worker(service, name="rack-1"):
-    gpu = fleet.Reading("gpu", 0, "GPU-0", "A100", 40 * 2**30, 10 * 2**30, utilization=0.5)
+    gpu = fleet.DeviceReading("gpu", 0, "GPU-0", "A100", 40 * 2**30, 10 * 2**30, utilization=0.5)
     with service.database.write() as session:
         fleet.register(session, service.settings, name, "identity", "127.0.0.1", [gpu])
 

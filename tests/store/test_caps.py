@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hubtune.scheduling import wait_reasons
-from hubtune.scheduling.capacity import Holder, Host, Stock
+from hubtune.scheduling.capacity import Host, HostDevices, RunningAttempt
 from hubtune.scheduling.placement import Request, place
 from hubtune.store import keys
 from hubtune.store.lifecycle.end_reasons import EndReason
@@ -41,7 +41,7 @@ def test_a_host_that_died_takes_none_of_a_keys_cap(store, store_settings):
 
 def test_a_job_that_no_hardware_fits_spends_no_allowance():
     queue = [Request("huge", 4, key_id="k"), Request("small", 1, key_id="k")]
-    hosts = [Host("a", {"gpu": Stock(free=("gpu:0",))})]
+    hosts = [Host("a", {"gpu": HostDevices(free=("gpu:0",))})]
     assert list(place(queue, hosts, allowances={"k": 4}).placed) == ["small"]
 
 
@@ -52,8 +52,8 @@ def test_a_job_that_no_hardware_fits_spends_no_allowance():
 )
 def test_no_key_takes_or_pre_empts_more_than_its_allowance(asked, allowances):
     queue = [Request(str(n), gpus, priority=1, key_id=key) for n, (gpus, key) in enumerate(asked)]
-    held = tuple(Holder(0, 0, f"attempt-{n}") for n in range(4))
-    hosts = [Host("a", {"gpu": Stock(tuple(f"gpu:{n}" for n in range(6)), held=held)})]
+    held = tuple(RunningAttempt(0, 0, f"attempt-{n}") for n in range(4))
+    hosts = [Host("a", {"gpu": HostDevices(tuple(f"gpu:{n}" for n in range(6)), held=held)})]
     decisions = place(queue, hosts, allowances=allowances)
     taken = Counter()
     for request in queue:

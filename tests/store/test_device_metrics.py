@@ -15,7 +15,9 @@ def test_a_job_gets_the_readings_of_its_own_gpus_on_every_host(store, store_sett
     with store.write() as session:
         for host, use in (("a", 0.25), ("b", 0.75)):
             gpus = [
-                fleet.Reading("gpu", index, f"{host}{index}", utilization=use, memory_used=2**33)
+                fleet.DeviceReading(
+                    "gpu", index, f"{host}{index}", utilization=use, memory_used=2**33
+                )
                 for index in range(2)
             ]
             fleet.register(session, store_settings, host, host, host, gpus)

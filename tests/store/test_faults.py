@@ -19,7 +19,7 @@ from hubtune.store.sql.tables import Attempt, Device
 from hubtune.views import JobState
 from tests.support.scripted_trainer import PLAN
 
-DEVICES = [fleet.Reading("cpu", 0)]
+DEVICES = [fleet.DeviceReading("cpu", 0)]
 
 
 class Service:
@@ -64,7 +64,7 @@ class Service:
 
     def upload(self, name):
         folder = f"jobs/{self.job_id}/{self.member}/{name}"
-        self.write(lambda held: orphans.note(held.session, folder, writer=self.member))
+        self.write(lambda held: orphans.mark(held.session, folder, writer=self.member))
         (path := self.folder / name).write_text(name)
         return self.artifacts.put(f"{folder}/{name}", path)
 

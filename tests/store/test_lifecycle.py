@@ -19,7 +19,7 @@ from hubtune.views import JobState
 from tests.support.scripted_trainer import PLAN
 
 SPEC = JobSpec(model="m", dataset="d")
-GPUS = [fleet.Reading("gpu", index, f"GPU-{index}") for index in range(4)]
+GPUS = [fleet.DeviceReading("gpu", index, f"GPU-{index}") for index in range(4)]
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hubtune.scheduling import wait_reasons
-from hubtune.scheduling.capacity import SLOT, Holder, Host, Pool, Stock
+from hubtune.scheduling.capacity import SLOT, Host, HostDevices, Pool, RunningAttempt
 from hubtune.scheduling.placement import Request, place
 
 STRATEGIES = ["auto", "mirrored", "multi_worker", "parameter_server"]
@@ -16,12 +16,12 @@ STRATEGIES = ["auto", "mirrored", "multi_worker", "parameter_server"]
 
 def host(name, free=0, held=(), kind="gpu", state="online", ports=100, **stock):
     names = tuple(f"{kind}:{index}" for index in range(free))
-    stocks = {kind: Stock(names, held=tuple(held), **stock)}
+    stocks = {kind: HostDevices(names, held=tuple(held), **stock)}
     return Host(name, stocks, state, name, tuple(range(ports)))
 
 
 def running(name, devices=1, priority=0, unsaved=0):
-    return [Holder(priority, unsaved, name)] * devices
+    return [RunningAttempt(priority, unsaved, name)] * devices
 
 
 def bookings(decisions, job="job"):
@@ -159,11 +159,11 @@ class Simulation:
         for name, (kind, size) in self.sizes.items():
             devices = {f"{kind}:{n}": taken.get((name, f"{kind}:{n}")) for n in range(size)}
             runs = [run for run in devices.values() if run]
-            stock = Stock(
+            stock = HostDevices(
                 free=tuple(device for device, run in devices.items() if not run),
                 freeing=sum(run.stopping for run in runs),
                 held=tuple(
-                    Holder(run.request.priority, run.ends_at, run.request.job_id)
+                    RunningAttempt(run.request.priority, run.ends_at, run.request.job_id)
                     for run in runs
                     if not run.stopping
                 ),
@@ -301,6 +301,6 @@ def without(hosts, gone):
 
     def freed(stock):
         left = tuple(holder for holder in stock.held if holder not in gone)
-        return Stock(tuple(map(str, range(stock.usable - len(left)))), held=left)
+        return HostDevices(tuple(map(str, range(stock.usable - len(left)))), held=left)
 
     return [replace(each, stocks={"gpu": freed(each.stocks["gpu"])}) for each in hosts]

@@ -108,7 +108,7 @@ def test_a_gpu_that_another_program_uses_is_skipped_until_it_leaves(call, monkey
         monkeypatch.setattr(pynvml, f"nvmlDeviceGet{name}", answer)
 
     def readings():
-        return [measure(fleet.Reading("gpu", n, f"GPU-{n}")) for n in range(2)]
+        return [measure(fleet.DeviceReading("gpu", n, f"GPU-{n}")) for n in range(2)]
 
     call.register("a", readings())
     both, one = call.queue(gpus=2), call.queue()
@@ -177,7 +177,7 @@ def test_a_trainer_that_ends_during_a_heartbeat_is_not_taken_for_another_program
     call.register("a", 1)
     job = call.queue()
     [member] = call.schedule()
-    in_use = [fleet.Reading("gpu", 0, "GPU-a-0", foreign=True)]
+    in_use = [fleet.DeviceReading("gpu", 0, "GPU-a-0", foreign=True)]
     call.end(job)
     for running, state in ([member.id], "free"), ([], "foreign"):
         call(fleet.heartbeat, call.settings, "a", "a", in_use, running)
@@ -186,7 +186,7 @@ def test_a_trainer_that_ends_during_a_heartbeat_is_not_taken_for_another_program
 
 def test_a_restarted_worker_offers_no_gpu_that_was_taken_while_it_was_away(call):
     call.register("a", 1)
-    call.register("a", [fleet.Reading("gpu", 0, "GPU-a-0", foreign=True)])
+    call.register("a", [fleet.DeviceReading("gpu", 0, "GPU-a-0", foreign=True)])
     call.queue()
     assert call.schedule() == []
 

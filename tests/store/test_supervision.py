@@ -18,7 +18,7 @@ from hubtune.store.listing import JobFilter
 from hubtune.store.sql import database
 from hubtune.store.sql.tables import Member, Work
 from hubtune.workers.attempt import supervisor
-from hubtune.workers.attempt.assignment import Ending, Signals
+from hubtune.workers.attempt.leased import AttemptEnd, StopFlags
 from hubtune.workers.attempt.outbox import Outbox
 from hubtune.workers.context import WorkerContext
 from tests.support.store_calls import StoreCalls
@@ -33,7 +33,7 @@ def call(store, store_settings):
 
 def supervise(call, member, folder):
     worker = WorkerContext("a", call.settings, call.database, None, folder, {}, 0)
-    supervisor.supervise(worker, member.id, Signals())
+    supervisor.supervise(worker, member.id, StopFlags())
 
 
 def test_a_heartbeat_during_a_write_of_the_outbox_still_renews_the_lease(call):
@@ -81,10 +81,10 @@ def test_the_member_at_fault_names_the_cause_and_not_those_that_lost_it(
         if work.member.rank:
             noticed.wait()
             time.sleep(0.3)
-            raise Ending(EndReason.OUT_OF_MEMORY)
-        leader.append(work.signals)
+            raise AttemptEnd(EndReason.OUT_OF_MEMORY)
+        leader.append(work.flags)
         noticed.set()
-        raise Ending(EndReason.HOST_FAULT, ErrorInfo(code=ErrorCode.PEER_LOST, message="Gone."))
+        raise AttemptEnd(EndReason.HOST_FAULT, ErrorInfo(code=ErrorCode.PEER_LOST, message="Gone."))
 
     leader = []
     monkeypatch.setitem(supervisor.HANDLERS, Work.TRAIN, train)
@@ -104,7 +104,7 @@ def test_an_error_that_quotes_an_undecodable_file_name_can_be_shown(
 ):
     def train(_):
         refusal = Refusal(ErrorCode.INVALID_DATASET, "caf\udce9.jpg is bad.", hint="\udce9")
-        raise refusal if fault == "job" else Ending(EndReason.HOST_FAULT, refusal.info)
+        raise refusal if fault == "job" else AttemptEnd(EndReason.HOST_FAULT, refusal.info)
 
     monkeypatch.setitem(supervisor.HANDLERS, Work.TRAIN, train)
     call.queue()

@@ -27,7 +27,7 @@ class StoreCalls:
     def register(self, name, devices):
         """`devices` are readings, or a number of GPUs."""
         if isinstance(devices, int):
-            devices = [fleet.Reading("gpu", n, f"GPU-{name}-{n}") for n in range(devices)]
+            devices = [fleet.DeviceReading("gpu", n, f"GPU-{name}-{n}") for n in range(devices)]
         self(fleet.register, self.settings, name, name, name, devices)
 
     def queue(self, key_id=None, **fields):

@@ -9,7 +9,7 @@ import yaml
 
 from hubtune.errors import Refusal
 from hubtune.spec import JobSpec
-from hubtune.workers.standalone.pods import Share, common_share
+from hubtune.workers.standalone.pods import PodOffer, common_offer
 from tests.support import scripted_trainer
 from tests.support.cluster import environment, scripted_spec
 from tests.support.servers import Service, wait_for
@@ -132,11 +132,11 @@ def test_a_pod_that_never_arrives_is_named(tmp_path):
 
 def test_the_pods_that_train_need_equally_many_gpus():
     def shares(*counts):
-        return [Share(pod=f"pod {i}", fingerprint="", gpus=n) for i, n in enumerate(counts)]
+        return [PodOffer(pod=f"pod {i}", fingerprint="", gpus=n) for i, n in enumerate(counts)]
 
-    assert common_share(shares(None, 4, 4, None)).gpus == 4
+    assert common_offer(shares(None, 4, 4, None)).gpus == 4
     with pytest.raises(Refusal, match="pod 0 has 0, pod 1 has 2"):
-        common_share(shares(0, 2))
+        common_offer(shares(0, 2))
 
 
 # Part of the kubeflow.org/v1 schema. Kubernetes drops or refuses a field that is not in it.

@@ -12,12 +12,12 @@ from sqlalchemy.orm import Session
 from hubtune.errors import Unavailable
 from hubtune.store import fleet
 from hubtune.store.lifecycle import attempts, records
-from hubtune.store.lifecycle.attempts import Fenced, Held
+from hubtune.store.lifecycle.attempts import Fenced, Lease
 from hubtune.store.sql.database import Database
 
 log = logging.getLogger(__name__)
 
-Write = Callable[[Held], object]
+Write = Callable[[Lease], object]
 Value = TypeVar("Value")
 
 _GATHER_SECONDS = 0.1
@@ -108,17 +108,17 @@ class Outbox:
         self._batches += 1
 
         def write_all(session: Session) -> None:
-            held = attempts.hold(session, self._member_id)
-            if held.member.written >= self._batches:  # Committed, but the answer was lost.
+            lease = attempts.hold(session, self._member_id)
+            if lease.member.written >= self._batches:  # Committed, but the answer was lost.
                 return
-            held.member.written = self._batches
-            records.add_logs(held, [line for line in batch if isinstance(line, str)])
+            lease.member.written = self._batches
+            records.add_logs(lease, [line for line in batch if isinstance(line, str)])
             for write in batch:
                 if not isinstance(write, str):
-                    write(held)
+                    write(lease)
             if self._most_log_lines:
-                records.trim_logs(held, self._most_log_lines)
-            attempts.count_time(session, held.job, held.attempt)
-            fleet.keep_lease(held)
+                records.trim_logs(lease, self._most_log_lines)
+            attempts.count_time(session, lease.job, lease.attempt)
+            fleet.keep_lease(lease)
 
         persist(self._database, write_all)

@@ -16,11 +16,11 @@ from hubtune.store.lifecycle.attempts import Fenced
 from hubtune.store.lifecycle.jobs import files_prefix
 from hubtune.store.sql.tables import new_id
 
-from .assignment import Assignment
+from .leased import LeasedRunner
 
 
 class Publisher:
-    def __init__(self, work: Assignment) -> None:
+    def __init__(self, work: LeasedRunner) -> None:
         self._work = work
         self._waiting: list[Checkpointed] = []
         self._upload: Future[None] | None = None
@@ -70,12 +70,12 @@ class Publisher:
         work = self._work
         # With the attempt's id in every key, a fenced worker cannot overwrite a later one's files.
         folder = f"{files_prefix(work.job.id)}/{work.attempt.id}/{kind}/{new_id()}"
-        work.outbox.put(lambda held: orphans.note(held.session, folder, writer=held.member.id))
+        work.outbox.put(lambda lease: orphans.mark(lease.session, folder, writer=lease.member.id))
         work.outbox.flush()
 
         def put() -> StoredFile:
             stored = work.worker.artifacts.put(f"{folder}/{name}", path)
-            if work.signals.ended:  # It gets no row, and its folder may have been swept already.
+            if work.flags.ended:  # It gets no row, and its folder may have been swept already.
                 work.worker.artifacts.delete(folder)
                 raise Fenced
             return stored

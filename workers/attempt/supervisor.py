@@ -11,14 +11,14 @@ from sqlalchemy.orm import Session
 from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Refusal
 from hubtune.logs import current_job
 from hubtune.store.lifecycle import attempts, device_faults
-from hubtune.store.lifecycle.attempts import Fenced, Held
+from hubtune.store.lifecycle.attempts import Fenced, Lease
 from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.sql.tables import Checkpoint, Member, Work
 
 from ..context import WorkerContext
 from ..process.trainer_process import TrainerExited
-from .assignment import Assignment, Ending, Signals
+from .leased import AttemptEnd, LeasedRunner, StopFlags
 from .outbox import Outbox, persist
 from .runner import TrainerFailed
 from .training import train
@@ -36,30 +36,30 @@ _FAULTS = {
 _WAIT_FOR_PEER_SECONDS = 5
 
 
-def supervise(worker: WorkerContext, member_id: str, signals: Signals) -> None:
+def supervise(worker: WorkerContext, member_id: str, flags: StopFlags) -> None:
     """The caller sees to it that no other thread is running this member."""
     claimed = persist(worker.database, lambda session: _claim(session, worker, member_id))
     if claimed is None:
         return
-    held, checkpoint = claimed
-    current_job.set(held.job.id)
-    work = Assignment(
+    lease, checkpoint = claimed
+    current_job.set(lease.job.id)
+    work = LeasedRunner(
         settings=worker.settings,
         folder=worker.scratch / member_id,
-        gpu_uuids=[worker.gpu_uuids[d] for d in held.member.devices if d in worker.gpu_uuids],
-        job=held.job,
-        attempt=held.attempt,
-        member=held.member,
+        gpu_uuids=[worker.gpu_uuids[d] for d in lease.member.devices if d in worker.gpu_uuids],
+        job=lease.job,
+        attempt=lease.attempt,
+        member=lease.member,
         checkpoint=checkpoint,
         worker=worker,
         outbox=Outbox(worker.database, member_id, worker.settings.max_log_lines),
-        signals=signals,
+        flags=flags,
     )
     log.info("starting to %s", work.attempt.work)
     ending = _carry_out(work)
     if ending and ending.error and ending.error.code == ErrorCode.PEER_LOST:
-        _let_the_peer_speak(signals)
-    signals.ended = True  # For a transfer that was left running.
+        _let_the_peer_speak(flags)
+    flags.ended = True  # For a transfer that was left running.
     work.outbox.close()
     outcome = ending.reason if ending else "ended from outside"
     log.info("the attempt to %s: %s", work.attempt.work, outcome)
@@ -74,37 +74,39 @@ def supervise(worker: WorkerContext, member_id: str, signals: Signals) -> None:
 
 def _claim(
     session: Session, worker: WorkerContext, member_id: str
-) -> tuple[Held, Checkpoint | None] | None:
+) -> tuple[Lease, Checkpoint | None] | None:
     try:
-        held = attempts.claim(session, member_id, worker.name, worker.settings)
+        lease = attempts.claim(session, member_id, worker.name, worker.settings)
     except Fenced:
         # A claim whose commit went unanswered has no thread, and must not keep its devices.
         member = session.get(Member, member_id)
         if member and member.worker == worker.name and not member.released_at:
-            _finish(session, worker, member_id, Ending(EndReason.NEVER_STARTED))
+            _finish(session, worker, member_id, AttemptEnd(EndReason.NEVER_STARTED))
         return None
-    checkpoint_id = held.attempt.checkpoint_id
-    return held, session.get(Checkpoint, checkpoint_id) if checkpoint_id else None
+    checkpoint_id = lease.attempt.checkpoint_id
+    return lease, session.get(Checkpoint, checkpoint_id) if checkpoint_id else None
 
 
-def _finish(session: Session, worker: WorkerContext, member_id: str, ending: Ending | None) -> None:
+def _finish(
+    session: Session, worker: WorkerContext, member_id: str, ending: AttemptEnd | None
+) -> None:
     if ending:
         with suppress(Fenced):
-            held = attempts.hold(session, member_id)
+            lease = attempts.hold(session, member_id)
             if ending.write:
-                ending.write(held)
-            _judge_devices(worker, held, ending)
+                ending.write(lease)
+            _judge_devices(worker, lease, ending)
             attempts.end(
-                session, held.job, held.attempt, ending.reason, ending.error, worker.settings
+                session, lease.job, lease.attempt, ending.reason, ending.error, worker.settings
             )
     attempts.release(session, member_id)
 
 
-def _judge_devices(worker: WorkerContext, held: Held, ending: Ending) -> None:
+def _judge_devices(worker: WorkerContext, lease: Lease, ending: AttemptEnd) -> None:
     if ending.reason is EndReason.SUCCEEDED:
-        device_faults.clear(held)
+        device_faults.clear(lease)
     elif ending.blames_devices:
-        for device in device_faults.blame(held, worker.settings):
+        for device in device_faults.blame(lease, worker.settings):
             log.warning(
                 "Different jobs keep failing on %s, so it is set aside. "
                 "`hubtune workers enable %s` brings it back.",
@@ -113,7 +115,7 @@ def _judge_devices(worker: WorkerContext, held: Held, ending: Ending) -> None:
             )
 
 
-def _carry_out(work: Assignment) -> Ending | None:
+def _carry_out(work: LeasedRunner) -> AttemptEnd | None:
     """None if the attempt was ended elsewhere. Either way, the trainer is gone."""
     try:
         work.folder.mkdir(parents=True)
@@ -121,36 +123,36 @@ def _carry_out(work: Assignment) -> Ending | None:
         work.outbox.flush()
     except Fenced:
         return None
-    except Ending as raised:
+    except AttemptEnd as raised:
         return raised
     except TrainerFailed as failed:
         # A full disk, a taken port and a lost peer have codes of their own.
         driver = failed.fault == "host" and failed.code == ErrorCode.TRAINER_FAILED
-        return Ending(_FAULTS[failed.fault], failed.info, blames_devices=driver)
+        return AttemptEnd(_FAULTS[failed.fault], failed.info, blames_devices=driver)
     except TrainerExited as exited:
         # Smaller passes save the host's memory only where they are computed in it.
         if exited.for_memory and WORK_KINDS[work.attempt.work].resumable and not work.gpu_uuids:
-            return Ending(EndReason.OUT_OF_MEMORY, exited.info)
-        return Ending(
+            return AttemptEnd(EndReason.OUT_OF_MEMORY, exited.info)
+        return AttemptEnd(
             EndReason.TRAINER_CRASHED, exited.info, blames_devices=not exited.from_outside
         )
     except Refusal as error:
-        return Ending(EndReason.JOB_FAULT, error.info)
+        return AttemptEnd(EndReason.JOB_FAULT, error.info)
     except HubtuneError as error:
-        return Ending(EndReason.HOST_FAULT, error.info)
+        return AttemptEnd(EndReason.HOST_FAULT, error.info)
     except Exception as error:
         return _unexpected(error)
     return ending
 
 
-def _let_the_peer_speak(signals: Signals) -> None:
+def _let_the_peer_speak(flags: StopFlags) -> None:
     """The first member to end an attempt names the cause, which only the lost one knows."""
     until = time.monotonic() + _WAIT_FOR_PEER_SECONDS
-    while not signals.ended and time.monotonic() < until:
+    while not flags.ended and time.monotonic() < until:
         time.sleep(0.1)
 
 
-def _unexpected(error: Exception) -> Ending:
+def _unexpected(error: Exception) -> AttemptEnd:
     log.error("An attempt failed", exc_info=error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         full = ErrorInfo(
@@ -158,11 +160,11 @@ def _unexpected(error: Exception) -> Ending:
             message="The worker's disk is full.",
             hint="Free some space under the worker's HUBTUNE_HOME.",
         )
-        return Ending(EndReason.HOST_FAULT, full)
+        return AttemptEnd(EndReason.HOST_FAULT, full)
     cause = error.strerror if isinstance(error, OSError) else None
     info = ErrorInfo(
         code=ErrorCode.INTERNAL_ERROR,
         message=f"The worker failed: {cause or type(error).__name__}.",
         hint="Read the worker's log.",
     )
-    return Ending(EndReason.HOST_FAULT, info)
+    return AttemptEnd(EndReason.HOST_FAULT, info)

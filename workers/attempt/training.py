@@ -14,18 +14,18 @@ from hubtune.spec import JobSpec
 from hubtune.store.files import snapshots
 from hubtune.store.files.artifacts import DamagedFile
 from hubtune.store.lifecycle import records
-from hubtune.store.lifecycle.attempts import Held
+from hubtune.store.lifecycle.attempts import Lease
 from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.sql.tables import Member
 
 from ..fetch.snapshots import restore_snapshot
-from .assignment import Assignment, Ending
 from .idle_gpus import IdleGpus
+from .leased import AttemptEnd, LeasedRunner
 from .publishing import Publisher
 from .runner import OnEvent
 
 
-def train(work: Assignment) -> Ending:
+def train(work: LeasedRunner) -> AttemptEnd:
     work.reporter("starting")("Loading the model and the examples")
     order = _order(work)
     if work.member.rank:
@@ -41,9 +41,9 @@ def train(work: Assignment) -> Ending:
         publisher.close()  # A whole checkpoint is worth keeping, however the trainer ended.
     publisher.poll()
     if not isinstance(last, Finished):
-        return Ending(work.signals.stop_reason or EndReason.WORKER_STOPPED)
+        return AttemptEnd(work.flags.stop_reason or EndReason.WORKER_STOPPED)
     files = publisher.publish(last.artifacts)
-    return Ending(
+    return AttemptEnd(
         EndReason.SUCCEEDED, write=partial(records.set_result, result=last.result, files=files)
     )
 
@@ -64,14 +64,14 @@ def cluster_of(members: Sequence[Member], rank: int, timeout_seconds: float) -> 
     return Cluster(tasks=tasks, roles=roles, timeout_seconds=timeout_seconds)
 
 
-def _recorder(work: Assignment, order: TrainOrder, publisher: Publisher) -> OnEvent:
+def _recorder(work: LeasedRunner, order: TrainOrder, publisher: Publisher) -> OnEvent:
     idle = IdleGpus()
 
-    def read_gpus(held: Held, step: int, moment: float) -> None:
-        points = records.add_device_metrics(held, step)
+    def read_gpus(lease: Lease, step: int, moment: float) -> None:
+        points = records.add_device_metrics(lease, step)
         tuning = any(p.name == "tune" and step >= p.first_step for p in order.resolved.phases)
         if tuning and (message := idle.warning(points, moment)):
-            records.warn(held, "idle_gpu", message)
+            records.warn(lease, "idle_gpu", message)
 
     def record(event: TrainerEvent | None) -> None:
         match event:
@@ -91,7 +91,7 @@ def _recorder(work: Assignment, order: TrainOrder, publisher: Publisher) -> OnEv
     return record
 
 
-def _order(work: Assignment) -> TrainOrder:
+def _order(work: LeasedRunner) -> TrainOrder:
     spec, plan = JobSpec.model_validate(work.job.spec), Resolved.model_validate(work.job.plan)
 
     def restore(digest: str) -> Path:
@@ -112,7 +112,7 @@ def _order(work: Assignment) -> TrainOrder:
     return order
 
 
-def _restore_checkpoint(work: Assignment, plan: Resolved) -> Path | None:
+def _restore_checkpoint(work: LeasedRunner, plan: Resolved) -> Path | None:
     if (checkpoint := work.checkpoint) is None:
         return None
     path = work.folder / "resume" / Path(checkpoint.key).name
@@ -133,7 +133,7 @@ def _restore_checkpoint(work: Assignment, plan: Resolved) -> Path | None:
     try:
         work.with_retries(get)
     except (DamagedFile, NotFound) as error:
-        raise Ending(
+        raise AttemptEnd(
             EndReason.CHECKPOINT_DAMAGED, error.info, records.drop_starting_checkpoint
         ) from error
     return path

@@ -20,17 +20,17 @@ from ..fetch.snapshots import publish_snapshot
 from ..process.memory import default_cap
 from ..process.trainer_process import OverMemoryCap
 from . import validation_cache
-from .assignment import Assignment, Ending, Value
+from .leased import AttemptEnd, LeasedRunner, Value
 from .outbox import persist
 from .runner import set_digests
 
 
-def validate(work: Assignment) -> Ending:
+def validate(work: LeasedRunner) -> AttemptEnd:
     with reading(work.settings.cache_dir):
         return _validate(work)
 
 
-def _validate(work: Assignment) -> Ending:
+def _validate(work: LeasedRunner) -> AttemptEnd:
     spec, report = JobSpec.model_validate(work.job.spec), work.reporter("fetching")
     database, artifacts = work.worker.database, work.worker.artifacts
     inputs = fetch_inputs(spec, work.settings, artifacts, report, database=database)
@@ -43,8 +43,8 @@ def _validate(work: Assignment) -> Ending:
         try:
             yield
         finally:
-            if work.signals.ended:
-                persist(database, partial(snapshots.doubt, digest=digest))
+            if work.flags.ended:
+                persist(database, partial(snapshots.recheck, digest=digest))
 
     def publish(folder: Path) -> str:
         report = work.reporter("publishing")
@@ -55,12 +55,12 @@ def _validate(work: Assignment) -> Ending:
     plan = validated.resolved
     if not spec.validate_only:
         set_digests(plan, inputs, examples, publish)
-    return Ending(
-        EndReason.SUCCEEDED, write=lambda held: records.set_validated(held, plan, validated.data)
+    return AttemptEnd(
+        EndReason.SUCCEEDED, write=lambda lease: records.set_validated(lease, plan, validated.data)
     )
 
 
-def _check_unless_known(work: Assignment, order: ValidateOrder) -> tuple[Validated, Path]:
+def _check_unless_known(work: LeasedRunner, order: ValidateOrder) -> tuple[Validated, Path]:
     """The verdict, and the folder of the prepared examples."""
 
     def run(step: Callable[[Progress], Value]) -> Value:
@@ -78,7 +78,7 @@ def _check_unless_known(work: Assignment, order: ValidateOrder) -> tuple[Validat
     return validated, order.examples_dir
 
 
-def _check(work: Assignment, order: ValidateOrder) -> Validated:
+def _check(work: LeasedRunner, order: ValidateOrder) -> Validated:
     """Under caps, as nothing is known yet of the model and the data."""
     seconds = work.settings.validation_timeout_seconds
     memory_cap = work.settings.max_validation_memory_bytes or default_cap()

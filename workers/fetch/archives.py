@@ -16,7 +16,7 @@ from typing import IO, Any, cast
 from hubtune.settings import Settings
 
 from .progress import Progress
-from .unpacking import CHUNK_BYTES, Unpacking, invalid_archive
+from .unpacking import CHUNK_BYTES, Extractor, invalid_archive
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
@@ -48,23 +48,23 @@ def is_archive(path: Path) -> bool:
 
 
 def unpack(path: Path, folder: Path, settings: Settings, progress: Progress) -> None:
-    unpacking = Unpacking(path, folder, settings, progress)
+    extractor = Extractor(path, folder, settings, progress)
     with _refusing_damage(path):
         if _first_bytes(path).startswith(_ZIP):
-            _unpack_zip(path, unpacking)
+            _unpack_zip(path, extractor)
         else:
-            _unpack_tar(path, unpacking)
-        unpacking.finish()
+            _unpack_tar(path, extractor)
+        extractor.finish()
 
 
-def _unpack_zip(path: Path, unpacking: Unpacking) -> None:
+def _unpack_zip(path: Path, extractor: Extractor) -> None:
     with _open_zip(path) as archive:
         members = archive.infolist()
-        unpacking.expect(len(members), sum(member.file_size for member in members))
+        extractor.expect(len(members), sum(member.file_size for member in members))
         for member in members:
             name = member.filename.replace("\\", "/")  # As Windows PowerShell 5 writes them.
             if name.endswith("/"):
-                unpacking.add_folder(name)
+                extractor.add_folder(name)
                 continue
             if member.flag_bits & 1:
                 raise invalid_archive(path.name, "needs a password", "Pack it again without one.")
@@ -73,23 +73,23 @@ def _unpack_zip(path: Path, unpacking: Unpacking) -> None:
                 raise invalid_archive(path.name, "uses a compression other than Deflate", _REPACK)
             with archive.open(member) as content:
                 if stat.S_ISLNK(member.external_attr >> 16):
-                    unpacking.add_link(name, content.read(4096).decode(), symbolic=True)
+                    extractor.add_link(name, content.read(4096).decode(), symbolic=True)
                 else:
-                    unpacking.add_file(name, content, member.file_size)
+                    extractor.add_file(name, content, member.file_size)
 
 
-def _unpack_tar(path: Path, unpacking: Unpacking) -> None:
+def _unpack_tar(path: Path, extractor: Extractor) -> None:
     with _decompressed(path) as stream:
-        watched = _WatchedStream(stream, unpacking)
+        watched = _WatchedStream(stream, extractor)
         with tarfile.open(fileobj=cast(IO[bytes], watched), mode="r:") as archive:
             while member := archive.next():
                 cast(Any, archive).members.clear()  # Or it keeps every header in memory.
                 if member.isdir():
-                    unpacking.add_folder(member.name)
+                    extractor.add_folder(member.name)
                 elif member.issym() or member.islnk():
-                    unpacking.add_link(member.name, member.linkname, symbolic=member.issym())
+                    extractor.add_link(member.name, member.linkname, symbolic=member.issym())
                 elif member.isfile() and (content := archive.extractfile(member)):
-                    unpacking.add_file(member.name, content, member.size)
+                    extractor.add_file(member.name, content, member.size)
                 else:
                     problem = f"holds {member.name!r}, which is no file, folder or link"
                     raise invalid_archive(path.name, problem, "Pack it again without that.")
@@ -103,20 +103,20 @@ def _unpack_tar(path: Path, unpacking: Unpacking) -> None:
 class _WatchedStream:
     """Bounds what tarfile reads on its own: long headers, and the data that it skips."""
 
-    def __init__(self, stream: IO[bytes], unpacking: Unpacking) -> None:
+    def __init__(self, stream: IO[bytes], extractor: Extractor) -> None:
         self._stream = stream
-        self._unpacking = unpacking
+        self._extractor = extractor
         self.last_read = b""
 
     def read(self, size: int) -> bytes:
         if not 0 <= size <= 4 * CHUNK_BYTES:
             raise ValueError(f"a header of {size} bytes")
-        self._unpacking.require_within_limits(self.tell())
+        self._extractor.require_within_limits(self.tell())
         self.last_read = self._stream.read(size)
         return self.last_read
 
     def seek(self, position: int) -> int:
-        self._unpacking.require_within_limits(position)
+        self._extractor.require_within_limits(position)
         return self._stream.seek(position)
 
     def tell(self) -> int:

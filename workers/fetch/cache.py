@@ -24,7 +24,7 @@ from hubtune.errors import Refusal
 from .progress import Progress, format_size
 
 
-class Slot:
+class CacheSlot:
     """The versions of one key, for as long as its lock is held."""
 
     def __init__(self, folder: Path) -> None:
@@ -55,11 +55,11 @@ class Slot:
 
 
 @contextmanager
-def open_slot(cache_dir: Path, key: str, progress: Progress) -> Iterator[Slot]:
+def open_slot(cache_dir: Path, key: str, progress: Progress) -> Iterator[CacheSlot]:
     folder = cache_dir / "fetched" / short_hash(key)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with _locked(folder.with_suffix(".lock"), progress):
-        slot = Slot(folder)
+        slot = CacheSlot(folder)
         _remove(slot.scratch)
         slot.scratch.mkdir(parents=True)
         slot.partial.mkdir(exist_ok=True)

@@ -15,7 +15,7 @@ from hubtune.store.files.artifacts import ArtifactStore, sha256_of
 from hubtune.store.sql.database import Database
 
 from .archives import is_archive, unpack
-from .cache import Slot, open_slot
+from .cache import CacheSlot, open_slot
 from .download import Downloader, Request
 from .progress import Progress
 from .roots import Roots
@@ -27,7 +27,7 @@ UNVERSIONED = "sha256:"
 
 
 @dataclass(frozen=True)
-class Wanted:
+class InputUri:
     uri: str
     is_model: bool
 
@@ -68,14 +68,14 @@ class Fetcher:
     def close(self) -> None:
         self.downloader.close()
 
-    def slot(self, key: str) -> AbstractContextManager[Slot]:
+    def slot(self, key: str) -> AbstractContextManager[CacheSlot]:
         return open_slot(self.settings.cache_dir, key, self.progress)
 
     def cached(
         self,
-        wanted: Wanted,
+        wanted: InputUri,
         key: str,
-        refresh: Callable[[Slot], Path],
+        refresh: Callable[[CacheSlot], Path],
         *,
         is_final: Callable[[str], bool] = lambda version: False,
     ) -> Path:
@@ -96,7 +96,7 @@ class Fetcher:
                 logger.warning("Using the cached copy of %s. %s", wanted.shown, error.message)
                 return content
 
-    def download(self, request: Request, slot: Slot, *, version: str | None = None) -> Path:
+    def download(self, request: Request, slot: CacheSlot, *, version: str | None = None) -> Path:
         """One file into the cache, unpacked if it is an archive."""
         if version and (content := slot.find(version)):
             return content
@@ -112,7 +112,7 @@ class Fetcher:
         file.parent.mkdir()
         return slot.keep(version, self.unpacked(part.rename(file), slot))
 
-    def unpacked(self, file: Path, slot: Slot) -> Path:
+    def unpacked(self, file: Path, slot: CacheSlot) -> Path:
         """An archive's content in the slot's scratch space; any other file as it is."""
         if not is_archive(file):
             return file

@@ -13,7 +13,7 @@ from hubtune.spec import JobSpec
 from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.store.sql.database import Database
 
-from .fetcher import Fetcher, Wanted
+from .fetcher import Fetcher, InputUri
 from .model_files import find_model
 from .preprocessors import preprocessor_for
 from .progress import Progress, explaining_disk_errors, run_reporting
@@ -60,7 +60,7 @@ def data_limits(settings: Settings, confined: bool = True) -> DataLimits:
 def _fetch_all(spec: JobSpec, fetcher: Fetcher) -> Inputs:
     fields = ("dataset", "validation_dataset", "test_dataset")
     wanted = {
-        field: Wanted(uri, is_model=field not in fields)
+        field: InputUri(uri, is_model=field not in fields)
         for field in ("model", "preprocessor", *fields)
         if isinstance(uri := getattr(spec, field), str)
     }
@@ -75,7 +75,7 @@ def _fetch_all(spec: JobSpec, fetcher: Fetcher) -> Inputs:
     return Inputs(**paths)
 
 
-def _require_allowed(field: str, model: Wanted, sources: list[str]) -> None:
+def _require_allowed(field: str, model: InputUri, sources: list[str]) -> None:
     if not is_allowed(model.uri, sources):
         listed = ", ".join(map(without_secrets, sources))
         raise Refusal(
@@ -86,14 +86,14 @@ def _require_allowed(field: str, model: Wanted, sources: list[str]) -> None:
         )
 
 
-def _fetch_field(field: str, wanted: Wanted, fetcher: Fetcher) -> Path:
+def _fetch_field(field: str, wanted: InputUri, fetcher: Fetcher) -> Path:
     fetcher.progress.say(f"Fetching {wanted.shown}")
     with _blaming(field, wanted), explaining_disk_errors():
         path = fetch(wanted, fetcher)
         return find_model(path, wanted.shown) if wanted.is_model else path
 
 
-def _find_preprocessor(model: Wanted, fetcher: Fetcher) -> Path | None:
+def _find_preprocessor(model: InputUri, fetcher: Fetcher) -> Path | None:
     if jobs.claims(model):
         with _blaming("model", model), explaining_disk_errors():
             return jobs.preprocessor(model, fetcher)
@@ -101,13 +101,13 @@ def _find_preprocessor(model: Wanted, fetcher: Fetcher) -> Path | None:
     if handle is None:
         return None
     try:
-        return _fetch_field("preprocessor", Wanted(handle, is_model=True), fetcher)
+        return _fetch_field("preprocessor", InputUri(handle, is_model=True), fetcher)
     except Refusal:  # A mirror may lack it. The trainer asks for one if the model needs it.
         return None
 
 
 @contextmanager
-def _blaming(field: str, wanted: Wanted) -> Iterator[None]:
+def _blaming(field: str, wanted: InputUri) -> Iterator[None]:
     """Sources do not know which field they fetch for, so their errors are completed here."""
     try:
         yield

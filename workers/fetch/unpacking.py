@@ -31,7 +31,7 @@ def stays_inside(name: str) -> bool:
     return not path.is_absolute() and ".." not in path.parts and "\0" not in name
 
 
-class Unpacking:
+class Extractor:
     def __init__(self, archive: Path, folder: Path, settings: Settings, progress: Progress) -> None:
         self._name = archive.name
         self._packed = archive.stat().st_size

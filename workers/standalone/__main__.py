@@ -20,7 +20,7 @@ from hubtune.spec_files import read_spec
 
 from ..fetch.eviction import reading
 from ..process.trainer_process import TrainerExited
-from .job import LocalJob
+from .job import StandaloneRunner
 from .pods import Pods
 from .tf_config import read_tf_config, strategy_for
 
@@ -85,7 +85,9 @@ def _train(spec: JobSpec, folder: Path) -> None:
 
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=out, prefix=".work-")))
         stack.enter_context(reading(settings.cache_dir))
-        job = LocalJob(settings, scratch, [], spec, strategy, cluster, pods, _say, bar.show, log)
+        job = StandaloneRunner(
+            settings, scratch, [], spec, strategy, cluster, pods, _say, bar.show, log
+        )
         job.carry_out(out)
     _say(f"Written to {out}" if out else "The leader has finished.")
 

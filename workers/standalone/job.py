@@ -26,11 +26,11 @@ from ..fetch.progress import run_reporting
 from ..fetch.snapshots import folder_digest
 from ..predictor import unpack_export
 from ..process.trainer_process import TrainerProcess
-from .pods import Pods, Share
+from .pods import PodOffer, Pods
 
 
 @dataclass
-class LocalJob(Runner):
+class StandaloneRunner(Runner):
     spec: JobSpec
     strategy: StrategyName
     cluster: Cluster | None
@@ -106,7 +106,7 @@ class LocalJob(Runner):
         self.show(Progress(phase="waiting for the other pods"))
         fingerprint = hashlib.sha256(plan.model_dump_json().encode()).hexdigest()
         given = len(self.gpu_uuids) if self._computes else None
-        return self.pods.agree(Share(pod=self.pods.name, fingerprint=fingerprint, gpus=given))
+        return self.pods.agree(PodOffer(pod=self.pods.name, fingerprint=fingerprint, gpus=given))
 
     def _train(self, order: TrainOrder) -> events.TrainerEvent:
         plan = order.resolved

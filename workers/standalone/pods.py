@@ -23,7 +23,7 @@ _POLL_SECONDS = 0.2
 _KEEPALIVE = {"TCP_KEEPIDLE": 20, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 4}
 
 
-class Share(BaseModel):
+class PodOffer(BaseModel):
     """What a pod brings to the job."""
 
     pod: str
@@ -33,14 +33,14 @@ class Share(BaseModel):
     """None if it computes no gradients."""
 
 
-class _Note(BaseModel):
+class _Message(BaseModel):
     type: Literal["here", "ready", "start", "done", "failed"]
     text: str = ""
-    shares: list[Share] = []
+    offers: list[PodOffer] = []
 
 
 class Pods:
-    """This pod's lines to the others. Leaving the `with` block tells them how it ended."""
+    """This pod's connections to the others. Leaving the `with` block tells them how it ended."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._timeout = cluster.timeout_seconds
@@ -54,8 +54,10 @@ class Pods:
         self.name = f"{role.type} {role.index}"
         self.leads = self.name == self._leader
         self._peers: dict[socket.socket, str] = {}
-        self._notes: queue.SimpleQueue[tuple[socket.socket, _Note | None]] = queue.SimpleQueue()
-        self._shares: list[Share] = []
+        self._messages: queue.SimpleQueue[tuple[socket.socket, _Message | None]] = (
+            queue.SimpleQueue()
+        )
+        self._offers: list[PodOffer] = []
         self._done = False
 
     def __enter__(self) -> Self:
@@ -63,12 +65,12 @@ class Pods:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if isinstance(error, PodFailed):
-            self._tell(_Note(type="failed", text=str(error)))
+            self._broadcast(_Message(type="failed", text=str(error)))
         elif error:
             cause = str(error)[:_LONGEST_REASON] if isinstance(error, Exception) else "Interrupted."
-            self._tell(_Note(type="failed", text=f"{self.name} failed: {cause}"))
+            self._broadcast(_Message(type="failed", text=f"{self.name} failed: {cause}"))
         elif self.leads:
-            self._tell(_Note(type="done"))
+            self._broadcast(_Message(type="done"))
         else:
             while not self._done:
                 self.check(_POLL_SECONDS)
@@ -76,50 +78,52 @@ class Pods:
     def meet(self) -> None:
         deadline = time.monotonic() + self._timeout
         if self.leads:
-            self._call_roll(deadline)
+            self._accept_peers(deadline)
         else:
             self._join(deadline)
 
-    def agree(self, share: Share) -> int:
+    def agree(self, offer: PodOffer) -> int:
         """Wait until every pod is ready to train the same thing. Gives the GPUs that each has."""
         if not self.leads:
-            self._tell(_Note(type="ready", shares=[share]))
-            while not self._shares:
+            self._broadcast(_Message(type="ready", offers=[offer]))
+            while not self._offers:
                 self.check(_POLL_SECONDS)
-            return self._shares[0].gpus or 0
-        while len(self._shares) < len(self._peers):
+            return self._offers[0].gpus or 0
+        while len(self._offers) < len(self._peers):
             self.check(_POLL_SECONDS)
-        agreed = common_share([share, *self._shares])
-        self._tell(_Note(type="start", shares=[agreed]))
+        agreed = common_offer([offer, *self._offers])
+        self._broadcast(_Message(type="start", offers=[agreed]))
         return agreed.gpus or 0
 
     def check(self, wait: float = 0) -> None:
         """Raise if another pod has failed or gone."""
         with suppress(queue.Empty):
             while not self._done:
-                self._heed(*self._notes.get(timeout=wait))
+                self._handle(*self._messages.get(timeout=wait))
                 wait = 0
 
-    def _heed(self, line: socket.socket, note: _Note | None) -> None:
-        if line not in self._peers:
+    def _handle(self, connection: socket.socket, message: _Message | None) -> None:
+        if connection not in self._peers:
             awaited = self._missing() if self.leads else []
-            if note and note.type == "here" and note.text in awaited:
-                self._peers[line] = note.text
+            if message and message.type == "here" and message.text in awaited:
+                self._peers[connection] = message.text
             else:  # A health probe, say.
-                line.close()
-        elif note is None:
-            raise PodFailed(ErrorCode.PEER_LOST, f"{self._describe(self._peers[line])} has gone.")
-        elif note.type == "failed":
-            raise PodFailed(ErrorCode.PEER_LOST, note.text)
+                connection.close()
+        elif message is None:
+            raise PodFailed(
+                ErrorCode.PEER_LOST, f"{self._describe(self._peers[connection])} has gone."
+            )
+        elif message.type == "failed":
+            raise PodFailed(ErrorCode.PEER_LOST, message.text)
         else:
-            self._shares += note.shares
-            self._done = note.type == "done" and not self.leads
+            self._offers += message.offers
+            self._done = message.type == "done" and not self.leads
 
     def _missing(self) -> list[str]:
         return [name for name in self._addresses if name not in (self.name, *self._peers.values())]
 
-    def _call_roll(self, deadline: float) -> None:
-        _, port = self._place(self.name)
+    def _accept_peers(self, deadline: float) -> None:
+        _, port = self._host_and_port(self.name)
         both = socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both else socket.AF_INET
         try:
@@ -142,37 +146,37 @@ class Pods:
     def _join(self, deadline: float) -> None:
         while True:
             try:
-                line = socket.create_connection(self._place(self._leader), timeout=5)
+                connection = socket.create_connection(self._host_and_port(self._leader), timeout=5)
                 break
             except OSError as error:  # Its name resolves only once its pod runs.
                 if time.monotonic() > deadline:
                     raise self._never_arrived([self._leader]) from error
                 time.sleep(_POLL_SECONDS)
-        self._peers[line] = self._leader
-        self._listen(line)
-        self._tell(_Note(type="here", text=self.name))
+        self._peers[connection] = self._leader
+        self._listen(connection)
+        self._broadcast(_Message(type="here", text=self.name))
 
-    def _listen(self, line: socket.socket) -> None:
-        line.settimeout(None)
-        line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    def _listen(self, connection: socket.socket) -> None:
+        connection.settimeout(None)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option, value in _KEEPALIVE.items():
             if hasattr(socket, option):
-                line.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
 
         def read() -> None:
-            with suppress(OSError, ValidationError), line.makefile("rb") as stream:
+            with suppress(OSError, ValidationError), connection.makefile("rb") as stream:
                 while text := stream.readline(_LONGEST_LINE):
-                    self._notes.put((line, _Note.model_validate_json(text)))
-            self._notes.put((line, None))
+                    self._messages.put((connection, _Message.model_validate_json(text)))
+            self._messages.put((connection, None))
 
         threading.Thread(target=read, daemon=True).start()
 
-    def _tell(self, note: _Note) -> None:
-        for line in self._peers:
+    def _broadcast(self, message: _Message) -> None:
+        for connection in self._peers:
             with suppress(OSError):  # Its reader reports the loss.
-                line.sendall(note.model_dump_json().encode() + b"\n")
+                connection.sendall(message.model_dump_json().encode() + b"\n")
 
-    def _place(self, name: str) -> tuple[str, int]:
+    def _host_and_port(self, name: str) -> tuple[str, int]:
         host, _, port = self._addresses[name].rpartition(":")
         return host.strip("[]"), int(port)
 
@@ -191,19 +195,19 @@ class PodFailed(JobFailed):
     """The cause lies with another pod."""
 
 
-def common_share(shares: list[Share]) -> Share:
+def common_offer(offers: list[PodOffer]) -> PodOffer:
     """Pods that differ would hang in a collective, or train on a mixture without a word."""
-    first = shares[0]
-    if others := [share.pod for share in shares if share.fingerprint != first.fingerprint]:
+    first = offers[0]
+    if others := [offer.pod for offer in offers if offer.fingerprint != first.fingerprint]:
         names = ", ".join(sorted(others))
         raise Refusal(
             ErrorCode.INVALID_REQUEST,
             f"The settings, model or data of {names} differ from {first.pod}'s.",
             hint="Give every pod the same image, spec and files.",
         )
-    computing = [share for share in shares if share.gpus is not None]
-    if len({share.gpus for share in computing}) > 1:
-        counts = ", ".join(sorted(f"{share.pod} has {share.gpus}" for share in computing))
+    computing = [offer for offer in offers if offer.gpus is not None]
+    if len({offer.gpus for offer in computing}) > 1:
+        counts = ", ".join(sorted(f"{offer.pod} has {offer.gpus}" for offer in computing))
         raise Refusal(
             ErrorCode.INVALID_REQUEST,
             f"The pods that train need equally many GPUs, but {counts}.",

@@ -1,8 +1,8 @@
 """Removing stored files that no checkpoint or artifact names.
 
-Each upload has a folder of its own, which is noted as a stray before its first byte is written.
-The transaction that gives the file a row strikes the note out, and the one that drops that row
-notes the folder again. So a crash at any point leaves either a row or a note.
+Each upload has a folder of its own, which is marked as an orphan before its first byte is written.
+The transaction that gives the file a row removes the mark, and the one that drops that row
+marks the folder again. So a crash at any point leaves either a row or a mark.
 """
 
 import posixpath
@@ -14,23 +14,23 @@ from sqlalchemy.orm import Session
 from hubtune.errors import Unavailable
 from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.store.sql.database import Database, now
-from hubtune.store.sql.tables import Attempt, Member, StrayFolder
+from hubtune.store.sql.tables import Attempt, Member, OrphanFolder
 
 # A frozen worker may yet finish its upload, and one that vanished never says that it has left.
 _WAIT_FOR_SILENT_WRITER = timedelta(hours=1)
 
 
-def note(session: Session, folder: str, *, writer: str | None = None) -> None:
+def mark(session: Session, folder: str, *, writer: str | None = None) -> None:
     """The folder is deleted unless `keep` follows before its `writer`, a member, is done."""
-    session.add(StrayFolder(key=folder, member_id=writer, created_at=now(session)))
+    session.add(OrphanFolder(key=folder, member_id=writer, created_at=now(session)))
 
 
 def keep(session: Session, file_key: str) -> None:
-    session.execute(delete(StrayFolder).where(StrayFolder.key == posixpath.dirname(file_key)))
+    session.execute(delete(OrphanFolder).where(OrphanFolder.key == posixpath.dirname(file_key)))
 
 
 def discard(session: Session, file_key: str) -> None:
-    note(session, posixpath.dirname(file_key))
+    mark(session, posixpath.dirname(file_key))
 
 
 def sweep(database: Database, artifacts: ArtifactStore, under: str = "") -> None:
@@ -41,13 +41,13 @@ def sweep(database: Database, artifacts: ArtifactStore, under: str = "") -> None
             select(Member.id)
             .join(Attempt)
             .where(
-                Member.id == StrayFolder.member_id,
+                Member.id == OrphanFolder.member_id,
                 Member.released_at.is_(None),
                 or_(Attempt.ended_at.is_(None), Attempt.ended_at > long_ago),
             )
         )
         folders = session.scalars(
-            select(StrayFolder.key).where(StrayFolder.key.startswith(under), ~writing.exists())
+            select(OrphanFolder.key).where(OrphanFolder.key.startswith(under), ~writing.exists())
         ).all()
     failure = None
     for folder in folders:
@@ -57,6 +57,6 @@ def sweep(database: Database, artifacts: ArtifactStore, under: str = "") -> None
             failure = error
             continue
         with database.write() as session:
-            session.execute(delete(StrayFolder).where(StrayFolder.key == folder))
+            session.execute(delete(OrphanFolder).where(OrphanFolder.key == folder))
     if failure:
         raise failure

@@ -20,7 +20,7 @@ def use(session: Session, member_id: str, digest: str) -> None:
     session.add(SnapshotUse(digest=digest, job_id=attempts.hold(session, member_id).job.id))
 
 
-def doubt(session: Session, digest: str) -> None:
+def recheck(session: Session, digest: str) -> None:
     """Have the next sweep look at it: its job may have been deleted while it was being stored."""
     session.add(SnapshotUse(digest=digest))
 

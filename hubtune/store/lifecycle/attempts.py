@@ -29,7 +29,7 @@ class Fenced(Exception):
 
 
 @dataclass(frozen=True)
-class Held:
+class Lease:
     """A member of a live attempt, whose job is locked until the transaction ends."""
 
     session: Session
@@ -99,7 +99,7 @@ def start(
     return attempt
 
 
-def hold(session: Session, member_id: str) -> Held:
+def hold(session: Session, member_id: str) -> Lease:
     """The fence that every write by a worker passes."""
     job_id = session.scalar(select(Attempt.job_id).join(Member).where(Member.id == member_id))
     if job_id is None:
@@ -111,21 +111,21 @@ def hold(session: Session, member_id: str) -> Held:
     if attempt := live_attempt(session, job):
         for member in attempt.members:
             if member.id == member_id:
-                return Held(session, job, attempt, member)
+                return Lease(session, job, attempt, member)
     raise Fenced
 
 
-def claim(session: Session, member_id: str, worker: str, settings: Settings) -> Held:
+def claim(session: Session, member_id: str, worker: str, settings: Settings) -> Lease:
     """Succeeds once for each member, however often its message arrives."""
-    held = hold(session, member_id)
-    if held.member.claimed_at or held.member.worker != worker:
+    lease = hold(session, member_id)
+    if lease.member.claimed_at or lease.member.worker != worker:
         raise Fenced
     moment = now(session)
-    held.member.claimed_at = moment
-    held.member.lease_expires_at = moment + timedelta(seconds=settings.lease_seconds)
-    if held.attempt.started_at is None:
-        held.attempt.started_at = held.attempt.counted_until = moment
-    return held
+    lease.member.claimed_at = moment
+    lease.member.lease_expires_at = moment + timedelta(seconds=settings.lease_seconds)
+    if lease.attempt.started_at is None:
+        lease.attempt.started_at = lease.attempt.counted_until = moment
+    return lease
 
 
 def release(session: Session, member_id: str) -> None:

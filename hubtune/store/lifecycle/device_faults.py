@@ -6,29 +6,29 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from hubtune.settings import Settings
-from hubtune.store.lifecycle.attempts import Held
+from hubtune.store.lifecycle.attempts import Lease
 from hubtune.store.sql.tables import Device, Member
 
 
-def blame(held: Held, settings: Settings) -> list[str]:
+def blame(lease: Lease, settings: Settings) -> list[str]:
     """Count the job against its member's devices. Returns those that this sets aside."""
-    elsewhere = select(Device.failed_jobs).where(Device.worker != held.member.worker)
-    if any(held.job.id in failed for failed in held.session.scalars(elsewhere)):
+    elsewhere = select(Device.failed_jobs).where(Device.worker != lease.member.worker)
+    if any(lease.job.id in failed for failed in lease.session.scalars(elsewhere)):
         return []  # The job is the likelier cause, and a few like it must not empty the fleet.
     set_aside = []
-    for device in _devices(held.session, held.member):
-        if held.job.id not in device.failed_jobs:
-            device.failed_jobs = [*device.failed_jobs, held.job.id]
+    for device in _devices(lease.session, lease.member):
+        if lease.job.id not in device.failed_jobs:
+            device.failed_jobs = [*device.failed_jobs, lease.job.id]
             if len(device.failed_jobs) >= settings.max_failed_jobs_per_device:
                 device.set_aside = True
                 set_aside.append(device.name)
     return set_aside
 
 
-def clear(held: Held) -> None:
+def clear(lease: Lease) -> None:
     """The attempt has succeeded, so all of its devices work."""
-    for member in held.attempt.members:
-        for device in _devices(held.session, member):
+    for member in lease.attempt.members:
+        for device in _devices(lease.session, member):
             device.failed_jobs = []
 
 

@@ -164,5 +164,5 @@ def delete(session: Session, job_id: str) -> str:
     usage.carry_over(session, job)
     session.execute(delete_rows(Job).where(Job.id == job_id))
     webhooks.forget(session, job_id)
-    orphans.note(session, files_prefix(job_id))  # In case the store is away just then.
+    orphans.mark(session, files_prefix(job_id))  # In case the store is away just then.
     return files_prefix(job_id)

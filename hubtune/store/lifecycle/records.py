@@ -1,4 +1,4 @@
-"""What a member writes about its job. Each takes the `Held` that passing the fence gave."""
+"""What a member writes about its job. Each takes the `Lease` that passing the fence gave."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,7 +10,7 @@ from hubtune.reports import DataReport, Progress, Resolved, Result
 from hubtune.store import metrics
 from hubtune.store.files import orphans
 from hubtune.store.files.artifacts import StoredFile
-from hubtune.store.lifecycle.attempts import Held, newest_checkpoints
+from hubtune.store.lifecycle.attempts import Lease, newest_checkpoints
 from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import add_event
 from hubtune.store.sql.database import now
@@ -19,46 +19,46 @@ from hubtune.store.sql.tables import Allocation, Artifact, Checkpoint, Device, L
 NEWEST_CHECKPOINTS_KEPT = 2
 
 
-def set_progress(held: Held, progress: Progress) -> None:
-    held.job.progress = progress.model_dump()
-    add_event(held.session, held.job, "progress", held.job.progress)
+def set_progress(lease: Lease, progress: Progress) -> None:
+    lease.job.progress = progress.model_dump()
+    add_event(lease.session, lease.job, "progress", lease.job.progress)
 
 
-def set_validated(held: Held, plan: Resolved, data: DataReport) -> None:
-    held.job.plan = held.job.resolved = plan.model_dump(mode="json")
-    held.job.data = data.model_dump(mode="json")
+def set_validated(lease: Lease, plan: Resolved, data: DataReport) -> None:
+    lease.job.plan = lease.job.resolved = plan.model_dump(mode="json")
+    lease.job.data = data.model_dump(mode="json")
 
 
-def set_resolved(held: Held, resolved: Resolved) -> None:
-    held.job.resolved = resolved.model_dump(mode="json")
+def set_resolved(lease: Lease, resolved: Resolved) -> None:
+    lease.job.resolved = resolved.model_dump(mode="json")
 
 
-def warn(held: Held, code: str, message: str) -> None:
+def warn(lease: Lease, code: str, message: str) -> None:
     """Once for each code in an attempt."""
-    if code not in held.job.warnings:
-        held.job.warnings = held.job.warnings | {code: message}
-        add_logs(held, [f"Warning: {message}"])
-        add_event(held.session, held.job, "warning", {"code": code, "message": message})
+    if code not in lease.job.warnings:
+        lease.job.warnings = lease.job.warnings | {code: message}
+        add_logs(lease, [f"Warning: {message}"])
+        add_event(lease.session, lease.job, "warning", {"code": code, "message": message})
 
 
-def forget_warnings(held: Held) -> None:
+def forget_warnings(lease: Lease) -> None:
     """A new attempt may have other devices."""
-    held.job.warnings = {}
+    lease.job.warnings = {}
 
 
-def add_metrics(held: Held, points: Sequence[MetricPoint]) -> None:
+def add_metrics(lease: Lease, points: Sequence[MetricPoint]) -> None:
     rows = list({(p.split, p.name, p.step): p.model_dump() for p in points}.values())
     if rows:
-        metrics.add(held.session, held.job, rows)
-        add_event(held.session, held.job, "metrics", {"points": rows})
+        metrics.add(lease.session, lease.job, rows)
+        add_event(lease.session, lease.job, "metrics", {"points": rows})
 
 
-def add_device_metrics(held: Held, step: int) -> list[MetricPoint]:
+def add_device_metrics(lease: Lease, step: int) -> list[MetricPoint]:
     """The latest heartbeat's readings of its GPUs, filed under a step of its training."""
-    readings = held.session.execute(
+    readings = lease.session.execute(
         select(Device.worker, Device.name, Device.utilization, Device.memory_used)
         .join(Device.allocation)
-        .where(Allocation.member_id.in_([member.id for member in held.attempt.members]))
+        .where(Allocation.member_id.in_([member.id for member in lease.attempt.members]))
     )
     points = [
         MetricPoint(split="system", name=f"{what}/{worker}/{name}", step=step, value=value)
@@ -66,35 +66,35 @@ def add_device_metrics(held: Held, step: int) -> list[MetricPoint]:
         for what, value in (("utilization", utilization), ("memory_bytes", memory))
         if value is not None
     ]
-    add_metrics(held, points)
+    add_metrics(lease, points)
     return points
 
 
-def add_logs(held: Held, lines: Sequence[str]) -> None:
-    moment = now(held.session)
+def add_logs(lease: Lease, lines: Sequence[str]) -> None:
+    moment = now(lease.session)
     for line in lines:
-        held.job.log_count += 1
-        held.session.add(
+        lease.job.log_count += 1
+        lease.session.add(
             LogLine(
-                job_id=held.job.id,
-                id=held.job.log_count,
-                attempt_id=held.attempt.id,
+                job_id=lease.job.id,
+                id=lease.job.log_count,
+                attempt_id=lease.attempt.id,
                 message=line.replace("\0", ""),  # PostgreSQL cannot store NUL.
                 created_at=moment,
             )
         )
 
 
-def trim_logs(held: Held, most_lines: int) -> None:
+def trim_logs(lease: Lease, most_lines: int) -> None:
     """The newest lines stay, since they tell how the job ended."""
-    if (last := held.job.log_count - most_lines) > 0:
-        held.session.flush()
-        old = delete(LogLine).where(LogLine.job_id == held.job.id, LogLine.id <= last)
-        held.session.execute(old.execution_options(synchronize_session=False))
+    if (last := lease.job.log_count - most_lines) > 0:
+        lease.session.flush()
+        old = delete(LogLine).where(LogLine.job_id == lease.job.id, LogLine.id <= last)
+        lease.session.execute(old.execution_options(synchronize_session=False))
 
 
-def add_checkpoint(held: Held, event: Checkpointed, stored: StoredFile) -> None:
-    session, job = held.session, held.job
+def add_checkpoint(lease: Lease, event: Checkpointed, stored: StoredFile) -> None:
+    session, job = lease.session, lease.job
     new = Checkpoint(
         id=new_id(),
         job_id=job.id,
@@ -110,31 +110,31 @@ def add_checkpoint(held: Held, event: Checkpointed, stored: StoredFile) -> None:
             checkpoint.best = False
     superseded = [old for old in earlier[NEWEST_CHECKPOINTS_KEPT - 1 :] if not old.best]
     for checkpoint in superseded:
-        _drop(held, checkpoint)
+        _drop(lease, checkpoint)
     session.add(new)
     orphans.keep(session, stored.key)
     view = views.Checkpoint.model_validate(new, from_attributes=True)
     add_event(session, job, "checkpoint", view.model_dump(mode="json"))
 
 
-def drop_starting_checkpoint(held: Held) -> None:
+def drop_starting_checkpoint(lease: Lease) -> None:
     """It is damaged, so the next attempt starts from the one before."""
-    if checkpoint := held.session.get(Checkpoint, held.attempt.checkpoint_id):
-        _drop(held, checkpoint)
-        add_logs(held, [f"The checkpoint of step {checkpoint.step} is damaged, and is dropped."])
+    if checkpoint := lease.session.get(Checkpoint, lease.attempt.checkpoint_id):
+        _drop(lease, checkpoint)
+        add_logs(lease, [f"The checkpoint of step {checkpoint.step} is damaged, and is dropped."])
 
 
-def ask_to_stop(held: Held, reason: EndReason) -> None:
-    held.attempt.stop_reason = held.attempt.stop_reason or reason
+def ask_to_stop(lease: Lease, reason: EndReason) -> None:
+    lease.attempt.stop_reason = lease.attempt.stop_reason or reason
 
 
-def set_result(held: Held, result: Result, files: Mapping[str, StoredFile]) -> None:
-    held.job.result = result.model_dump(mode="json")
+def set_result(lease: Lease, result: Result, files: Mapping[str, StoredFile]) -> None:
+    lease.job.result = result.model_dump(mode="json")
     for name, stored in files.items():
-        held.session.add(Artifact(job_id=held.job.id, name=name, **vars(stored)))
-        orphans.keep(held.session, stored.key)
+        lease.session.add(Artifact(job_id=lease.job.id, name=name, **vars(stored)))
+        orphans.keep(lease.session, stored.key)
 
 
-def _drop(held: Held, checkpoint: Checkpoint) -> None:
-    held.session.delete(checkpoint)
-    orphans.discard(held.session, checkpoint.key)
+def _drop(lease: Lease, checkpoint: Checkpoint) -> None:
+    lease.session.delete(checkpoint)
+    orphans.discard(lease.session, checkpoint.key)

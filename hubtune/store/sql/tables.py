@@ -335,7 +335,7 @@ class PastUsage(Base):
     gpu_seconds: Mapped[float]
 
 
-class StrayFolder(Base):
+class OrphanFolder(Base):
     """A folder of the artifact store to delete. It has no foreign key, so it outlives its job."""
 
     __tablename__ = "stray_folders"

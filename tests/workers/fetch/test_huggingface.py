@@ -1,7 +1,7 @@
 import pytest
 
 from hubtune.errors import Unavailable
-from hubtune.workers.fetch.fetcher import Wanted
+from hubtune.workers.fetch.fetcher import InputUri
 from hubtune.workers.fetch.model_files import needed_files
 from hubtune.workers.fetch.sources.huggingface import Location, parse
 from tests.support.web import Reply
@@ -42,7 +42,7 @@ def hub(host, web, monkeypatch):
     ],
 )
 def test_handles_as_people_paste_them(uri, kind, name, revision, path):
-    assert parse(Wanted(uri, kind == "models")) == Location(kind, name, revision, path)
+    assert parse(InputUri(uri, kind == "models")) == Location(kind, name, revision, path)
 
 
 @pytest.mark.parametrize("uri", ["hf://", "hf://a b", "hf://a/b/../c", "hf://a/b@..", "hf://a/b@"])

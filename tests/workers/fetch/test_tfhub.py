@@ -1,7 +1,7 @@
 import pytest
 
 from hubtune.errors import Unavailable
-from hubtune.workers.fetch.fetcher import Wanted
+from hubtune.workers.fetch.fetcher import InputUri
 from hubtune.workers.fetch.preprocessors import preprocessor_for
 from hubtune.workers.fetch.sources import tfhub
 from tests.support.web import Reply
@@ -26,7 +26,7 @@ HUB = "https://tfhub.dev/google/nnlm/2?tf-hub-format=compressed"
     ],
 )
 def test_handles_as_people_paste_them(handle, url):
-    wanted = Wanted(handle, is_model=True)
+    wanted = InputUri(handle, is_model=True)
     assert tfhub.claims(wanted)
     assert tfhub.archive_url(wanted) == url
 

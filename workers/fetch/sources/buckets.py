@@ -14,9 +14,9 @@ import fsspec
 from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.settings import Settings
 
-from ..cache import Slot, require_space, short_hash
+from ..cache import CacheSlot, require_space, short_hash
 from ..download import require_within_limit
-from ..fetcher import Fetcher, Wanted
+from ..fetcher import Fetcher, InputUri
 from ..model_files import is_model_file
 from ..retries import Retries, TransientError
 from ..roots import bucket_location
@@ -36,11 +36,11 @@ class _Object:
     version: str
 
 
-def claims(wanted: Wanted) -> bool:
+def claims(wanted: InputUri) -> bool:
     return wanted.scheme in ("s3", "s3a", "gs", "gcs")
 
 
-def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+def fetch(wanted: InputUri, fetcher: Fetcher) -> Path:
     location = bucket_location(wanted.uri)
     if wanted.is_model and is_model_file(posixpath.basename(location)):
         location = posixpath.dirname(location)
@@ -64,7 +64,7 @@ class _Bucket:
         self._received = 0
         self._counting = threading.Lock()
 
-    def refresh(self, slot: Slot) -> Path:
+    def refresh(self, slot: CacheSlot) -> Path:
         objects = self._list(hurried=self._fetcher.downloader.is_hurried)
         version = short_hash(repr(objects))
         if content := slot.find(version):

@@ -14,9 +14,9 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.store.files.artifacts import sha256_of
 
-from ..cache import Slot, require_space, short_hash
+from ..cache import CacheSlot, require_space, short_hash
 from ..download import HttpRefusal, Request, require_within_limit, unexpected_answer
-from ..fetcher import Fetcher, Wanted
+from ..fetcher import Fetcher, InputUri
 from ..model_files import DESCRIPTIONS, is_model_file, needed_files
 from ..unpacking import stays_inside
 
@@ -54,12 +54,12 @@ class _Entry(BaseModel):
 _ENTRIES = TypeAdapter(list[_Entry])
 
 
-def claims(wanted: Wanted) -> bool:
+def claims(wanted: InputUri) -> bool:
     page = wanted.on_site("huggingface.co", "hf.co")
     return wanted.scheme == "hf" or (page is not None and not page.startswith(("api/", "spaces/")))
 
 
-def parse(wanted: Wanted) -> Location:
+def parse(wanted: InputUri) -> Location:
     if wanted.scheme == "hf":
         match = _URI.fullmatch(wanted.uri.partition("://")[2].strip("/"))
     else:
@@ -81,7 +81,7 @@ def parse(wanted: Wanted) -> Location:
     return Location(match["kind"] or "models", match["name"], revision, path)
 
 
-def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+def fetch(wanted: InputUri, fetcher: Fetcher) -> Path:
     location = parse(wanted)
     repository = _Repository(location, wanted, fetcher)
     pinned = bool(re.fullmatch(r"[0-9a-f]{40}", location.revision))
@@ -94,7 +94,7 @@ def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
 
 
 class _Repository:
-    def __init__(self, location: Location, wanted: Wanted, fetcher: Fetcher) -> None:
+    def __init__(self, location: Location, wanted: InputUri, fetcher: Fetcher) -> None:
         self.endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
         self._api = f"{self.endpoint}/api/{location.kind}/{location.name}"
         self._location = location
@@ -102,7 +102,7 @@ class _Repository:
         self._fetcher = fetcher
         self._headers = {"Authorization": f"Bearer {token}"} if (token := _token()) else {}
 
-    def refresh(self, slot: Slot) -> Path:
+    def refresh(self, slot: CacheSlot) -> Path:
         commit = self._commit()
         files = self._choose(commit)
         # Not the commit: an edit to the model card should not fetch the weights again.
@@ -168,7 +168,7 @@ class _Repository:
                 raise unexpected_answer(request.url)
             yield from (entry for entry in entries if entry.type == "file")
 
-    def _download(self, commit: str, file: _Entry, slot: Slot) -> Path:
+    def _download(self, commit: str, file: _Entry, slot: CacheSlot) -> Path:
         kind = "datasets/" if self._location.kind == "datasets" else ""
         url = f"{self.endpoint}/{kind}{self._location.name}/resolve/{commit}/{quote(file.path)}"
         part = slot.partial / short_hash(f"{file.path} {file.oid}")
@@ -193,7 +193,7 @@ def _token() -> str:
     return file.read_text("utf-8-sig").strip() if os.access(file, os.R_OK) else ""
 
 
-def _explained(refusal: HttpRefusal, location: Location, wanted: Wanted) -> Refusal:
+def _explained(refusal: HttpRefusal, location: Location, wanted: InputUri) -> Refusal:
     reason, name = refusal.headers.get("X-Error-Code"), location.name
     # To a stranger, the hub answers 401 for a missing repository and a private one alike.
     stranger = refusal.headers.get("X-Error-Message") == "Invalid username or password."

@@ -7,15 +7,15 @@ from hubtune.orders import JOB_WEIGHTS, TUNED_WEIGHTS
 from hubtune.reports import Resolved
 from hubtune.store.sql.tables import Artifact, Job
 
-from ..fetcher import Fetcher, Wanted
+from ..fetcher import Fetcher, InputUri
 from ..snapshots import copy_folder, restore_snapshot
 
 
-def claims(wanted: Wanted) -> bool:
+def claims(wanted: InputUri) -> bool:
     return wanted.scheme == "job"
 
 
-def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+def fetch(wanted: InputUri, fetcher: Fetcher) -> Path:
     plan, weights = _look_up(wanted, fetcher)
     assert plan.model_digest
     assert fetcher.artifacts
@@ -29,7 +29,7 @@ def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
         return slot.keep(weights.sha256, folder)
 
 
-def preprocessor(wanted: Wanted, fetcher: Fetcher) -> Path | None:
+def preprocessor(wanted: InputUri, fetcher: Fetcher) -> Path | None:
     digest = _look_up(wanted, fetcher)[0].preprocessor_digest
     return _restore(digest, fetcher) if digest else None
 
@@ -41,7 +41,7 @@ def _restore(digest: str, fetcher: Fetcher) -> Path:
     )
 
 
-def _look_up(wanted: Wanted, fetcher: Fetcher) -> tuple[Resolved, Artifact]:
+def _look_up(wanted: InputUri, fetcher: Fetcher) -> tuple[Resolved, Artifact]:
     if not wanted.is_model:
         raise Refusal(
             ErrorCode.INVALID_URI,

@@ -10,9 +10,9 @@ from typing import Any
 
 from hubtune.errors import ErrorCode, Refusal
 
-from ..cache import Slot
+from ..cache import CacheSlot
 from ..download import HttpRefusal, Request, unexpected_answer
-from ..fetcher import Fetcher, Wanted
+from ..fetcher import Fetcher, InputUri
 
 _FRAMEWORKS = {
     "tensorflow1": "MODEL_FRAMEWORK_TENSOR_FLOW_1",
@@ -39,16 +39,16 @@ class Handle:
         return f"kaggle://{self.owner}/{self.model}/{self.framework}/{self.variation}{version}"
 
 
-def claims(wanted: Wanted) -> bool:
+def claims(wanted: InputUri) -> bool:
     return wanted.is_model and _path(wanted) is not None
 
 
-def canonical_handle(wanted: Wanted) -> str | None:
+def canonical_handle(wanted: InputUri) -> str | None:
     """The `kaggle://` form of any spelling, or None for another source's handle."""
     return str(parse(wanted)) if claims(wanted) else None
 
 
-def parse(wanted: Wanted) -> Handle:
+def parse(wanted: InputUri) -> Handle:
     match = _HANDLE.fullmatch(_path(wanted) or "")
     if not match or match[3] == "frameworks":
         raise Refusal(
@@ -67,10 +67,10 @@ def parse(wanted: Wanted) -> Handle:
     return Handle(owner, model, framework.lower(), variation, int(version) if version else None)
 
 
-def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+def fetch(wanted: InputUri, fetcher: Fetcher) -> Path:
     handle = parse(wanted)
 
-    def refresh(slot: Slot) -> Path:
+    def refresh(slot: CacheSlot) -> Path:
         version = handle.version or _current_version(handle, fetcher)
         request = _call("DownloadModelInstanceVersion", handle, versionNumber=version)
         return fetcher.download(request, slot, version=str(version))
@@ -92,7 +92,7 @@ def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
         raise Refusal(refusal.code, message, hint=hint) from refusal
 
 
-def _path(wanted: Wanted) -> str | None:
+def _path(wanted: InputUri) -> str | None:
     if wanted.scheme == "kaggle":
         return wanted.uri.partition("://")[2].strip("/")
     path = wanted.on_site("kaggle.com")

@@ -8,17 +8,17 @@ from pathlib import Path
 from hubtune.errors import ErrorCode, Refusal
 
 from ..archives import is_archive
-from ..fetcher import Fetcher, Wanted
+from ..fetcher import Fetcher, InputUri
 from ..folders import walk
 from ..model_files import find_model, is_model_file
 from ..roots import local_path
 
 
-def claims(wanted: Wanted) -> bool:
+def claims(wanted: InputUri) -> bool:
     return wanted.scheme in ("", "file")
 
 
-def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+def fetch(wanted: InputUri, fetcher: Fetcher) -> Path:
     path = _absolute(wanted, fetcher)
     fetcher.roots.check_path(path)
     try:
@@ -49,7 +49,7 @@ def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
         return slot.find(version) or slot.keep(version, fetcher.unpacked(path, slot))
 
 
-def _absolute(wanted: Wanted, fetcher: Fetcher) -> Path:
+def _absolute(wanted: InputUri, fetcher: Fetcher) -> Path:
     path = local_path(wanted.uri)
     if path is None or "\0" in str(path):
         raise Refusal(
@@ -69,7 +69,7 @@ def _absolute(wanted: Wanted, fetcher: Fetcher) -> Path:
     return path
 
 
-def _folder(folder: Path, wanted: Wanted, fetcher: Fetcher) -> Path:
+def _folder(folder: Path, wanted: InputUri, fetcher: Fetcher) -> Path:
     fetcher.roots.check_path(folder)
     if not os.access(folder, os.R_OK | os.X_OK):
         raise _unreadable(folder)
@@ -82,7 +82,7 @@ def _folder(folder: Path, wanted: Wanted, fetcher: Fetcher) -> Path:
     return folder
 
 
-def _other_readings(wanted: Wanted) -> str | None:
+def _other_readings(wanted: InputUri) -> str | None:
     if wanted.is_model and re.fullmatch(r"\w[\w-]*/\w[\w.@-]*", wanted.uri):
         return f"For the model on Hugging Face, write hf://{wanted.uri}."
     if wanted.is_model and re.fullmatch(

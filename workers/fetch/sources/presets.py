@@ -10,20 +10,20 @@ from pathlib import Path
 
 from hubtune.errors import ErrorCode, Refusal
 
-from ..fetcher import Fetcher, Wanted
+from ..fetcher import Fetcher, InputUri
 from . import kaggle, local
 
 
-def claims(wanted: Wanted) -> bool:
+def claims(wanted: InputUri) -> bool:
     return wanted.is_model and bool(re.fullmatch(r"\w[\w.-]*", wanted.uri))
 
 
-def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+def fetch(wanted: InputUri, fetcher: Fetcher) -> Path:
     if not fetcher.confined and os.path.exists(wanted.uri):  # noqa: PTH110 (any length of name)
         return local.fetch(wanted, fetcher)
     handles = preset_handles()
     if wanted.uri in handles:
-        return kaggle.fetch(Wanted(handles[wanted.uri], is_model=True), fetcher)
+        return kaggle.fetch(InputUri(handles[wanted.uri], is_model=True), fetcher)
     close = difflib.get_close_matches(wanted.uri, handles)
     raise Refusal(
         ErrorCode.NOT_FOUND,

@@ -5,15 +5,15 @@ from typing import Protocol
 
 from hubtune.errors import ErrorCode, Refusal
 
-from ..fetcher import Fetcher, Wanted
+from ..fetcher import Fetcher, InputUri
 from . import buckets, huggingface, jobs, kaggle, local, presets, tfhub, uploads, web
 
 
 class Source(Protocol):
-    def claims(self, wanted: Wanted) -> bool:
+    def claims(self, wanted: InputUri) -> bool:
         """Whether this is the source's kind of URI. Judged from its text alone."""
 
-    def fetch(self, wanted: Wanted, fetcher: Fetcher) -> Path:
+    def fetch(self, wanted: InputUri, fetcher: Fetcher) -> Path:
         """A local file or folder, with an archive unpacked."""
 
 
@@ -30,7 +30,7 @@ SOURCES: tuple[Source, ...] = (
 )
 
 
-def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+def fetch(wanted: InputUri, fetcher: Fetcher) -> Path:
     if wanted.scheme not in ("", "http", "https") and wanted.shown != wanted.uri:
         raise Refusal(
             ErrorCode.INVALID_URI,

@@ -7,18 +7,18 @@ import re
 from pathlib import Path
 
 from ..download import Request
-from ..fetcher import UNVERSIONED, Fetcher, Wanted
+from ..fetcher import UNVERSIONED, Fetcher, InputUri
 
 _FORMAT = "tf-hub-format"
 _CHINA_DOWNLOADS = "https://gcs.tensorflow.google.cn/tfhub-modules"
 
 
-def claims(wanted: Wanted) -> bool:
+def claims(wanted: InputUri) -> bool:
     on_hub = wanted.on_site("tfhub.dev") is not None
     return wanted.is_model and (on_hub or wanted.scheme in ("http", "https"))
 
 
-def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+def fetch(wanted: InputUri, fetcher: Fetcher) -> Path:
     url = archive_url(wanted)
     numbered = bool(re.search(r"[^/]/\d+/?$", wanted.shown))
     on_hub = wanted.on_site("tfhub.dev", "hub.tensorflow.google.cn") is not None
@@ -33,7 +33,7 @@ def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
     )
 
 
-def archive_url(wanted: Wanted) -> str:
+def archive_url(wanted: InputUri) -> str:
     if (path := wanted.on_site("tfhub.dev")) is not None:
         return f"https://tfhub.dev/{path}?{_FORMAT}=compressed"
     if path := wanted.on_site("hub.tensorflow.google.cn"):

@@ -6,14 +6,14 @@ from pathlib import Path
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.store.files.uploads import key_of
 
-from ..fetcher import Fetcher, Wanted
+from ..fetcher import Fetcher, InputUri
 
 
-def claims(wanted: Wanted) -> bool:
+def claims(wanted: InputUri) -> bool:
     return wanted.scheme == "upload"
 
 
-def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+def fetch(wanted: InputUri, fetcher: Fetcher) -> Path:
     match = re.fullmatch(r"\w+://([0-9a-f]{64})/([^/]+)", wanted.uri)
     if not match or not match[2].strip(".") or len(match[2].encode()) > 255:
         raise Refusal(

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from ..download import Request
-from ..fetcher import Fetcher, Wanted
+from ..fetcher import Fetcher, InputUri
 
 
-def claims(wanted: Wanted) -> bool:
+def claims(wanted: InputUri) -> bool:
     return wanted.scheme in ("http", "https")
 
 
-def fetch(wanted: Wanted, fetcher: Fetcher) -> Path:
+def fetch(wanted: InputUri, fetcher: Fetcher) -> Path:
     with fetcher.slot(f"web {wanted.uri}") as slot:
         return fetcher.download(Request(wanted.uri), slot)

@@ -12,7 +12,7 @@ import psutil
 log = logging.getLogger(__name__)
 
 
-def outlast_old_trainers(path: Path) -> int:
+def end_stale_trainers(path: Path) -> int:
     """Lock `path`, and return the descriptor for each new trainer to inherit.
 
     The kernel keeps such a lock until the last process that inherited it has ended, whatever

@@ -27,7 +27,7 @@ Value = TypeVar("Value")
 
 
 @dataclass(eq=False)
-class Ending(Exception):
+class AttemptEnd(Exception):
     """How an attempt ends. `write` is committed together with the end."""
 
     reason: EndReason
@@ -37,7 +37,7 @@ class Ending(Exception):
 
 
 @dataclass
-class Signals:
+class StopFlags:
     """Set by the heartbeat, and heeded by the member's thread."""
 
     ended: bool = False
@@ -45,7 +45,7 @@ class Signals:
 
 
 @dataclass
-class Assignment(Runner):
+class LeasedRunner(Runner):
     # Rows as they were at the claim.
     job: Job
     attempt: Attempt
@@ -54,19 +54,19 @@ class Assignment(Runner):
 
     worker: WorkerContext
     outbox: Outbox
-    signals: Signals
+    flags: StopFlags
 
     def check(self, *, stoppable: bool = True) -> None:
-        if self.signals.ended:
+        if self.flags.ended:
             raise Fenced
         if self.outbox.failure:
             raise self.outbox.failure
-        if stoppable and self.signals.stop_reason:
-            raise Ending(self.signals.stop_reason)
+        if stoppable and self.flags.stop_reason:
+            raise AttemptEnd(self.flags.stop_reason)
 
     def show(self, progress: Progress) -> None:
         if self.member.rank == 0:
-            self.outbox.put(lambda held: records.set_progress(held, progress))
+            self.outbox.put(lambda lease: records.set_progress(lease, progress))
 
     def start_trainer(self, memory_cap: int | None) -> TrainerProcess:
         prefix = f"[member {self.member.rank}] " if self.member.rank else ""
@@ -85,8 +85,8 @@ class Assignment(Runner):
         stop_by: float | None = None
         while True:
             self.check(stoppable=not resumable or time.monotonic() > (stop_by or float("inf")))
-            if self.signals.stop_reason and stop_by is None:
-                stop_by = time.monotonic() + self._ask_to_stop(trainer, self.signals.stop_reason)
+            if self.flags.stop_reason and stop_by is None:
+                stop_by = time.monotonic() + self._ask_to_stop(trainer, self.flags.stop_reason)
             event = trainer.next_event()
             if event:
                 heard_at = time.monotonic()
@@ -133,7 +133,7 @@ class Assignment(Runner):
         self.outbox.put(partial(records.ask_to_stop, reason=reason))
         return float("inf")  # Ending the attempt from here could cut its upload short.
 
-    def _stalled(self, trainer: TrainerProcess) -> Ending:
+    def _stalled(self, trainer: TrainerProcess) -> AttemptEnd:
         trainer.dump_stacks()
         error = ErrorInfo(
             code=ErrorCode.TIMED_OUT,
@@ -142,4 +142,4 @@ class Assignment(Runner):
         )
         # Members wait for each other, so the first to be silent need not be the one at fault.
         reason, alone = WORK_KINDS[self.attempt.work].stall, len(self.attempt.members) == 1
-        return Ending(reason, error, blames_devices=alone and reason is EndReason.STALLED)
+        return AttemptEnd(reason, error, blames_devices=alone and reason is EndReason.STALLED)
