@@ -10,7 +10,7 @@ from hubtune.errors import ErrorCode, Refusal
 from hubtune.store.files.artifacts import ArtifactStore
 
 revision = "0004"
-down_revision = "0002"
+down_revision = "0003"
 
 _UPLOAD = re.compile(r"uploads/([0-9a-f]{64})/(?!\.[0-9a-f]{32}\.partial$)([^/]+)")
 

@@ -22,7 +22,8 @@ from tests.support.cluster import Cluster, environment, running_cluster
 from tests.support.servers import postgres_programs
 
 RELEASED = Path(__file__).with_name("released")
-REVISIONS = [s.revision for s in ScriptDirectory.from_config(alembic_config(None)).walk_revisions()]
+HEAD = ScriptDirectory.from_config(alembic_config(None)).get_current_head()
+REVISIONS = sorted({HEAD, *(path.stem for path in RELEASED.glob("*.json"))})
 
 
 def load(database, revision, rows):
@@ -43,15 +44,19 @@ def load(database, revision, rows):
 
 
 def contents(database, tables):
+    """Without what the migrations add."""
+
+    def stored(value):
+        is_plan = isinstance(value, dict) and "task" in value
+        return value | {"declaration": None} if is_plan else value
+
+    found = {}
     with database.read() as session:
-        return {
-            table.name: session.execute(
-                select(*(c for c in table.c if c.name != "search_text")).order_by(
-                    *table.primary_key
-                )
-            ).all()
-            for table in tables
-        }
+        for table in tables:
+            rows = select(*(c for c in table.c if c.name != "search_text"))
+            rows = session.execute(rows.order_by(*table.primary_key))
+            found[table.name] = [[*map(stored, row)] for row in rows]
+    return found
 
 
 def resumes_from(cluster, job, step):
@@ -71,7 +76,7 @@ def test_an_upgrade_loses_nothing(revision, store_settings, tmp_path):
         path.write_bytes(content)
     with closing(Database(store_settings)) as database:
         tables = load(database, revision, stored["rows"])
-        if revision != REVISIONS[0]:
+        if revision != HEAD:
             with pytest.raises(Refusal, match="hubtune db upgrade"):
                 require_current(database)
         before = contents(database, tables)
