@@ -6,6 +6,13 @@
 NOT_RUN = {
     ("README.md", "make test"): "It installs the project, and runs these tests.",
     ("README.md", "hubtune serve"): "It never ends. tests/cli/test_serve.py runs it.",
+    ("tutorial.md", "hubtune serve"): "It never ends. tests/cli/test_serve.py runs it.",
+    ("deployment.md", "hubtune serve"): "It never ends. tests/cli/test_serve.py runs it.",
+    ("limits.md", "hubtune serve"): "It never ends. tests/api/test_limits.py tests the limit.",
+    ("untested.md", "benchmarks.scaling"): "It needs GPUs.",
+    ("operating.md", "hubtune doctor"): (
+        "It checks the reader's host. tests/cli/test_doctor.py runs it."
+    ),
     ("deployment.md", "hubtune db upgrade"): (
         "Its hosts are the reader's own. tests/system runs the same programs on local services."
     ),

@@ -28,6 +28,13 @@ def test_every_block_names_a_language_that_is_checked_or_is_no_code():
     assert [str(sample) for sample in SAMPLES if sample.language not in known] == []
 
 
+@pytest.mark.parametrize("page", sorted({*PAGES} - {"architecture.md", "benchmarks.md"}))
+def test_a_page_starts_with_an_example(page):
+    first = min(sample.line for sample in SAMPLES if sample.page == page)
+    before = PAGES[page].read_text().splitlines()[1 : first - 1]
+    assert len([line for line in before if line]) <= 3
+
+
 @pytest.mark.parametrize(("page", "words"), NOT_RUN)
 def test_each_excuse_is_for_one_sample(page, words):
     assert sum(sample.page == page and words in sample.code for sample in UNRUN) == 1

@@ -1,7 +1,7 @@
 """Runs every `python` and `sh` sample, page by page, against a real API, worker and trainer.
 
 A hub of the test's own serves tiny models under the names in `MODELS`. `JOB` and `TEXT_JOB` stand
-for finished jobs. A `yaml` sample that starts with `# NAME` is saved under that name.
+for finished jobs. A `yaml` or `python` sample that starts with `# NAME` is saved under that name.
 """
 
 import os
@@ -18,6 +18,7 @@ from PIL import Image
 import hubtune
 from tests.docs.samples import PAGES, SAMPLES, samples_in
 from tests.support.cluster import TOKEN, environment, running_cluster
+from tests.support.servers import free_port
 from tests.support.tiny_data import WORDS
 from tests.support.web import Reply, WebServer
 
@@ -36,6 +37,7 @@ class Site:
         self.cluster, self.client = cluster, client
         self._web, self._models, self._data = web, tiny_models, tiny_data
         self._job_for = cache(self._train)
+        self._readers_port = free_port()
 
     def furnish(self, folder, page):
         shutil.copytree(self._data.images, folder / "photos")
@@ -48,7 +50,7 @@ class Site:
         rows = (f"{word} is {other},{word}" for word in WORDS[:6] for other in WORDS[:4])
         (folder / "issues.csv").write_text("\n".join(["body,title", *rows]))
         (folder / ".curlrc").write_text("fail-with-body\nno-progress-meter\nnoproxy = *\n")
-        for sample in samples_in("yaml"):
+        for sample in samples_in("yaml", "python"):
             if sample.page == page and (named := re.match(r"# (\S+)\n", sample.code)):
                 (folder / named[1]).write_text(sample.code)
         for name, model in (MODELS | MODELS_BY_PAGE.get(page, {})).items():
@@ -60,17 +62,20 @@ class Site:
 
     def localized(self, code):
         """The code with this site's own names in place of the reader's."""
+        readers_url = f"http://127.0.0.1:{self._readers_port}"
         for theirs, ours in {
             "http://127.0.0.1:8000": self.cluster.url,
             "/data/flowers": str(self._data.images),
             "/data/tickets.csv": str(self._data.texts),
             "gpu-3": WORKER,
+            "--port 8501": f"--port {self._readers_port}",
+            "http://127.0.0.1:8501": readers_url,
         }.items():
             code = code.replace(theirs, ours)
         receiver = self._web.add_reply("/receiver", Reply(204))
         code = re.sub(r"https://[\w.]*example\.com[\w/.-]*", receiver, code)
         for url in re.findall(r"\b\w+://[\w.:-]*", code):
-            own = url in (self.cluster.url, self._web.url)
+            own = url in (self.cluster.url, self._web.url, readers_url)
             assert own or url.startswith(("hf:", "job:", "file:", "upload:")), f"{url} is not ours."
         return re.sub(r"(?<![\w$])(TEXT_)?JOB\b", lambda found: self._job_for(found[0]), code)
 
