@@ -63,3 +63,11 @@ def test_pairs_of_texts_are_declared_as_two_inputs(trainers, tiny_models, tmp_pa
     declared = trainers.validate(tiny_models.hub_bert, table, spec=spec).resolved.declaration
 
     assert [each.name for each in declared.inputs] == ["text", "text_pair"]
+
+
+def test_a_frozen_detector_mirrors_images_when_asked(trainers, tiny_models, tiny_data):
+    run = trainers.validate(
+        tiny_models.pyramid_preset, tiny_data.boxes, fine_tune=False, flips=True
+    )
+
+    assert (run.resolved.augment, run.resolved.flips) == (True, True)

@@ -19,7 +19,7 @@ _LITTER = frozenset(
     | {"$recycle.bin", "system volume information", "lost+found", "_success"}
 )
 _PAPERWORK = re.compile(
-    r"(readme|licen[cs]e|copying|citation|changelog|notice)([._-].*)?|.*\.(md|rst|pdf|ipynb|py)"
+    r"(readme|licen[cs]e|copying|citation|changelog|notice)([._-]\D*)?|.*\.(md|rst|pdf|ipynb|py)"
     r"|dataset[_-](infos?|metadata|dict)\.json|state\.json|cache-[0-9a-f_of]+\.arrow"
 )
 _DEEPEST = 50

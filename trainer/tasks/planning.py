@@ -61,7 +61,9 @@ def resolve_plan(
     if precision != "float32" and not model.mixes_precision:
         precision = "float32"
         data.warnings.append("A SavedModel's graph is fixed, so it trains in float32.")
-    augments = tunes and "augment" in declared.settings and asked.augment is not False
+    augments = own.get(
+        "augment", tunes and "augment" in declared.settings and asked.augment is not False
+    )
     usual = {
         "task": inspection.task,
         "declaration": declared,

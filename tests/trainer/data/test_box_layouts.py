@@ -115,3 +115,12 @@ def test_a_stale_data_yaml_puts_no_held_out_image_into_training(read):
 def test_coco_boxes_in_shares_are_named_as_that(read):
     with pytest.raises(Refusal, match="looks like shares of the image"):
         read({"a.json": coco(bbox=[0.25, 0.25, 0.5, 0.5])})
+
+
+def test_a_json_list_of_records_is_a_table_of_boxes(read):
+    sides = dict(zip(("xmin", "ymin", "xmax", "ymax"), BOX, strict=True))
+    records = [{"filename": name, "class": "cell", **sides} for name in NAMES]
+
+    report, boxes = read({"boxes.json": json.dumps(records)})
+
+    assert (report.classes, boxes) == (["cell"], [[BOX]] * len(NAMES))

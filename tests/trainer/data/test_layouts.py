@@ -256,3 +256,32 @@ def test_numbered_files_that_are_read_as_one_are_named(prepare, write, tmp_path)
     write("data_v1.csv", rows(0))
     write("data_v2.csv", rows(0, 12))
     assert "data_v1.csv, data_v2.csv" in prepare(tmp_path).warnings
+
+
+def test_texts_beside_a_table_are_named_as_not_read(prepare, write, tmp_path):
+    write("d/rows.csv", "text,label\n" + "".join(f"t {n},{'ab'[n % 2]}\n" for n in range(20)))
+    for name in ("pos/1.txt", "neg/deep/2.txt", "loose.txt", "notes/README.md"):
+        write(f"d/{name}", "a text")
+
+    assert "Not read: loose.txt, neg, pos." in prepare(tmp_path / "d").warnings
+
+
+def test_images_that_no_row_names_are_named_wherever_they_lie(prepare, write, photo, tmp_path):
+    rows = "".join(f"images/{n}.jpg,{'ab'[n % 2]}\n" for n in range(10))
+    write("d/labels.csv", f"image,label\n{rows}")
+    for seed, name in enumerate([*(f"images/{n}" for n in range(10)), "loose", "more/deep/x"]):
+        write(f"d/{name}.jpg", photo(seed))
+
+    warnings = prepare(tmp_path / "d", "image").warnings
+
+    assert "no row names them: loose.jpg, more/deep/x.jpg." in warnings
+
+
+def test_a_read_me_in_a_class_folder_is_no_example(prepare, write, tmp_path):
+    for n in range(20):
+        write(f"d/{'ab'[n % 2]}/notice_{n}.txt", f"text {n}")
+    write("d/a/README.txt", "These are the a's.")
+
+    prepared = prepare(tmp_path / "d")
+
+    assert (len(prepared.examples), [*prepared.problems]) == (20, ["a/README.txt"])

@@ -43,8 +43,10 @@ def read_annotations(
         raise source.refusal(
             ErrorCode.INVALID_DATASET,
             f"{source.name(source.path)} has no box in Pascal VOC XML, COCO JSON, YOLO text or a "
-            f"table. It holds {census([*files.images, *files.others]) or 'nothing'}.",
-            f"Set `{source.param}` to a folder that holds both the images and their annotations.",
+            "table that names image files. "
+            f"It holds {census([*files.images, *files.others]) or 'nothing'}.",
+            f"Set `{source.param}` to a folder that holds both the images and their annotations. "
+            "Save any images that are inside a table as files.",
         )
     if formats[1:] and table in formats:  # It was most likely made from the other files.
         formats.remove(table)

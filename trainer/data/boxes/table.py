@@ -80,7 +80,7 @@ def read(files: DataFiles) -> Iterator[Annotation | Skipped]:
 
 
 def _tables(files: DataFiles) -> Iterator[_Roles]:
-    paths = [path for path in files.others if has_table_suffix(path) and path.suffix != ".json"]
+    paths = [path for path in files.others if has_table_suffix(path) and not _is_object(path)]
     for path in paths[:_TABLES_TRIED]:
         with suppress(Refusal):  # Then it is another task's to explain.
             known = frozenset({*names.IMAGE, *_LABELS})
@@ -88,6 +88,13 @@ def _tables(files: DataFiles) -> Iterator[_Roles]:
                 ColumnFinder(open_table(files.source.file(path, known_names=known)))
             ):
                 yield roles
+
+
+def _is_object(path: Path) -> bool:
+    """Such a JSON file is COCO's, or holds settings, and may be very large."""
+    with suppress(OSError), path.open("rb") as file:
+        return path.suffix.lower() == ".json" and b"[" not in file.read(4096).partition(b"{")[0]
+    return False
 
 
 def _roles(finder: ColumnFinder) -> _Roles | None:

@@ -87,18 +87,29 @@ class TableReader:
         self._warnings = warnings
         self._folder_names: dict[str, str] = {}
         self._named: set[Path] = set()
+        self._image_tables: list[Piece] = []
 
     def examples(self, piece: Piece, finder: ColumnFinder, roles: Roles) -> Iterator[Item]:
         rows = self._rows(piece, finder, roles)
+        self._image_tables += [piece] * (roles.kind == "image")
         return _checked(rows, piece.source) if roles.kind == "image" else cast(Iterator[Item], rows)
 
     def unnamed_images(self, pieces: list[Piece]) -> Iterator[str]:
-        """Those that lie among the ones which the tables name."""
-        for source in {piece.source: None for piece in pieces}:
+        """Those that lie beside the tables, or among the ones which the tables name."""
+        class_folders = [piece.path for piece in pieces if piece.path.is_dir()]
+        for source in {piece.source: None for piece in self._image_tables}:
             folders = {path.parent for path in self._named if path.is_relative_to(source.path)}
-            files = (path for folder in sorted(folders) for path in source.listing(folder)[1])
-            images = (path for path in files if path.suffix.lower() in SUFFIXES)
-            if rest := [source.name(path) for path in images if path not in self._named]:
+            files = {path for folder in folders for path in source.listing(folder)[1]}
+            if source.path.is_dir():
+                roots = {each.path.parent for each in self._image_tables if each.source is source}
+                files |= {path for root in roots for path in source.walk(root)}
+            images = (
+                path
+                for path in sorted(files - self._named)
+                if path.suffix.lower() in SUFFIXES
+                and not any(map(path.is_relative_to, class_folders))
+            )
+            if rest := [*map(source.name, images)]:
                 yield f"Not read, as no row names them: {listed(rest)}."
 
     def _rows(self, piece: Piece, finder: ColumnFinder, roles: Roles) -> Iterator[Any]:
@@ -177,6 +188,8 @@ def _text_file(path: Path, label: str, source: Source) -> Item:
     name = source.name(path)
     if path.suffix.lower() != ".txt":
         return Skipped(name, "it is not a .txt file")
+    if path.stem.lower() in ("readme", "license", "licence"):
+        return Skipped(name, "it is paperwork, by its name")
     if fault := file_fault(path, _MAX_TEXT_FILE_BYTES):
         return Skipped(name, fault)
     text = joined(["".join(source.file(path).lines())]).encode(errors="replace")

@@ -36,7 +36,10 @@ class LabelledSearch:
 
     def find(self, source: Source) -> Found:
         is_example = partial(is_example_file, kind=self.kind)
-        if found := find_parts(Search(source, is_example, partial(self._is_own_table, source))):
+        search = Search(
+            source, is_example, partial(self._is_own_table, source), self.kind == "image"
+        )
+        if found := find_parts(search):
             return found
         files = list(islice(source.walk(source.path), 1000))
         name = source.name(source.path)

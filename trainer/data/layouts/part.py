@@ -36,6 +36,8 @@ class Search:
     """Whether a file in a class folder would be one."""
     is_own_table: Callable[[Path], bool]
     """Whether a table that lies beside other data is surely what to train on."""
+    rows_name_files: bool = False
+    """If so, the examples beside a table are accounted for once its rows have been read."""
 
     def holds_examples(self, folder: Path) -> bool:
         return any(map(self.is_example, self.source.walk(folder)))

@@ -8,6 +8,7 @@ from hubtune.tables.formats import has_table_suffix
 from hubtune.wording import listed
 
 from ..image_files import SUFFIXES
+from ..source import is_paperwork
 from ..splitting import SPLITS, SplitName, splits_named
 from .part import Folder, Found, Part, Search, split_named_by
 
@@ -24,9 +25,7 @@ def find_sure_tables(folder: Folder, search: Search) -> Found | None:
         ]
     if not folder.folders or not any(map(search.is_own_table, tables[:10])):
         return None
-    found = _as_splits(tables, folder, search)
-    found.left_out += [path for path in folder.folders if _holds_tables(path, search)]
-    return found
+    return _as_splits(tables, folder, search)
 
 
 def find_tables(folder: Folder, search: Search) -> Found | None:
@@ -41,8 +40,12 @@ def find_tables(folder: Folder, search: Search) -> Found | None:
     return None
 
 
-def _holds_tables(folder: Path, search: Search) -> bool:
-    return any(map(has_table_suffix, search.source.listing(folder)[1]))
+def _is_left_out(path: Path, search: Search) -> bool:
+    if not path.is_dir():
+        return not (search.rows_name_files and search.is_example(path))
+    if search.rows_name_files and search.holds_examples(path):
+        return any(map(has_table_suffix, search.source.listing(path)[1]))
+    return not all(map(is_paperwork, search.source.walk(path)))
 
 
 def _as_splits(tables: list[Path], folder: Folder, search: Search) -> Found:
@@ -64,9 +67,8 @@ def _as_splits(tables: list[Path], folder: Folder, search: Search) -> Found:
             )
     parts = [Part(path, split) for split in SPLITS for path in groups.get(split, [])]
     read = {part.path for part in parts}
-    return Found(
-        parts, [path for path in folder.files if path not in read and not search.is_example(path)]
-    )
+    others = [path for path in [*folder.files, *folder.folders] if path not in read]
+    return Found(parts, [path for path in others if _is_left_out(path, search)])
 
 
 def _are_shards(paths: list[Path]) -> bool:
