@@ -33,6 +33,9 @@ def test_generated_requests(tmp_path, postgres_server, phases, examples):
         # Reads get a real job. Writes keep their made-up ids, so it stays, and stays ended.
         (tmp_path / "schemathesis.toml").write_text(
             f'[[operations]]\ninclude-method = "GET"\nparameters = {{ "path.job_id" = "{job}" }}\n'
+            # No worker answers here, which is rightly a 503. So it gets a job with no model.
+            '[[operations]]\ninclude-path = "/jobs/{job_id}/predict"\n'
+            f'parameters = {{ "path.job_id" = "{service.submit()}" }}\n'
         )
         command = [Path(sys.executable).with_name("schemathesis"), "run"]
         command += [f"{service.url}/openapi.json", f"--header=Authorization: Bearer {TOKEN}"]

@@ -1,6 +1,7 @@
 """What a fleet keeps, frees and says, with real processes."""
 
 import json
+import os
 from contextlib import closing
 from datetime import timedelta
 
@@ -31,7 +32,10 @@ def fleet(request, web):
 
 def stored(fleet):
     root = fleet.settings.get("artifact_url", fleet.settings["home"] / "artifacts")
-    return {path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file()}
+    # Unlike rglob, os.walk goes on past a folder that is deleted under it.
+    return {
+        os.path.relpath(f"{at}/{name}", root) for at, _, names in os.walk(root) for name in names
+    }
 
 
 def cached(fleet):

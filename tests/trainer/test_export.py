@@ -84,7 +84,12 @@ def test_the_export_scores_as_the_best_validation_did(request, job):
 
 
 def test_the_result_has_test_metrics_and_figures_by_class(image_job, text_job):
-    assert set(image_job.result.test_metrics) == {"loss", "accuracy", "macro_f1"}
+    assert set(image_job.result.test_metrics) == {
+        "loss",
+        "accuracy",
+        "balanced_accuracy",
+        "macro_f1",
+    }
     assert {name: each.support for name, each in image_job.result.per_class.items()} == {
         "blue": 6,
         "green": 6,

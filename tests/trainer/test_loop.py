@@ -135,10 +135,17 @@ def test_a_set_smaller_than_one_batch_trains(trainers, tiny_models, tmp_path):
     assert run.result.metrics["accuracy"] == 1
 
 
-def test_a_tie_with_the_head_goes_to_the_tuned_weights(trainers, tiny_models, tiny_data):
+@pytest.mark.parametrize(("fine_tune", "kept"), [(True, "tune"), ("auto", "head")])
+def test_on_few_examples_a_tie_goes_to_the_tuned_weights_only_if_asked_for(
+    trainers, tiny_models, tiny_data, fine_tune, kept
+):
     # Decay alone shrinks every weight: no answer changes, and the loss gets worse.
     validated = trainers.validate(
-        tiny_models.image_saved_model, tiny_data.images, epochs=1, learning_rate=1e-6
+        tiny_models.image_saved_model,
+        tiny_data.images,
+        epochs=1,
+        learning_rate=1e-6,
+        fine_tune=fine_tune,
     )
     *earlier, tune = validated.resolved.phases
     phases = [*earlier, tune.model_copy(update={"weight_decay": 1e4})]
@@ -148,4 +155,4 @@ def test_a_tie_with_the_head_goes_to_the_tuned_weights(trainers, tiny_models, ti
     scores, losses = (dict(run.series("validation", name)) for name in ("accuracy", "loss"))
     assert scores[tune.last_step] == scores[tune.first_step - 1] == max(scores.values())
     assert losses[tune.last_step] > losses[tune.first_step - 1]
-    assert run.result.best_step == tune.last_step
+    assert run.result.best_step == {"tune": tune.last_step, "head": tune.first_step - 1}[kept]

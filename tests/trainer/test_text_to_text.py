@@ -37,8 +37,8 @@ def test_rouge_l_is_the_f1_of_the_longest_common_subsequence(forks):
 
 
 def test_cut_rows_are_counted(trainers, tiny_models, tmp_path):
-    for name, count in (("train", 20), ("validation", 2)):
-        rows = (f"{'rain ' * (1 + at)},{'sun ' * (1 + at % 4)}" for at in range(count))
+    for name, word, count in (("train", "rain ", 20), ("validation", "snow ", 2)):
+        rows = (f"{word * (1 + at)},{'sun ' * (1 + at % 4)}" for at in range(count))
         (tmp_path / f"{name}.csv").write_text("\n".join(["body,title", *rows]))
 
     run = trainers.validate(tiny_models.seq2seq_preset, tmp_path, max_length=8, max_target_length=3)

@@ -108,7 +108,7 @@ def test_a_damaged_model_is_refused(trainers, tiny_models, tiny_data, tmp_path):
     assert trainers.validate(model, tiny_data.images).error.code == "invalid_model"
 
 
-@pytest.mark.parametrize("architecture", ["t5", "whisper"])
+@pytest.mark.parametrize("architecture", ["wav2vec2", "whisper"])
 def test_an_unsupported_architecture_lists_those_supported(
     trainers, tiny_data, tmp_path, architecture
 ):
