@@ -10,7 +10,7 @@ from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
 from hubtune.store import queries, usage
-from hubtune.store.lifecycle.end_reasons import EndReason, Outcome
+from hubtune.store.end_reasons import EndReason, Outcome
 from hubtune.store.sql.database import now
 from hubtune.store.sql.tables import Attempt, Job
 from hubtune.views import JobState, Worker

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 from sqlalchemy import select
 
-from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.sql.tables import Allocation, Event, Job, Member, Metric, Work
 
 

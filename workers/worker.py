@@ -15,10 +15,10 @@ from hubtune import broker
 from hubtune.errors import ErrorCode, Refusal, Unavailable
 from hubtune.settings import Settings
 from hubtune.store import fleet, predictions
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.files import orphans, snapshots
 from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.store.fleet import DeviceReading
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.sql.database import Database
 from hubtune.store.sql.schema import require_current
 from hubtune.store.sql.tables import new_id

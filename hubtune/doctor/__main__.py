@@ -26,7 +26,7 @@ CHECKS: dict[str, Callable[[Settings], Check]] = {
 PATIENCE_SECONDS = 90
 
 
-def examine(settings: Settings) -> Iterator[tuple[str, Check]]:
+def run_checks(settings: Settings) -> Iterator[tuple[str, Check]]:
     pool, deadline = ThreadPoolExecutor(len(CHECKS)), time.monotonic() + PATIENCE_SECONDS
     for name, running in [(name, pool.submit(check, settings)) for name, check in CHECKS.items()]:
         try:
@@ -48,7 +48,7 @@ def main() -> None:
     except HubtuneError as error:
         sys.exit(f"Error ({error.code}): {error}")
     checks = []
-    for name, found in examine(settings):
+    for name, found in run_checks(settings):
         checks.append({"check": name, **found._asdict()})
         if not as_json:
             fix = f"\n{'':24}{found.fix}" if found.fix else ""

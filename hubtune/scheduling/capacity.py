@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 SLOT = "slot"
-"""The kind of stock that a job with `gpus: 0` takes one of. The others are `gpu` and `cpu`."""
+"""The kind of device that a job with `gpus: 0` takes one of. The others are `gpu` and `cpu`."""
 
 
 @dataclass(frozen=True, order=True)
@@ -42,7 +42,7 @@ class HostDevices:
 @dataclass(frozen=True)
 class Host:
     name: str
-    stocks: Mapping[str, HostDevices] = field(default_factory=dict)
+    inventories: Mapping[str, HostDevices] = field(default_factory=dict)
     """By kind."""
     state: str = "online"
     address: str = ""
@@ -66,17 +66,19 @@ class Demand:
 class Pool:
     """The devices of one kind that no job further up the queue has taken or is waiting for."""
 
-    def __init__(self, stocks: Mapping[str, HostDevices]) -> None:
-        self.sizes = {host: stock.usable for host, stock in stocks.items() if stock.usable}
-        self.free = {host: len(stocks[host].free) for host in self.sizes}
-        self._names = {host: list(stocks[host].free) for host in self.sizes}
-        self._freeing = {host: stocks[host].freeing for host in self.sizes}
-        self._held = {host: len(stocks[host].held) for host in self.sizes}
+    def __init__(self, inventories: Mapping[str, HostDevices]) -> None:
+        self.sizes = {
+            host: offered.usable for host, offered in inventories.items() if offered.usable
+        }
+        self.free = {host: len(inventories[host].free) for host in self.sizes}
+        self._names = {host: list(inventories[host].free) for host in self.sizes}
+        self._freeing = {host: inventories[host].freeing for host in self.sizes}
+        self._held = {host: len(inventories[host].held) for host in self.sizes}
         holdings: defaultdict[RunningAttempt, Counter[str]] = defaultdict(Counter)
-        for host, stock in stocks.items():
-            for holder in stock.held:
-                holdings[holder][host] += 1
-        self._holdings = {holder: holdings[holder] for holder in sorted(holdings)}
+        for host, offered in inventories.items():
+            for occupant in offered.held:
+                holdings[occupant][host] += 1
+        self._holdings = {occupant: holdings[occupant] for occupant in sorted(holdings)}
 
     def spare_from(self, priority: int) -> None:
         """From now on, attempts of this priority or a higher one cannot be pre-empted."""
@@ -106,8 +108,8 @@ class Pool:
             return None
         chosen = []
         hosts: Collection[str] = counts
-        for holder, holding in self._holdings.items():
-            chosen.append(holder)
+        for occupant, holding in self._holdings.items():
+            chosen.append(occupant)
             for host, count in holding.items():
                 counts[host] += count
             if need.one_host:
@@ -116,13 +118,13 @@ class Pool:
                 break
         # The last may be large enough to make earlier ones needless.
         needed = [chosen.pop()]
-        for holder in reversed(chosen):
-            holding = self._holdings[holder]
+        for occupant in reversed(chosen):
+            holding = self._holdings[occupant]
             if need.met_by(counts[host] - holding[host] for host in hosts):
                 for host, count in holding.items():
                     counts[host] -= count
             else:
-                needed.append(holder)
+                needed.append(occupant)
         return sorted(needed)
 
     def evict(self, victims: Iterable[RunningAttempt]) -> None:

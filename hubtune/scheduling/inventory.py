@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from hubtune.scheduling.capacity import SLOT, Host, HostDevices, RunningAttempt
 from hubtune.settings import Settings
 from hubtune.store import keys
-from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.sql.tables import Allocation, Attempt, Checkpoint, Device, Job, Member, Worker
 from hubtune.views import JobState
@@ -41,17 +41,17 @@ def allowances(session: Session, in_use: Sequence[Any]) -> dict[str, int]:
     return left
 
 
-def _add_taken(stock: HostDevices, member: Any, moment: datetime, stuck_before: datetime) -> None:
+def _add_taken(offered: HostDevices, member: Any, moment: datetime, stuck_before: datetime) -> None:
     """`member` is None if its job was deleted while its trainer lived."""
     if member and member.ended_at and member.ended_at < stuck_before:
-        stock.out_of_use += ("stuck",)
+        offered.out_of_use += ("stuck",)
     elif member is None or member.ended_at or member.stop_reason:
-        stock.freeing += 1
+        offered.freeing += 1
     else:
         started_at = member.started_at or moment
         unsaved = moment - max(started_at, member.saved_at or started_at)
         work = unsaved.total_seconds() * max(member.gpus, 1)
-        stock.held += (RunningAttempt(member.priority, work, member.attempt_id),)
+        offered.held += (RunningAttempt(member.priority, work, member.attempt_id),)
 
 
 def hosts(
@@ -63,7 +63,7 @@ def hosts(
 ) -> list[Host]:
     """Every registered worker. Only the fleet's lock adds members, so `in_use` lacks none."""
     stuck_before = moment - timedelta(seconds=settings.stop_timeout_seconds)
-    stocks: defaultdict[str, defaultdict[str, HostDevices]] = defaultdict(
+    inventories: defaultdict[str, defaultdict[str, HostDevices]] = defaultdict(
         lambda: defaultdict(HostDevices)
     )
     members = {member.id: member for member in in_use}
@@ -74,18 +74,18 @@ def hosts(
         .order_by(Device.index)
     )
     for worker, name, kind, foreign, set_aside, member_id in devices:
-        stock = stocks[worker][kind]
+        offered = inventories[worker][kind]
         if set_aside or (foreign and not member_id):
-            stock.out_of_use += ("set_aside" if set_aside else "foreign",)
+            offered.out_of_use += ("set_aside" if set_aside else "foreign",)
         elif member_id:
-            _add_taken(stock, members.get(member_id), moment, stuck_before)
+            _add_taken(offered, members.get(member_id), moment, stuck_before)
         else:
-            stock.free += (name,)
+            offered.free += (name,)
     for member in in_use:
         if WORK_KINDS[member.work].placed and not member.devices:
-            _add_taken(stocks[member.worker][SLOT], member, moment, stuck_before)
+            _add_taken(inventories[member.worker][SLOT], member, moment, stuck_before)
     for worker in workers:
-        slots = stocks[worker.name][SLOT]
+        slots = inventories[worker.name][SLOT]
         slots.free = (SLOT,) * (worker.cpu_job_slots - slots.registered)
 
     online = [worker for worker in workers if worker.state_at(moment) == "online"]
@@ -93,7 +93,7 @@ def hosts(
     return [
         Host(
             name=worker.name,
-            stocks=dict(stocks[worker.name]),
+            inventories=dict(inventories[worker.name]),
             state=worker.state_at(moment),
             address=worker.address,
             free_ports=ports.get(worker.name, ()),

@@ -14,9 +14,9 @@ from hubtune.scheduling.capacity import Host, RunningAttempt
 from hubtune.scheduling.placement import Request, place
 from hubtune.settings import Settings
 from hubtune.store import predictions
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle import attempts
 from hubtune.store.lifecycle.booking import Booking
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import lock_job
 from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.sql.database import lock_fleet, now

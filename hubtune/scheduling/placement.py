@@ -73,7 +73,9 @@ class _Pass:
         self._hosts = hosts
         online = [host for host in hosts if host.state == "online"]
         self._pools = {
-            kind: Pool({host.name: host.stocks[kind] for host in online if kind in host.stocks})
+            kind: Pool(
+                {host.name: host.inventories[kind] for host in online if kind in host.inventories}
+            )
             for kind in ("gpu", "cpu", SLOT)
         }
         self._addresses = {host.name: host.address for host in online}

@@ -34,9 +34,9 @@ def beyond_the_fleet(hosts: Sequence[Host], gpus: int, strategy: str) -> str:
     one_host = strategy == "mirrored" or gpus <= 1
     sizes: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for host in hosts:
-        for kind, stock in host.stocks.items():
+        for kind, offered in host.inventories.items():
             if (kind == SLOT) == (gpus == 0):
-                sizes[kind][host.name] = stock.registered
+                sizes[kind][host.name] = offered.registered
     most = {kind: (max if one_host else sum)(sizes[kind].values()) for kind in sizes}
     kinds = [kind for kind in most if most[kind] >= max(gpus, 1)]
     if not kinds:
@@ -45,11 +45,13 @@ def beyond_the_fleet(hosts: Sequence[Host], gpus: int, strategy: str) -> str:
     least = max(gpus, 1) if one_host else 1
     causes = []
     for host in hosts:
-        stocks = [host.stocks[kind] for kind in kinds if sizes[kind].get(host.name, 0) >= least]
-        if stocks and host.state != "online":
+        inventories = [
+            host.inventories[kind] for kind in kinds if sizes[kind].get(host.name, 0) >= least
+        ]
+        if inventories and host.state != "online":
             causes.append(f"{host.name} is {host.state}")
             continue
-        counted = Counter(why for stock in stocks for why in stock.out_of_use)
+        counted = Counter(why for offered in inventories for why in offered.out_of_use)
         causes += [f"{host.name} has {_devices(n)} {_OUT_OF_USE[w]}" for w, n in counted.items()]
     if more := causes[_MOST_CAUSES:]:
         causes[_MOST_CAUSES:] = [f"and {len(more)} more"]

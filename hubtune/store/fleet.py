@@ -11,8 +11,8 @@ from sqlalchemy.orm import Session
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound, Refusal
 from hubtune.settings import Settings
 from hubtune.store import predictions
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle import attempts
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.sql.database import lock_fleet, now
 from hubtune.store.sql.tables import Allocation, Attempt, Device, Member, Worker
 

@@ -16,14 +16,17 @@ _UPLOAD = re.compile(r"uploads/([0-9a-f]{64})/(?!\.[0-9a-f]{32}\.partial$)([^/]+
 
 
 def upgrade() -> None:
-    if not _has_rows("api_keys"):  # No API has ever run on this database.
+    rows_of = op.get_bind().scalars
+    if not rows_of(sa.text("SELECT id FROM api_keys")).all():  # No API has ever run on it.
         return
     store = ArtifactStore(context.config.attributes["artifact_location"])
-    if store.is_empty() and any(map(_has_rows, ("artifacts", "checkpoints", "uploads"))):
+    known = rows_of(sa.text("SELECT key FROM artifacts UNION SELECT key FROM checkpoints")).all()
+    if known and not any(map(store.exists, known[:: len(known) // 100 + 1])):
         raise Refusal(
             ErrorCode.STORAGE_FAILED,
             "This upgrade reads the artifact store, and finds none of the database's files there.",
-            hint="Run it with the API's HUBTUNE_HOME and HUBTUNE_ARTIFACT_URL, mounted alike.",
+            hint="Run it with the API's HUBTUNE_HOME and HUBTUNE_ARTIFACT_URL, mounted alike. "
+            "If the files are lost, first delete their jobs with the earlier version.",
         )
     uploads = sa.Table("uploads", sa.MetaData(), autoload_with=op.get_bind())
     owned = set(op.get_bind().execute(sa.select(uploads.c.sha256, uploads.c.name)).all())
@@ -34,7 +37,3 @@ def upgrade() -> None:
         if (match := _UPLOAD.fullmatch(key)) and match.groups() not in owned
     ]
     op.bulk_insert(uploads, rows)
-
-
-def _has_rows(table: str) -> bool:
-    return bool(op.get_bind().scalar(sa.exists().select_from(sa.table(table)).select()))

@@ -6,8 +6,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
 from hubtune.errors import ErrorInfo
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.fleet import DeviceReading
-from hubtune.store.lifecycle.end_reasons import EndReason
 from tests.support.store_calls import StoreCalls
 
 

@@ -7,7 +7,7 @@ from hubtune.scheduling import wait_reasons
 from hubtune.scheduling.capacity import Host, HostDevices, RunningAttempt
 from hubtune.scheduling.placement import Request, place
 from hubtune.store import keys
-from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.sql.tables import Attempt
 from hubtune.views import Role
 from tests.support.store_calls import StoreCalls

@@ -8,11 +8,11 @@ from sqlalchemy import select, update
 from hubtune.events import Checkpointed
 from hubtune.spec import JobSpec
 from hubtune.store import fleet
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.files import orphans
 from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.store.lifecycle import attempts, device_faults, jobs, records
 from hubtune.store.lifecycle.booking import Booking
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import lock_job, move
 from hubtune.store.sql.database import now
 from hubtune.store.sql.tables import Attempt, Device

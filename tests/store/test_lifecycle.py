@@ -10,8 +10,8 @@ from hubtune.errors import Conflict, Refusal
 from hubtune.scheduling.passes import run_pass
 from hubtune.spec import JobSpec
 from hubtune.store import fleet
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle import attempts, jobs
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import MOVES, lock_job, move
 from hubtune.store.sql.database import now
 from hubtune.store.sql.tables import Allocation, Event, Job, Member

@@ -14,10 +14,10 @@ from hubtune.scheduling.placement import Request, place
 STRATEGIES = ["auto", "mirrored", "multi_worker", "parameter_server"]
 
 
-def host(name, free=0, held=(), kind="gpu", state="online", ports=100, **stock):
+def host(name, free=0, held=(), kind="gpu", state="online", ports=100, **offered):
     names = tuple(f"{kind}:{index}" for index in range(free))
-    stocks = {kind: HostDevices(names, held=tuple(held), **stock)}
-    return Host(name, stocks, state, name, tuple(range(ports)))
+    inventories = {kind: HostDevices(names, held=tuple(held), **offered)}
+    return Host(name, inventories, state, name, tuple(range(ports)))
 
 
 def running(name, devices=1, priority=0, unsaved=0):
@@ -159,7 +159,7 @@ class Simulation:
         for name, (kind, size) in self.sizes.items():
             devices = {f"{kind}:{n}": taken.get((name, f"{kind}:{n}")) for n in range(size)}
             runs = [run for run in devices.values() if run]
-            stock = HostDevices(
+            offered = HostDevices(
                 free=tuple(device for device, run in devices.items() if not run),
                 freeing=sum(run.stopping for run in runs),
                 held=tuple(
@@ -168,7 +168,7 @@ class Simulation:
                     if not run.stopping
                 ),
             )
-            yield Host(name, {kind: stock}, free_ports=tuple(range(100)))
+            yield Host(name, {kind: offered}, free_ports=tuple(range(100)))
 
     def tick(self):
         self.time += 1
@@ -198,10 +198,10 @@ class Simulation:
         ]
         assert len({*devices, *ports}) == len(devices) + len(ports)
 
-        for job, holders in decisions.victims.items():
+        for job, occupants in decisions.victims.items():
             self.preemptions[job] += 1
-            for holder in holders:
-                run = self.runs[holder.attempt_id]
+            for occupant in occupants:
+                run = self.runs[occupant.attempt_id]
                 assert run.request.priority < requests[job].priority
                 assert not run.stopping
                 run.stopping, run.ends_at = True, self.time + self.chance.randint(1, 4)
@@ -299,8 +299,8 @@ def test_an_urgent_job_preempts_at_most_once_and_only_as_many_as_it_needs(sizes,
 def without(hosts, gone):
     """The hosts once these attempts have stopped, and those already stopping."""
 
-    def freed(stock):
-        left = tuple(holder for holder in stock.held if holder not in gone)
-        return HostDevices(tuple(map(str, range(stock.usable - len(left)))), held=left)
+    def freed(offered):
+        left = tuple(occupant for occupant in offered.held if occupant not in gone)
+        return HostDevices(tuple(map(str, range(offered.usable - len(left)))), held=left)
 
-    return [replace(each, stocks={"gpu": freed(each.stocks["gpu"])}) for each in hosts]
+    return [replace(each, inventories={"gpu": freed(each.inventories["gpu"])}) for each in hosts]

@@ -10,9 +10,9 @@ from sqlalchemy import update
 from hubtune.events import Checkpointed
 from hubtune.scheduling import wait_reasons
 from hubtune.store import fleet
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.files.artifacts import StoredFile
 from hubtune.store.lifecycle import attempts, jobs, records
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.sql.database import Database, now
 from hubtune.store.sql.tables import Allocation, Attempt, Device
 from hubtune.workers.devices import measure

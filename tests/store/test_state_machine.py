@@ -17,8 +17,8 @@ from sqlalchemy import delete, select, update
 from hubtune.errors import Conflict, NotFound
 from hubtune.spec import JobSpec
 from hubtune.store import fleet
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle import attempts, jobs
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.sql.database import now
 from hubtune.store.sql.tables import Allocation, Attempt, Event, Job, Member, Work, Worker
 from tests.support.scripted_trainer import PLAN

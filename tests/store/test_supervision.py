@@ -12,7 +12,7 @@ from sqlalchemy import update
 from hubtune.api.background.scheduler import Scheduler
 from hubtune.errors import ErrorCode, ErrorInfo, Refusal
 from hubtune.store import fleet, queries
-from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle.states import lock_job
 from hubtune.store.listing import JobFilter
 from hubtune.store.sql import database

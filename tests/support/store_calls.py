@@ -5,8 +5,8 @@ from sqlalchemy import select
 from hubtune.scheduling.passes import run_pass
 from hubtune.spec import JobSpec
 from hubtune.store import fleet, queries
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle import attempts, jobs
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import lock_job, move
 from hubtune.views import JobState
 from tests.support.scripted_trainer import PLAN

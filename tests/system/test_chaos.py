@@ -9,8 +9,8 @@ from sqlalchemy import delete, update
 
 from benchmarks import chaos, chaos_checks, chaos_trainer
 from hubtune.events import MetricPoint
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle import attempts, records
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.sql.database import now
 from hubtune.store.sql.tables import Attempt, Member, Metric
 from tests.support.store_calls import StoreCalls

@@ -19,8 +19,8 @@ job.wait(progress=False)
 print(json.dumps({
     "sdk": hubtune.__file__,
     "metrics": job.result.metrics,
-    "recalls": [each.recall for each in job.result.per_class.values()],
-    "samples": len(job.evaluation().texts or job.evaluation().confusion),
+    "per_class": job.result.model_dump()["per_class"],
+    "samples": sum(len(part) for _, part in job.evaluation()),
     "prediction": job.predict(text)[0],
     "download": str(job.download("model")),
 }))
@@ -42,12 +42,15 @@ def released(tmp_path_factory):
     [
         ("hub_bert", "texts", {"label", "scores"}),
         pytest.param("hub_flan", "targets", {"text"}, marks=pytest.mark.full),
+        pytest.param("pyramid_preset", "boxes", {"boxes"}, marks=pytest.mark.full),
     ],
 )
 def test_it_submits_waits_predicts_and_downloads(
     request, released, trainer_command, tiny_models, tiny_data, tmp_path, model, data, keys
 ):
-    inputs = getattr(tiny_models, model), getattr(tiny_data, data), "rain snow"
+    dataset = getattr(tiny_data, data)
+    instance = next(tiny_data.images.glob("*/*.png")) if dataset.is_dir() else "rain snow"
+    inputs = getattr(tiny_models, model), dataset, instance
     with running_cluster(request, "embedded", trainer_command=trainer_command) as cluster:
         env = environment(url=cluster.url, token=TOKEN) | {"PYTHONPATH": str(released)}
         printed = subprocess.check_output(
@@ -58,7 +61,7 @@ def test_it_submits_waits_predicts_and_downloads(
     seen = json.loads(printed)
     assert Path(seen["sdk"]).is_relative_to(released)
     assert seen["metrics"] == job["result"]["metrics"]
-    assert seen["recalls"] == [each["recall"] for each in job["result"]["per_class"].values()]
+    assert seen["per_class"] == job["result"]["per_class"]
     assert seen["samples"] > 0
     assert seen["prediction"].keys() == keys
     assert (tmp_path / seen["download"] / "saved_model.pb").is_file()

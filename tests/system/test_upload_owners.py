@@ -47,6 +47,7 @@ def test_only_whole_files_with_no_owner_go_to_the_admin(database, settings, tmp_
     (file := tmp_path / "file").write_text("a,b")
     for name in ("données.csv", "anas.csv", f".{'0' * 32}.partial"):
         store.put(uploads.key_of(DIGEST, name), file)
+    store.put(json.loads((RELEASED / "0002.json").read_text())["rows"]["artifacts"][0]["key"], file)
     with database.write() as session:
         uploads.add(session, DIGEST, "anas.csv", 3, "ana")
 
@@ -61,7 +62,7 @@ def test_only_whole_files_with_no_owner_go_to_the_admin(database, settings, tmp_
 @pytest.mark.parametrize("mount_point_exists", [False, True])
 def test_a_store_that_is_not_mounted_stops_the_upgrade(database, settings, mount_point_exists):
     if mount_point_exists:
-        (settings.home / "artifacts").mkdir(parents=True)
+        (settings.home / "artifacts/lost+found").mkdir(parents=True)
 
     with pytest.raises(Refusal, match="HUBTUNE_ARTIFACT_URL"):
         upgrade(database)

@@ -5,16 +5,9 @@ from hubtune.trainer import patches
 
 
 def operations_of_a_slice_update():
-    def operations():
-        update = tf.function(lambda: keras.ops.slice_update(tf.zeros([3]), [1], tf.ones([1])))
-        return [each.type for each in update.get_concrete_function().graph.get_operations()]
-
-    from tensorflow.compiler.tf2xla.python.xla import dynamic_update_slice
-
-    patches.keras_backend.dynamic_update_slice = dynamic_update_slice
-    before = operations()
     patches.update_slices_without_xla()
-    return before, operations()
+    update = tf.function(lambda: keras.ops.slice_update(tf.zeros([3]), [1], tf.ones([1])))
+    return [each.type for each in update.get_concrete_function().graph.get_operations()]
 
 
 def changed_layer():

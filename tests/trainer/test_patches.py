@@ -6,9 +6,9 @@ from hubtune.patches import require
 
 
 def test_slices_are_updated_without_xla(forks):
-    before, after = forks.call("tests.trainer.patches_in_fork:operations_of_a_slice_update")
-    assert "XlaDynamicUpdateSlice" in before
-    assert "XlaDynamicUpdateSlice" not in after
+    used = forks.call("tests.trainer.patches_in_fork:operations_of_a_slice_update")
+    assert "TensorStridedSliceUpdate" in used
+    assert "XlaDynamicUpdateSlice" not in used
 
 
 def test_keras_uses_a_layers_replaced_call_and_config(forks):

@@ -11,7 +11,6 @@ from pathlib import Path
 from hubtune.declaration import Declaration
 from hubtune.orders import TrainOrder
 from hubtune.reports import Result
-from hubtune.spec import Hyperparameters
 
 LIBRARIES = (
     "hubtune",
@@ -36,7 +35,7 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
         ("Data set", origin.dataset, resolved.data_digest),
     ]
     counts = origin.data and origin.data.model_dump(include=_COUNTS)
-    hidden = _SHOWN_ELSEWHERE | Hyperparameters.model_fields.keys() - resolved.declaration.settings
+    settings = resolved.model_dump(exclude=_SHOWN_ELSEWHERE, exclude_none=True)
     warnings = [*(origin.data.warnings if origin.data else ()), *result.warnings]
     sections = [
         f"# {_plain(origin.name) if origin.name else f'A model for {task}'}",
@@ -59,7 +58,7 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
                 if phase.last_step
             ],
         ),
-        _table(["Setting", "Value"], resolved.model_dump(exclude=hidden).items()),
+        _table(["Setting", "Value"], settings.items()),
         "## Versions",
         _table(
             ["Program", "Version"],

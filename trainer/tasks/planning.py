@@ -20,8 +20,7 @@ def check_asked(spec: JobSpec, task: Task, model: ModelFacts) -> None:
             own = " and ".join(f"`columns.{each}`" for each in declared.roles[:2])
             raise Refusal(
                 ErrorCode.INVALID_COLUMNS,
-                f"`columns.{role}` is set, but this model {model.capabilities.purpose}, "
-                f"for {task.name}.",
+                f"The task is {task.name}, which has no use for `columns.{role}`.",
                 param=f"columns.{role}",
                 hint=f"{f'Use {own}' if own else 'Leave it out'}, or set `model` or `task` anew.",
             )

@@ -12,9 +12,9 @@ from hubtune.errors import ErrorCode, ErrorInfo, Unavailable
 from hubtune.events import TrainerEvent
 from hubtune.orders import Stop
 from hubtune.reports import Progress
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle import records
 from hubtune.store.lifecycle.attempts import Fenced
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.sql.tables import Attempt, Checkpoint, Job, Member
 

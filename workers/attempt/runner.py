@@ -31,6 +31,10 @@ class TrainerFailed(JobFailed):
         self.fault = event.fault
 
 
+class OutOfTime(Exception):
+    pass
+
+
 @dataclass
 class Runner(ABC):
     settings: Settings
@@ -105,7 +109,7 @@ class Runner(ABC):
     ) -> Validated | Finished | Stopped:
         """Have a fresh trainer carry out the order, and give its last event.
 
-        Raises TrainerFailed, TrainerExited, OverMemoryCap, and after `seconds` TimeoutError.
+        Raises TrainerFailed, TrainerExited, OverMemoryCap, and after `seconds` OutOfTime.
         """
         self.check()
         deadline = time.monotonic() + seconds
@@ -125,7 +129,7 @@ class Runner(ABC):
                         event.resolved = event.resolved.model_copy(update=digests)
                 on_event(event)
             trainer.dump_stacks()
-        raise TimeoutError
+        raise OutOfTime
 
     def assist(self, order: TrainOrder) -> None:
         """For a member that does not report: its trainer has no last event, and just exits."""

@@ -10,9 +10,9 @@ from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, ErrorInfo, HubtuneError, Refusal
 from hubtune.logs import current_job
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle import attempts, device_faults
 from hubtune.store.lifecycle.attempts import Fenced, Lease
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.sql.tables import Checkpoint, Member, Work
 

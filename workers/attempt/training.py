@@ -11,11 +11,11 @@ from hubtune.events import Checkpointed, Finished, Measured, Planned, TrainerEve
 from hubtune.orders import Cluster, Role, RoleName, TrainOrder
 from hubtune.reports import DataReport, Resolved
 from hubtune.spec import JobSpec
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.files import snapshots
 from hubtune.store.files.artifacts import DamagedFile
 from hubtune.store.lifecycle import records
 from hubtune.store.lifecycle.attempts import Lease
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.sql.tables import Member
 
 from ..fetch.snapshots import restore_snapshot

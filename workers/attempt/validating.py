@@ -9,9 +9,9 @@ from hubtune.errors import ErrorCode, Refusal
 from hubtune.events import Validated
 from hubtune.orders import ValidateOrder
 from hubtune.spec import JobSpec
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.files import snapshots
 from hubtune.store.lifecycle import records
-from hubtune.store.lifecycle.end_reasons import EndReason
 
 from ..fetch.eviction import reading
 from ..fetch.inputs import fetch_inputs
@@ -22,7 +22,7 @@ from ..process.trainer_process import OverMemoryCap
 from . import validation_cache
 from .leased import AttemptEnd, LeasedRunner, Value
 from .outbox import persist
-from .runner import set_digests
+from .runner import OutOfTime, set_digests
 
 
 def validate(work: LeasedRunner) -> AttemptEnd:
@@ -90,7 +90,7 @@ def _check(work: LeasedRunner, order: ValidateOrder) -> Validated:
             f"Checking the model and the data took {over}.",
             hint="Use smaller ones, or raise HUBTUNE_MAX_VALIDATION_MEMORY_BYTES.",
         ) from None
-    except TimeoutError:
+    except OutOfTime:
         raise Refusal(
             ErrorCode.TIMED_OUT,
             f"Checking the model and the data took more than {seconds:g} s.",

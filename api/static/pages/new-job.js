@@ -132,13 +132,13 @@ function gpusField(signal) {
   const field = frame("gpus", input);
   keepFresh(signal, async () => {
     const { data: workers } = await get("workers", {}, signal);
-    redraw(field.note, prose(supply(workers.filter((worker) => worker.state === "online"))));
+    redraw(field.note, prose(devicesOnline(workers.filter((worker) => worker.state === "online"))));
     return 5;
   });
   return { ...field, read: () => input.value.trim() || undefined, write: (gpus) => (input.value = gpus) };
 }
 
-function supply(workers) {
+function devicesOnline(workers) {
   if (!workers.length) return "No worker is online, so a job will wait. `hubtune worker` starts one.";
   const devices = workers.flatMap((worker) => worker.devices);
   const kind = devices.some((device) => device.kind === "gpu") ? "GPU" : "CPU device";

@@ -75,10 +75,6 @@ class ArtifactStore:
             found = self._files.find(self._path(prefix), detail=True)
         return {path.removeprefix(f"{self._root}/"): info["size"] for path, info in found.items()}
 
-    def is_empty(self) -> bool:
-        with self._reaching("its root"):
-            return not (self._files.exists(self._root) and self._files.ls(self._root))
-
     def delete(self, key: str) -> None:
         """Remove a file, or all the files under a prefix."""
         with self._reaching(key), suppress(FileNotFoundError):

@@ -15,8 +15,8 @@ from sqlalchemy.orm import Session
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound
 from hubtune.settings import Settings
 from hubtune.store import metrics
+from hubtune.store.end_reasons import EndReason, Outcome
 from hubtune.store.lifecycle.booking import Booking
-from hubtune.store.lifecycle.end_reasons import EndReason, Outcome
 from hubtune.store.lifecycle.states import add_event, lock_job, move
 from hubtune.store.lifecycle.work_kinds import WORK_IN_STATE, WORK_KINDS
 from hubtune.store.sql.database import now

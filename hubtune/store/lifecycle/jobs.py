@@ -13,10 +13,10 @@ from sqlalchemy.orm import Session
 from hubtune.errors import Conflict, ErrorCode, Refusal
 from hubtune.spec import JobSpec
 from hubtune.store import usage, webhooks
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.files import orphans, uploads
 from hubtune.store.files.pending_inputs import refuse_if_needed
 from hubtune.store.lifecycle import attempts
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import announce_new, lock_job, move
 from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.listing import search_text

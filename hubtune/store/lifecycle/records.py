@@ -8,10 +8,10 @@ from hubtune import views
 from hubtune.events import Checkpointed, MetricPoint
 from hubtune.reports import DataReport, Progress, Resolved, Result
 from hubtune.store import metrics
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.files import orphans
 from hubtune.store.files.artifacts import StoredFile
 from hubtune.store.lifecycle.attempts import Lease, newest_checkpoints
-from hubtune.store.lifecycle.end_reasons import EndReason
 from hubtune.store.lifecycle.states import add_event
 from hubtune.store.sql.database import now
 from hubtune.store.sql.tables import Allocation, Artifact, Checkpoint, Device, LogLine, new_id

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.sql.tables import Work
 from hubtune.views import JobState
 

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from hubtune.store.lifecycle.end_reasons import EndReason
+from hubtune.store.end_reasons import EndReason
 from hubtune.store.sql.columns import Base, JobKey, Json, Key, Large, OfJob
 from hubtune.views import DeliveryState, JobState
 
