@@ -1,5 +1,6 @@
 """Labels that differ only by case or outer spaces are one class."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -16,7 +17,10 @@ def one_spelling(counts: Mapping[str, int], warnings: list[str]) -> dict[str, st
     )
     alike = defaultdict(list)
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        alike[label.strip() if by_case else label.strip().casefold()].append(label)
+        seen = unicodedata.normalize("NFC", label.strip()).replace(
+            "\u00a0", " "
+        )  # They look alike.
+        alike[seen if by_case else seen.casefold()].append(label)
     if merged := [" and ".join(map(quoted, each[:5])) for each in alike.values() if each[1:]]:
         warnings.append(
             f"One class each, differing only by case or outer spaces: {listed(merged)}."

@@ -348,3 +348,10 @@ def test_every_format_gives_training_and_predicting_the_same_texts(
 
         assert [item.instance for item in items.each()] == wanted, path.name
         assert sorted(text for text, _ in data.examples) == sorted(wanted), path.name
+
+
+def test_labels_that_look_the_same_are_one_class(prepare, write):
+    labels = ["red café", "red café", "red\u00a0café", "red cafe\u0301", "other"]
+    rows = "".join(f"text {n},{labels[n % 5]}\n" for n in range(20))
+
+    assert prepare(write("d.csv", f"text,label\n{rows}")).report.classes == ["other", "red café"]
