@@ -26,8 +26,7 @@ class Format(Protocol):
     @property
     def FILE(self) -> str: ...  # noqa: N802
 
-    @property
-    def TOLERANCE(self) -> float:  # noqa: N802
+    def tolerance(self, resolved: Resolved) -> float:
         """How far its outputs may be from the SavedModel's."""
 
     def unfit_because(self, resolved: Resolved) -> str | None: ...
@@ -78,9 +77,9 @@ def _write_checked(each: Format, export: Export, saved: ExportedModel, path: Pat
         log.warning("%s could not be made.", each.FILE, exc_info=True)
         return f"it failed ({summary_of(error)})"
     log.info("%s is within %.1e of the SavedModel.", each.FILE, gap)
-    if gap <= each.TOLERANCE:  # This way round, NaN fails too.
+    if gap <= (limit := each.tolerance(export.order.resolved)):  # This way round, NaN fails too.
         return None
-    return f"its outputs are {gap:.1e} from the SavedModel's, more than {each.TOLERANCE:g}"
+    return f"its outputs are {gap:.1e} from the SavedModel's, more than {limit:g}"
 
 
 def _chosen(asked: Iterable[ExportName]) -> list[tuple[ExportName, Format]]:

@@ -15,7 +15,11 @@ from ..models.model import KERAS_FORMATS, Capability
 from .export import Export
 
 FILE = "model.keras"
-TOLERANCE = 1e-4
+
+
+def tolerance(resolved: Resolved) -> float:
+    """Its resizing adds in another order, so a few of a picture's values round the other way."""
+    return 1e-3 if resolved.declaration.takes("image") else 1e-4
 
 
 def unfit_because(resolved: Resolved) -> str | None:

@@ -20,11 +20,14 @@ from ..weights import variables_of
 from .export import Export
 
 FILE = "model.tflite"
-TOLERANCE = 1e-3
 
 # A process of its own, because the converter aborts on some graphs.
 CONVERTER = [sys.executable, "-P", "-m", "tensorflow.lite.python.tflite_convert"]
 CONVERTER_TIMEOUT_SECONDS = 900
+
+
+def tolerance(resolved: Resolved) -> float:
+    return 1e-3
 
 
 def unfit_because(resolved: Resolved) -> str | None:
