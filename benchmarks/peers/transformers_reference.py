@@ -38,7 +38,8 @@ def writer(folder, texts):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     # transformers 5 rebuilds this by the tokenizer's class, and so drops SmolLM2's cut at digits.
     published = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.backend_tokenizer.pre_tokenizer = published.pre_tokenizer
+    if "Digits" in str(published.pre_tokenizer):
+        tokenizer.backend_tokenizer.pre_tokenizer = published.pre_tokenizer
     has_encoder = transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
     kind = transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
     model = kind.from_pretrained(folder, dtype=torch.float32)

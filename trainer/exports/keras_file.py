@@ -38,7 +38,7 @@ def run(path: Path, export: Export, inputs: list[Any]) -> dict[str, NDArray[Any]
     loaded = keras.saving.load_model(path)
     [name] = loaded.output_names
     if Capability.TEXTS in export.model.capabilities:
-        return {name: np.asarray(loaded(tf.constant(inputs)))}
+        return {name: loaded.predict(tf.constant(inputs), verbose=0)}
     pictures = (tf.cast(decode_image(tf.constant(each)), tf.float32) for each in inputs)
     # In twos, as oneDNN can take a minute over a batch of one.
     return {name: np.stack([loaded(tf.stack([picture, picture]))[0] for picture in pictures])}

@@ -93,7 +93,7 @@ class _Disentangled(Positions):
     def scorer(self, places: Any) -> Scorer:
         count = self._count
         # Tied to the input, so that a Keras model saves these layers and not their outputs.
-        vectors = self._norm(self._vectors(places[:1] + np.arange(count, dtype=np.int32)))
+        vectors = self._norm(self._vectors(ops.min(places) + np.arange(count, dtype=np.int32)))
         rows = by_distance(self._rows, _ahead(places))
 
         def picked(products: Any, at: Any) -> Any:
