@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from hubtune.trainer.models.model import OWN_HEAD, ModelRequest, OwnHead
 from hubtune.trainer.models.registry import load_model
+from hubtune.trainer.tasks.classification.declaration import OF_IMAGES
 from hubtune.trainer.tasks.classification.image_inputs import crop_boxes
 from hubtune.trainer.tasks.classification.own_head import for_classes
 from hubtune.trainer.tasks.classification.scores import Scores
@@ -17,7 +18,8 @@ from hubtune.trainer.training.state import State
 
 
 def kept_epoch(selection, epochs):
-    resolved, state = SimpleNamespace(selection=selection, best_metric="balanced_accuracy"), State()
+    judged = {"declaration": OF_IMAGES, "best_metric": "balanced_accuracy"}
+    resolved, state = SimpleNamespace(selection=selection, **judged), State()
     labels = np.repeat([0, 1], [5, 100])
     for state.step, (phase, rare, common) in enumerate(epochs):
         right = np.concatenate([np.arange(5) < rare, np.arange(100) < common])
