@@ -10,7 +10,7 @@ from PIL import Image
 
 from hubtune.trainer.exports import keras_file, tflite
 from hubtune.trainer.process import main
-from hubtune.trainer.tasks.classification.export import ClassifierExport
+from hubtune.trainer.tasks.classification import export
 
 
 def keras_on_files(path, files):
@@ -57,11 +57,13 @@ def trainer_whose_converter_aborts():
 
 def trainer_whose_keras_file_drifts():
     run = keras_file.run
-    keras_file.run = lambda *arguments: run(*arguments) + 2e-4
+    keras_file.run = lambda *arguments: {"scores": run(*arguments)["scores"] + 2e-3}
     main()
 
 
 def trainer_whose_saved_model_drifts():
-    probabilities = ClassifierExport.probabilities
-    ClassifierExport.probabilities = lambda self, features: probabilities(self, -features)
+    write = export.write_weights
+    export.write_weights = lambda weights, arrays: write(
+        weights, arrays | {"head/kernel": -arrays["head/kernel"]}
+    )
     main()

@@ -153,7 +153,7 @@ def test_validating_warns_that_text_pairs_get_no_keras_file(
     ("trainer", "exports", "said", "published"),
     [
         ("whose_converter_aborts", ["keras", "tflite"], ["tflite export is left"], {"model.keras"}),
-        ("whose_keras_file_drifts", ["keras"], ["keras export is left"], set()),
+        ("whose_keras_file_drifts", ["keras"], ["keras export is left out: its outputs"], set()),
     ],
 )
 def test_an_export_that_fails_is_a_warning_and_costs_no_other(
