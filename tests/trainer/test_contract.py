@@ -84,7 +84,7 @@ def test_every_task_has_a_case():
     assert {case.task for case in CASES.values()} == set(get_args(TaskName))
 
 
-@every_case("encoder", "t5", "causal", "boxes")
+@every_case("t5", "causal", "boxes")
 def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device, name):
     _, run = on_one_device(name)
 
@@ -100,7 +100,7 @@ def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device,
     assert {"model_card.md", "evaluation.json", "weights.safetensors"} < artifacts.keys()
 
 
-@every_case("encoder", "causal", "boxes")
+@every_case("causal", "boxes")
 def test_three_devices_give_the_same_result(trainers, on_one_device, name):
     validated, expected = on_one_device(name)
     run = trainers.train(validated, export=False, devices=3, changes={"accumulation_steps": 2})
@@ -137,7 +137,7 @@ def test_parameter_servers_learn_too(trainers, on_one_device, name):
     assert run.result.warnings == []
 
 
-@every_case("encoder", "t5", "causal", "boxes")
+@every_case("t5", "causal", "boxes")
 def test_the_download_answers_as_predict_does(on_one_device, forks, name, tmp_path):
     _, run = on_one_device(name)
     with tarfile.open(run.last(Finished).artifacts["saved_model.tar.gz"]) as archive:

@@ -7,14 +7,14 @@ import pytest
     ("model", "data", "name", "value"),
     [
         ("hub_bert", "texts", "max_target_length", 8),
-        ("hub_bert", "texts", "image_size", 32),
-        ("hub_bert", "texts", "flips", True),
+        pytest.param("hub_bert", "texts", "image_size", 32, marks=pytest.mark.full),
+        pytest.param("hub_bert", "texts", "flips", True, marks=pytest.mark.full),
         ("image_saved_model", "images", "max_length", 8),
-        ("hub_flan", "targets", "augment", True),
+        pytest.param("hub_flan", "targets", "augment", True, marks=pytest.mark.full),
         ("hub_flan", "targets", "dropout", 0.3),
-        ("hub_flan", "targets", "class_weight", "balanced"),
+        pytest.param("hub_flan", "targets", "class_weight", "balanced", marks=pytest.mark.full),
         ("pyramid_preset", "boxes", "max_length", 8),
-        ("pyramid_preset", "boxes", "margin", 1),
+        pytest.param("pyramid_preset", "boxes", "margin", 1, marks=pytest.mark.full),
     ],
 )
 def test_a_setting_that_the_task_does_not_use_is_refused(
@@ -39,8 +39,8 @@ def test_what_the_task_lacks_may_be_switched_off(trainers, tiny_models, tiny_dat
     ("model", "data", "role"),
     [
         ("hub_flan", "targets", "label"),
-        ("hub_bert", "texts", "image"),
-        ("image_saved_model", "images", "text"),
+        pytest.param("hub_bert", "texts", "image", marks=pytest.mark.full),
+        pytest.param("image_saved_model", "images", "text", marks=pytest.mark.full),
         ("pyramid_preset", "boxes", "image"),
     ],
 )

@@ -9,7 +9,7 @@ from tests.support.hard_texts import SENTENCES
 
 KINDS = ["bert", "cased_bert", "roberta", "llama", "mistral", "xlm_roberta", "t5"]
 KINDS += ["other_unigram", "other_byte_pair"]
-QUICK = ("bert", "roberta", "llama", "xlm_roberta", "t5")
+QUICK = ("bert", "roberta", "xlm_roberta")
 
 
 @pytest.mark.parametrize(
