@@ -91,8 +91,10 @@ class TableReader:
 
     def examples(self, piece: Piece, finder: ColumnFinder, roles: Roles) -> Iterator[Item]:
         rows = self._rows(piece, finder, roles)
-        self._image_tables += [piece] * (roles.kind == "image")
-        return _checked(rows, piece.source) if roles.kind == "image" else cast(Iterator[Item], rows)
+        if roles.kind != "image":
+            return cast(Iterator[Item], rows)
+        self._image_tables.append(piece)
+        return _checked(rows, piece.source)
 
     def unnamed_images(self, pieces: list[Piece]) -> Iterator[str]:
         """Those that lie beside the tables, or among the ones which the tables name."""
