@@ -16,8 +16,11 @@ class Part(BaseModel):
 
     name: str
     type: str
-    """An input is `text`, `image`, or `prompt`, a text that keeps its indentation. An answer is
-    `label`, `scores`, `text`, `number` or `boxes`. Clients show any other as JSON."""
+    """An input is `text`, `image`, `table`, `turns` of a conversation, a `prompt`, which keeps its
+    indentation, or a `passage`, which is sent untouched because the answer counts its characters.
+    An answer is `label`, `scores`, `text`, `number`, `boxes`, `entities`, a table's `cells`, or a
+    `span` of the passage with an `offset` for each end. Clients show any other as JSON."""
+    optional: bool = False
 
 
 class Declaration(BaseModel):
@@ -25,6 +28,8 @@ class Declaration(BaseModel):
     """The fields of `columns` that the task reads."""
     inputs: list[Part]
     """An instance is one of these, or a list of them all."""
+    keyed: bool = False
+    """An instance is instead an object, with each input under its name."""
     answer: list[Part]
     metrics: list[Metric]
     """The first is the headline. `loss` is among them."""

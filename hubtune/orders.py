@@ -124,7 +124,7 @@ class PredictRequest(BaseModel):
     id: str
     saved_model_dir: Path
     instances: list[Any]
-    """Each is a text, a pair of texts, or `{"b64": ...}`."""
+    """Each is a text, a pair of texts, `{"b64": ...}`, or an object of named inputs."""
 
 
 class Stop(BaseModel):

@@ -142,7 +142,11 @@ class DataReport(BaseModel):
     boxes: BoxCounts | None = None
     truncated_share: float | None = None
     truncated: dict[str, int] = {}
-    """Training rows whose `source` or `target` is cut at its limit."""
+    """Training rows that lose something to a limit of tokens, by what they lose."""
+    windows: int | None = None
+    """What the training examples come to, where a long text is read in several."""
+    mended: int = 0
+    """Answers and entities whose offsets were put right."""
     problems: list[Problem] = []
     """The first of the skipped examples and boxes."""
     warnings: list[str] = []
@@ -206,6 +210,17 @@ class ImageSample(BaseModel):
     predicted: list[LabelledBox]
 
 
+class WrongAnswer(BaseModel):
+    """Of a long passage or table, it holds a part, and its offsets and cells count in that part."""
+
+    item: str
+    instance: str | dict[str, Any]
+    expected: list[dict[str, Any]]
+    """Each right answer, in a prediction's shape but without scores."""
+    prediction: dict[str, Any]
+    is_excerpt: bool = False
+
+
 class Evaluation(BaseModel):
     """The artifact `evaluation.json`: how the export did on the validation data."""
 
@@ -216,6 +231,8 @@ class Evaluation(BaseModel):
     """A classifier's, the most confident first."""
     texts: list[TextSample] = []
     images: list[ImageSample] = []
+    wrong_answers: list[WrongAnswer] = []
+    """The worst first."""
 
 
 class Progress(BaseModel):

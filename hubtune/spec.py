@@ -5,7 +5,13 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, StringConstraints
 
 TaskName = Literal[
-    "image_classification", "text_classification", "text_to_text", "object_detection"
+    "image_classification",
+    "text_classification",
+    "text_to_text",
+    "object_detection",
+    "question_answering",
+    "table_question_answering",
+    "token_classification",
 ]
 StrategyName = Literal["mirrored", "multi_worker", "parameter_server"]
 OptimizerName = Literal["adamw", "adam", "sgd"]
@@ -45,7 +51,7 @@ class Columns(_Request):
     """Which columns of a table hold what. Each is a name, or a position from 0."""
 
     text: Column | ColumnList | None = None
-    """The text to classify. A list is joined in order."""
+    """The text to classify, or to find entities in. A list is joined in order."""
     text_pair: Column | None = None
     """A second text, for tasks on pairs."""
     label: Column | None = None
@@ -55,6 +61,18 @@ class Columns(_Request):
     """What a language model reads. A list is joined in order."""
     target: Column | None = None
     """What it should write."""
+    question: Column | None = None
+    context: Column | None = None
+    """The passage that a question is about."""
+    table: Column | None = None
+    """The table that a question is about, or the path of its file."""
+    answer: Column | None = None
+    tokens: Column | None = None
+    """A list of words."""
+    tags: Column | None = None
+    """A list with a tag for each word."""
+    entities: Column | None = None
+    """A list of labelled character spans in `text`."""
 
 
 class Hyperparameters(_Request):
@@ -92,9 +110,9 @@ class Hyperparameters(_Request):
     """Also mirror them left to right. Only for data where a mirror image keeps its class."""
     image_size: Whole | None = Field(None, ge=8, le=4096)
     max_length: Whole | None = Field(None, ge=4, le=131_072)
-    """Tokens kept of each text."""
+    """Tokens kept of each text, or read at once where a long text is read in windows."""
     max_target_length: Whole | None = Field(None, ge=1, le=131_072)
-    """Tokens kept of each target, and the most that the model writes."""
+    """Tokens kept of each target, and the most that the model writes or picks as an answer."""
     lora_rank: Whole | None = Field(None, ge=1, le=4096)
     """Train adapters of this rank in place of a language model's own weights."""
     precision: Precision | Literal["auto"] | None = None

@@ -22,17 +22,21 @@ class About(BaseModel):
 
 def save_model(
     kept: Iterable[Any],
-    serve: Callable[[tf.Tensor], dict[str, tf.Tensor]],
+    serve: Callable[[Any], dict[str, tf.Tensor]],
     about: About,
     folder: Path,
+    inputs: dict[str, tf.TensorSpec] | None = None,
     **attributes: Any,
 ) -> None:
-    """`kept` is every variable, table and asset that `serve` and the `attributes` use."""
+    """`kept` is every variable, table and asset that `serve` and the `attributes` use.
+
+    `serve` takes the named `inputs` as a dictionary, or else one tensor of strings.
+    """
     root = tf.__internal__.tracking.AutoTrackable()
     for name, value in ({"kept": [*kept]} | attributes).items():
         setattr(root, name, value)
-    inputs = tf.TensorSpec([None, 2] if about.pairs else [None], tf.string, name="inputs")
-    signature = tf.function(serve, input_signature=[inputs], autograph=False)
+    one = tf.TensorSpec([None, 2] if about.pairs else [None], tf.string, name="inputs")
+    signature = tf.function(serve, input_signature=[inputs or one], autograph=False)
     tf.saved_model.save(root, str(folder), signatures={"serving_default": signature})
     (folder / _ABOUT).parent.mkdir(exist_ok=True)
     (folder / _ABOUT).write_text(about.model_dump_json(), "utf-8")
@@ -46,9 +50,17 @@ class ExportedModel:
 
     def __call__(self, inputs: Sequence[Any]) -> dict[str, NDArray[Any]]:
         with tf.device("CPU:0"):
-            serve = self._loaded.signatures["serving_default"]
-            outputs = serve(inputs=tf.constant(inputs, tf.string))
+            return self.serve({"inputs": tf.constant(inputs, tf.string)})
+
+    def serve(self, inputs: dict[str, tf.Tensor]) -> dict[str, NDArray[Any]]:
+        with tf.device("CPU:0"):
+            outputs = self._loaded.signatures["serving_default"](**inputs)
         return {name: value.numpy() for name, value in outputs.items()}
+
+    def traced(self, inputs: dict[str, tf.Tensor]) -> Any:
+        """What `serve` gives, then the windows and logits that a labeller made it from."""
+        with tf.device("CPU:0"):
+            return self._loaded.traced(inputs)
 
     def losses(self, *inputs: Any) -> NDArray[Any]:
         """Each example's summed loss and its count, for a task whose answers do not tell it."""

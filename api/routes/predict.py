@@ -1,6 +1,7 @@
 """Trying a trained model. A worker answers; the API only waits."""
 
 import asyncio
+import json
 import time
 from contextlib import suppress
 from typing import Annotated, Any, Literal
@@ -26,6 +27,18 @@ router = guarded_router("Models", "/jobs/{job_id}")
 _EXAMPLES = {
     "texts": Example(value={"instances": ["My card has not arrived."]}),
     "images": Example(value={"instances": [{"b64": "THE FILE, IN BASE64"}]}),
+    "passages": Example(value={"instances": [{"question": "Who won?", "context": "Ann won."}]}),
+    "tables": Example(
+        value={
+            "instances": [
+                {
+                    "question": "How old is she?",
+                    "table": {"header": ["Name", "Age"], "rows": [["Ann", 31], ["Bo", 27]]},
+                    "history": [{"question": "Who is the eldest?", "answer": "Ann"}],
+                }
+            ]
+        }
+    ),
 }
 
 
@@ -35,7 +48,10 @@ class PredictBody(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     instances: list[Any] = Field(
-        min_length=1, description='Each is a text, a pair of texts, or `{"b64": ...}`.'
+        min_length=1,
+        description='Each is a text, a pair of texts, or a file as `{"b64": ...}`. Where the '
+        "job's `resolved.declaration` is `keyed`, it is an object with each input under its "
+        'name, such as `{"question", "context"}` or `{"question", "table"}`.',
     )
     signature_name: Literal["serving_default"] = "serving_default"
 
@@ -90,21 +106,28 @@ def _check(instances: list[Any], limit: int) -> None:
             hint="Send them in several requests, or raise HUBTUNE_MAX_PREDICT_INSTANCES.",
         )
     for index, instance in enumerate(instances):
-        if not _is_well_formed(instance):
+        if fault := _fault_of(instance):
             raise Refusal(
                 ErrorCode.INVALID_INSTANCE,
-                f"Instance {index} is neither a Unicode text, a pair of them, nor a file.",
+                f"Instance {index} {fault}.",
                 param="instances",
-                hint='Send a file as {"b64": "its bytes in base64"}.',
+                hint="The job's `resolved.declaration.inputs` says what it takes. "
+                'Send a file as {"b64": "its bytes in base64"}.',
             )
 
 
-def _is_well_formed(instance: Any) -> bool:
+def _fault_of(instance: Any) -> str | None:
+    """What would keep it from reaching the model, which checks an object's fields itself."""
     match instance:
-        case str():
-            return instance.encode(errors="ignore").decode() == instance  # No lone surrogate.
-        case [str(first), str(second)]:
-            return _is_well_formed(first + second)
-        case {"b64": str(encoded), **others}:
-            return encoded.isascii() and not others
-    return False
+        case {"b64": encoded, **others}:
+            is_file = isinstance(encoded, str) and encoded.isascii() and not others
+            return None if is_file else "is not a file in base64"
+        case str() | [str(), str()] | dict():
+            try:
+                json.dumps(instance, ensure_ascii=False, allow_nan=False).encode()
+            except UnicodeEncodeError:
+                return "holds half of a surrogate pair, which is not Unicode text"
+            except ValueError:
+                return "holds NaN or an infinite number"
+            return None
+    return "is neither a text, a pair of them, a file, nor an object of named inputs"

@@ -5,34 +5,54 @@ from collections import Counter
 from itertools import chain, product
 from typing import Any
 
-from hubtune.declaration import Part
+from hubtune.declaration import Declaration
 from hubtune.sdk.predictions import Prediction
-from hubtune.wording import one_line
+from hubtune.wording import counted, one_line
 
 LIKELY = 0.5
 """The screen counts the boxes with at least this score. Files hold them all."""
+TRUNCATED = "The question or its table did not fit whole."
 
 
 class Answers:
-    def __init__(self, parts: list[Part], classes: list[str]) -> None:
+    def __init__(self, declared: Declaration, classes: list[str]) -> None:
         """`classes` are those to give a score column each, where the task has such scores."""
-        self._parts, self._classes = parts, classes
+        self._parts, self._classes = declared.answer, classes
+        self._are_to_questions = any(part.type in ("span", "cells") for part in self._parts)
+        self._flags = ["truncated"] if self._are_to_questions else []
 
     def line(self, prediction: Prediction) -> list[str]:
+        if self._are_to_questions:
+            return self._answer_line(prediction)
         *first, last = (_shown(part.type, prediction[part.name]) for part in self._parts)
         return [" ".join(first), last]
+
+    def _answer_line(self, prediction: Prediction) -> list[str]:
+        """The answer to a question, with how it came about in brackets, and then its score."""
+        answer, *details, score = (
+            _shown(part.type, prediction[part.name])
+            for part in self._parts
+            if part.type != "offset"
+        )
+        how = ", ".join(each for each in details if each not in ("", "none"))
+        return [
+            (answer or "(no answer)") + (f" ({how})" if how else ""),
+            f"{score}  {TRUNCATED}" if prediction.get("truncated") else score,
+        ]
 
     def columns(self) -> list[str]:
         several = {
             "scores": ["confidence", *(f"score {name}" for name in self._classes)],
             "boxes": ["label", "confidence", "left", "top", "right", "bottom"],
+            "entities": ["label", "confidence", "entity", "start", "end"],
         }
         names = [name for part in self._parts for name in several.get(part.type, [part.name])]
-        return ["prediction", *names[1:]]
+        return ["prediction", *names[1:], *self._flags]
 
     def rows(self, prediction: Prediction) -> list[list[object]]:
         cells = (self._cells(part.type, prediction[part.name]) for part in self._parts)
-        return [[*chain(*row)] for row in product(*cells)]
+        flags = ["true" if prediction.get(name) else None for name in self._flags]
+        return [[*chain(*row), *flags] for row in product(*cells)]
 
     def _cells(self, type_: str, value: Any) -> list[list[object]]:
         if type_ == "scores":
@@ -43,6 +63,11 @@ class Answers:
                 [each["label"], f"{each['score']:.6f}", *(f"{side:.1f}" for side in each["box"])]
                 for each in value
             ] or [[None] * 6]
+        if type_ == "entities":
+            return [
+                [each["label"], f"{each['score']:.6f}", each["text"], each["start"], each["end"]]
+                for each in value
+            ] or [[None] * 5]
         return [
             [json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value]
         ]
@@ -55,6 +80,11 @@ def _shown(type_: str, value: Any) -> str:
         found = Counter(each["label"] for each in value if each["score"] >= LIKELY)
         counts = ", ".join(f"{count} {label}" for label, count in found.most_common())
         return counts or f"No box scores {LIKELY} or more."
+    if type_ == "entities":
+        named = ", ".join(f"{each['text']} [{each['label']}]" for each in value)
+        return one_line(named) or "No entities."
+    if type_ == "cells":
+        return counted(len(value), "cell") if value else ""
     if isinstance(value, float):
         return f"{value:.6g}"
     return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

@@ -1,19 +1,19 @@
 """What `hubtune predict` is given, as items for a job's model."""
 
-import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from hubtune.cli import output
-from hubtune.cli.table_items import Key, open_with
+from hubtune.cli.questions import QuestionFile
+from hubtune.cli.table_items import Item, Items, Key, open_with, shown
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.sdk.archive import walk
+from hubtune.sdk.instances import MAX_FILE_BYTES, Instance, as_table, read_passage
 from hubtune.sdk.job import Job
-from hubtune.sdk.predictions import MAX_FILE_BYTES, Instance
 from hubtune.tables.cells import WrongShape, joined, laid_out, text_of
 from hubtune.tables.formats import has_table_suffix
 from hubtune.tables.table import STANDARD_INPUT, Cell, Row, TableFile
@@ -23,38 +23,31 @@ _FILE_NAME = re.compile(r"[./~][\w./~-]*/\S*|[^\s@:]+\.(txt|jpe?g|png)|[\w./~-]+
 _USUAL_COLUMNS = {False: ("text",), True: ("image", "path", "file", "filename", "file_name")}
 
 
-class Item(NamedTuple):
-    cells: list[str]
-    """What shows which item a result is for."""
-    instance: Instance | Refusal
-
-
-@dataclass
-class Items:
-    names: list[str]
-    each: Callable[[], Iterator[Item]]
-    shown: Sequence[int] = (0,)
-    """The cells that a terminal has room for."""
-
-
 @dataclass
 class Gatherer:
     job: Job
     columns: Sequence[str]
     encoding: str
     by_line: bool
+    about: str | None = None
+    """The passage or the table of every question."""
 
     def __post_init__(self) -> None:
         assert self.job.resolved
         self._declared, self._trained_on = self.job.resolved.declaration, self.job.resolved.columns
-        self._paired = len(self._declared.inputs) == 2
+        self._paired = len(self._declared.inputs) == 2 and not self._declared.keyed
 
     def gather(self, arguments: Sequence[str], texts: Sequence[str]) -> Items:
         if texts and self.job.takes_images:
             raise _refusal("This model takes images, not --text.")
+        if self.about is not None and not self._declared.keyed:
+            raise _refusal("This model answers no questions, so it takes no --about.")
         if not self.by_line and (found := [*filter(_is_table, arguments)]):
             if len(arguments) + len(texts) > 1:
-                raise _refusal(f"{found[0]} is a table.", "Give one table, and nothing beside it.")
+                hint = "Give one table, and nothing beside it."
+                if self._declared.keyed:
+                    hint = f"To ask about it, give it as --about {found[0]}"
+                raise _refusal(f"{found[0]} is a table.", hint)
             return self._table(Path(found[0]))
         if self.columns:
             raise _refusal(
@@ -63,9 +56,40 @@ class Gatherer:
             )
         sources = [source for argument in arguments for source in self._sources(argument)]
         sources += texts
+        if self._declared.keyed:
+            return self._questions(sources)
         if self._paired:
             return _pairs(sources)
         return Items(["input"], lambda: map(self._item, sources))
+
+    def _questions(self, sources: Sequence[Path | str]) -> Items:
+        question, subject, *_ = self._declared.inputs
+        if not (given := self._subject()):
+            raise _refusal(
+                f"This model needs a {subject.type} with each question.",
+                f"Add --about FILE, or give a table with the columns {question.name} and "
+                f"{subject.name}.",
+            )
+        if files := [source for source in sources if isinstance(source, Path)]:
+            raise _refusal(f"{files[0]} is a file.", "With --lines, each line is a question.")
+        asked = [Item([str(each)], {question.name: each, **given}) for each in sources]
+        return Items(["input"], lambda: iter(asked))
+
+    def _subject(self) -> dict[str, Any]:
+        """What `about` gives every instance."""
+        if self.about is None:
+            return {}
+        part, path = self._declared.inputs[1], Path(self.about)
+        is_file = os.path.lexists(self.about)
+        if part.type == "table" and is_file:
+            return {part.name: as_table(path, self.encoding)}
+        if not is_file and (
+            part.type == "table" or _FILE_NAME.fullmatch(self.about) or _is_table(self.about)
+        ):
+            raise Refusal(ErrorCode.DATASET_NOT_FOUND, f"There is no file {self.about}.")
+        if self.about == "-":
+            return {part.name: read_passage(STANDARD_INPUT, self.encoding)}
+        return {part.name: read_passage(path, self.encoding) if is_file else self.about}
 
     def _sources(self, argument: str) -> Sequence[Path | str]:
         """Files as paths, and texts as strings."""
@@ -86,6 +110,8 @@ class Gatherer:
         return [*TableFile(path, str(path), self.encoding).lines()]
 
     def _text(self, cells: Sequence[Cell]) -> str:
+        if self._declared.takes("passage"):
+            return " ".join(map(text_of, cells))
         return laid_out(cells) if self._declared.takes("prompt") else joined(cells)
 
     def _lines(self, lines: list[str]) -> Sequence[Path | str]:
@@ -112,6 +138,8 @@ class Gatherer:
         try:
             if source.stat().st_size > MAX_FILE_BYTES:
                 return Item([str(source)], _refusal("It is too large to be one text."))
+            if self._declared.takes("passage"):
+                return Item([str(source)], read_passage(source, self.encoding))
             return Item([str(source)], self._text(["".join(self._read(source))]))
         except Refusal as unreadable:
             return Item([str(source)], unreadable)
@@ -125,6 +153,9 @@ class Gatherer:
     def _table(self, path: Path) -> Items:
         if not path.is_file():
             raise _missing(str(path))
+        if self._declared.keyed:
+            file = QuestionFile(path, self.encoding, self._declared, self._subject())
+            return file.items(self.columns, self._trained_on)
         images, paired = self.job.takes_images, self._paired
         choices: list[list[Key]] = [
             [int(c) if c.isdecimal() else c for c in self.columns],
@@ -137,6 +168,8 @@ class Gatherer:
                 if paired
                 else [[name] for name in _USUAL_COLUMNS[images]]
             )
+            if "tokens" in self._declared.roles:
+                usual.append([self._trained_on.get("tokens", "tokens")])
             # A position fits any table, so the usual names get their chance first.
             by_position = any(isinstance(key, int) for key in own)
             choices = [*filter(None, [*usual, own] if by_position else [own, *usual])]
@@ -162,15 +195,9 @@ class Gatherer:
 
         def each() -> Iterator[Item]:
             for row in table.rows():
-                yield Item([*map(_shown, row.cells)] or [""] * len(names), instance_of(row))
+                yield Item([*map(shown, row.cells)] or [""] * len(names), instance_of(row))
 
         return Items(names, each, wanted)
-
-
-def _shown(cell: Cell) -> str:
-    if isinstance(cell, bytes):
-        return f"{len(cell):,} bytes"
-    return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=_shown)
 
 
 def _is_table(argument: str) -> bool:

@@ -69,6 +69,10 @@ def _data_facts(data: DataReport, *, in_full: bool) -> Iterator[tuple[str, objec
         yield "Classes", f"{len(data.classes):,}: {', '.join(data.classes[:10])}{more}"
     if boxes := data.boxes:
         yield "Boxes", f"{boxes.kept:,} kept ({boxes.mended:,} mended), {boxes.skipped:,} skipped"
+    if data.windows:
+        yield "Windows", f"{data.windows:,} to train on"
+    if data.mended:
+        yield "Mended", f"{data.mended:,} with offsets that were slightly off"
     if data.truncated:
         yield "Truncated", ", ".join(f"{count:,} {role}s" for role, count in data.truncated.items())
     elif data.truncated_share is not None:

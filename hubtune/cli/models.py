@@ -39,6 +39,14 @@ def predict(
         list[str] | None,
         typer.Option("--text", metavar="TEXT", help="A text, even if it looks like a file."),
     ] = None,
+    about: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="The passage or the table that the questions are about. A passage may also be "
+            "the text itself, or - for standard input.",
+        ),
+    ] = None,
     lines: Annotated[bool, typer.Option("--lines", help="Each line of a file is an item.")] = False,
     encoding: Annotated[str, typer.Option(help="Of tables and text files.")] = "utf-8",
     scores: Annotated[
@@ -46,7 +54,7 @@ def predict(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score files, folders, a table or texts.
+    """Score files, folders, a table or texts, or answer questions.
 
     An item that cannot be read gets its reason in its row, and makes the exit code 3.
     """
@@ -56,12 +64,12 @@ def predict(
     if not (inputs or texts):
         raise typer.BadParameter("Give files, a folder, a table or texts.", param_hint="INPUT")
     if out:
-        _check_out(out, inputs or [])
+        _check_out(out, [*(inputs or []), about or ""])
     elif scores and not as_json:
         raise typer.BadParameter("It needs --out.", param_hint="--scores")
     with open_job(job_id) as job:
         job.require_model()
-        gatherer = Gatherer(job, columns or [], encoding, by_line=lines)
+        gatherer = Gatherer(job, columns or [], encoding, by_line=lines, about=about)
         scoring = Scoring(job, gatherer.gather(inputs or [], texts or []), scores=scores)
         if out:
             scoring.write(out)

@@ -9,8 +9,8 @@ from typing import Any
 
 from hubtune.cli import output
 from hubtune.cli.answers import Answers
-from hubtune.cli.items import Item, Items
 from hubtune.cli.spreadsheet import write_csv
+from hubtune.cli.table_items import Item, Items
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.sdk.job import Job
 from hubtune.sdk.predictions import Prediction
@@ -26,7 +26,7 @@ class Scoring:
     def __init__(self, job: Job, items: Items, *, scores: bool) -> None:
         assert job.resolved
         classes = job.data.classes if scores and job.data else []
-        self._answers = Answers(job.resolved.declaration.answer, classes)
+        self._answers = Answers(job.resolved.declaration, classes)
         self._job, self._items = job, items
         self._names = _distinct(items.names)
         # Reading all of it first finds a bad encoding before any work is done.

@@ -11,13 +11,15 @@ from typing import Any, Self
 import httpx2
 from pydantic import PrivateAttr
 
+from hubtune.declaration import Declaration
 from hubtune.errors import Conflict, ErrorCode, JobFailed, NotFound, Refusal, Unavailable
 from hubtune.reports import Evaluation
 from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection, parse
 from hubtune.sdk.display import activity
 from hubtune.sdk.downloads import download_file, download_saved_model
 from hubtune.sdk.fields import Source, with_job_fields
-from hubtune.sdk.predictions import BATCH_INSTANCES, Instance, Prediction, Scorer
+from hubtune.sdk.instances import Instance
+from hubtune.sdk.predictions import BATCH_INSTANCES, Prediction, Scorer
 from hubtune.sdk.progress import Bar, counting_bar, open_bar
 from hubtune.sdk.submission import submit
 from hubtune.views import (
@@ -129,7 +131,7 @@ class Job(JobView):
         return [*self._connection.items(Artifact, self._path("/artifacts"))]
 
     def evaluation(self) -> Evaluation:
-        """The confusion matrix and the most confident mistakes, on the validation data."""
+        """How the model did on the validation data, with its worst mistakes."""
         self.require_model()
         path = self._path("/artifacts/evaluation.json")
         return parse(Evaluation, self._connection.request("GET", path))
@@ -176,13 +178,14 @@ class Job(JobView):
         yield from self._connection.items(JobEvent, path, patience=patience, after=after)
 
     def predict(
-        self, instances: Iterable[Instance] | Source | bytes, *, progress: bool = True
+        self, instances: Iterable[Instance] | Instance, *, progress: bool = True
     ) -> list[Prediction]:
         """One prediction for each text or, for an image model, each file path or `bytes`.
 
+        A question is a dict, with its `context` or its `table` and perhaps a `history`.
         Raises `Refusal` at the first that cannot be used; `predict_each` goes on past it.
         """
-        several = _several(instances)
+        several = _several(instances, self._declared())
         total = len(several) if isinstance(several, Sized) else None
         predictions = []
         is_long = total is None or total > BATCH_INSTANCES
@@ -196,12 +199,12 @@ class Job(JobView):
         return predictions
 
     def predict_each(
-        self, instances: Iterable[Instance | Refusal] | Source | bytes
+        self, instances: Iterable[Instance | Refusal] | Instance
     ) -> Iterator[Prediction | Refusal]:
         """For each instance in order, its prediction or why it has none. It reads as it goes."""
-        self.require_model()
-        scorer = Scorer(self._connection, self._path("/predict"), images=self.takes_images)
-        return scorer.outcomes(_several(instances))
+        declared = self._declared()
+        scorer = Scorer(self._connection, self._path("/predict"), declared)
+        return scorer.outcomes(_several(instances, declared))
 
     def download(self, folder: Source, *, artifact: str | None = None) -> Path:
         """Leave a loadable SavedModel in `folder`, or else the one file named `artifact`.
@@ -234,6 +237,11 @@ class Job(JobView):
         else:
             return
         raise Conflict(ErrorCode.INVALID_STATE, f"Job {self.id} has no model: {why}.", hint=hint)
+
+    def _declared(self) -> Declaration:
+        self.require_model()
+        assert self.resolved
+        return self.resolved.declaration
 
     def _path(self, tail: str = "") -> str:
         return f"/jobs/{self.id}{tail}"
@@ -273,15 +281,19 @@ class Job(JobView):
 
 
 def _several(
-    instances: Iterable[Instance | Refusal] | Source | bytes,
+    instances: Iterable[Instance | Refusal] | Instance, declared: Declaration
 ) -> Iterable[Instance | Refusal]:
     if isinstance(instances, str | os.PathLike | bytes):
+        return [instances]
+    if isinstance(instances, Mapping) and declared.keyed:
         return [instances]
     if isinstance(instances, Mapping) or hasattr(instances, "columns"):  # These give their names.
         raise Refusal(
             ErrorCode.INVALID_INSTANCE,
             f"A {type(instances).__name__} is not a list of instances.",
             param="instances",
-            hint='Give one of its columns, such as table["text"].',
+            hint='Give its rows, such as table.to_dict("records").'
+            if declared.keyed
+            else 'Give one of its columns, such as table["text"].',
         )
     return instances

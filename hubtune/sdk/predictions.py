@@ -1,20 +1,16 @@
-"""Any number of texts or images through the predict route, in requests that the server accepts."""
+"""Any number of instances through the predict route, in requests that the server accepts."""
 
-import base64
-import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from hubtune.declaration import Declaration
 from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
 from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection
-
-Instance = str | os.PathLike[str] | bytes | Sequence[str] | dict[str, str]
+from hubtune.sdk.instances import Instance, encoded, refusal
 
 BATCH_INSTANCES = 64
 BATCH_BYTES = 8 * 2**20
-MAX_FILE_BYTES = 256 * 2**20
 ANSWER_SECONDS = 600
 
 _TOO_MUCH = (ErrorCode.LIMIT_EXCEEDED, ErrorCode.TIMED_OUT)
@@ -41,10 +37,10 @@ class Scorer:
     That also finds the server's limits, and those of any proxy, which later requests keep to.
     """
 
-    def __init__(self, connection: Connection, path: str, *, images: bool) -> None:
+    def __init__(self, connection: Connection, path: str, declared: Declaration) -> None:
         self._connection = connection
         self._path = path
-        self._images = images
+        self._declared = declared
         self._batch_instances = BATCH_INSTANCES
         self._patience = 0.0
 
@@ -58,14 +54,21 @@ class Scorer:
         batch: list[Any] = []
         batch_bytes = 0
         for instance in instances:
-            encoded = _encoded(instance, self._images)
-            size = len(encoded.get("b64", "") if isinstance(encoded, dict) else str(encoded))
+            value, size = self._encoded(instance)
             if batch and (len(batch) >= self._batch_instances or batch_bytes + size > BATCH_BYTES):
                 yield batch
                 batch, batch_bytes = [], 0
-            batch.append(encoded)
+            batch.append(value)
             batch_bytes += size
         yield batch
+
+    def _encoded(self, instance: Instance | Refusal) -> tuple[Any, int]:
+        if isinstance(instance, Refusal):
+            return instance, 0
+        try:
+            return encoded(instance, self._declared)
+        except Refusal as unusable:
+            return unusable, 0
 
     def _halving(self, batch: list[Any]) -> list[Prediction | Refusal]:
         if not batch:
@@ -75,7 +78,7 @@ class Scorer:
         if isinstance(answer, list):
             return [Prediction(each) for each in answer]
         if len(batch) == 1:
-            return [_refusal(_PLACE_IN_BATCH.sub(_subject, answer.message), answer.code)]
+            return [refusal(_PLACE_IN_BATCH.sub(_subject, answer.message), answer.code)]
         half = len(batch) // 2
         outcomes = self._halving(batch[:half]) + self._halving(batch[half:])
         if answer.code in _TOO_MUCH and not any(isinstance(each, Refusal) for each in outcomes):
@@ -102,38 +105,3 @@ class Scorer:
 
 def _subject(found: re.Match[str]) -> str:
     return "" if found[1] else "it "
-
-
-def _refusal(reason: str, code: str = ErrorCode.INVALID_INSTANCE) -> Refusal:
-    return Refusal(code, reason[:1].upper() + reason[1:], param="instances")
-
-
-def _encoded(instance: Instance | Refusal, images: bool) -> Any:
-    if isinstance(instance, os.PathLike) or (images and isinstance(instance, str)):
-        instance = read_file(Path(os.path.expanduser(instance)))  # noqa: PTH111 "~x" is no user.
-    match instance:
-        case bytes():
-            return {"b64": base64.b64encode(instance).decode()}
-        case Refusal() | dict():
-            return instance
-        case str() | [str(), str()]:
-            try:
-                "".join(instance).encode()
-            except UnicodeEncodeError:
-                return _refusal("it is not Unicode text.")
-            return instance if isinstance(instance, str) else list(instance)
-    wanted = "the path or the bytes of an image file" if images else "a text"
-    return _refusal(f"it is a {type(instance).__name__}, not {wanted}.")
-
-
-def read_file(path: Path) -> bytes | Refusal:
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            return _refusal(f"it is over {MAX_FILE_BYTES // 2**20} MiB.", ErrorCode.LIMIT_EXCEEDED)
-        if not path.is_file():
-            return _refusal(f"cannot read {path}: it is not a file.")
-        return path.read_bytes()
-    except OSError as error:
-        return _refusal(f"cannot read {path}: {error.strerror}.")
-    except ValueError:
-        return _refusal("its path holds a character that no path can.")

@@ -6,13 +6,14 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import islice
 from typing import cast
 
 from hubtune.tables.grid import TITLE_ROWS, grid_table, known_names_in
-from hubtune.tables.table import MAX_ROW_CHARACTERS, Cell, Row, Rows, Table, TableFile
+from hubtune.tables.table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Cell, Row, Rows, Table, TableFile
 
 _SEPARATORS = "\t;,|"  # On a tie the earlier wins, being rarer in prose.
-_DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _PATH_AND_LABEL = re.compile(
     r" *+(?P<path>[^\t,;|]{1,4096}?\.(?i:jpe?g|png|webp|bmp|gif|tiff?)) ++(?P<label>[^\s,;|]++)\s*"
 )
@@ -23,7 +24,7 @@ csv.field_size_limit(MAX_ROW_CHARACTERS)
 
 def read_delimited(file: TableFile) -> Table:
     head = _first_lines(file)
-    declared = _DECLARATION.fullmatch(head[0]) if head else None
+    declared = SEPARATOR_LINE.fullmatch(head[0]) if head else None
     separator = declared[1] if declared else max(_SEPARATORS, key=lambda one: _fit(head, one, file))
     if not declared and _is_one_column(head, file):
         separator = "\x1f"
@@ -99,7 +100,8 @@ def _quotes_its_fields(file: TableFile) -> bool:
     """Many tab-separated files quote nothing, and then a quote is part of the text."""
     with closing(file.lines()) as lines, suppress(csv.Error):
         taken: list[str] = []
-        for cells in csv.reader(_noting(lines, taken), delimiter="\t", strict=True):
+        records = csv.reader(_noting(lines, taken), delimiter="\t", strict=True)
+        for cells in islice(records, SAMPLE_ROWS if file.glancing else None):
             if len(taken) > 1:
                 if _are_whole_rows(taken, "\t", len(cells)):
                     return False

@@ -52,8 +52,12 @@ FORMATS = (
 )
 
 
+def format_of(file: TableFile) -> Format:
+    return next(form for form in FORMATS if form.recognises(file))
+
+
 def open_table(file: TableFile) -> Table:
-    return next(form for form in FORMATS if form.recognises(file)).read(file)
+    return format_of(file).read(file)
 
 
 def has_table_suffix(path: Path) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.tables.grid import grid_table
+from hubtune.tables.names import plain_name
 from hubtune.tables.table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Cell, Row, Rows, Table, TableFile
 from hubtune.wording import listed, quoted
 
@@ -155,13 +156,13 @@ def _table(file: TableFile, values: Callable[[], Values], unit: str) -> Table:
         )
     names: dict[str, bool] = {}  # Whether each has had a value.
     late = []
-    for number, record in values():
+    for number, record in islice(values(), SAMPLE_ROWS if file.glancing else None):
         file.tick()
         if not isinstance(record, dict) or (
             all(map(names.get, record)) and dict not in map(type, record.values())
         ):
             continue
-        flat = dict(_flattened(record))
+        flat = dict(_flattened(record, file.objects))
         if number > SAMPLE_ROWS and any(cell and not names.get(key) for key, cell in flat.items()):
             late.append(record)
         names |= {key: names.get(key) or bool(cell) for key, cell in flat.items()}
@@ -173,7 +174,7 @@ def _table(file: TableFile, values: Callable[[], Values], unit: str) -> Table:
 
     def cells(record: dict[str, Any]) -> list[Cell]:
         is_plain = all([type(each) is str and each.isascii() for each in record.values()])  # noqa: C419
-        flat = record if is_plain else dict(_flattened(record))
+        flat = record if is_plain else dict(_flattened(record, file.objects))
         return [flat.get(name, "") for name in names]
 
     columns, late_rows = [*map(_mended, names)], [*map(cells, late)]
@@ -192,10 +193,16 @@ def _rows(values: Values, kind: type, cells: Callable[[Any], list[Cell]]) -> Row
                 yield Row(number, [], "it is not a record like the others")
 
 
-def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Cell]]:
+def _flattened(
+    record: dict[str, Any], whole: frozenset[str], prefix: str = ""
+) -> Iterator[tuple[str, Cell]]:
     for key, value in record.items():
-        if isinstance(value, dict) and prefix.count(".") < 10:
-            yield from _flattened(value, f"{prefix}{key}.")
+        if (
+            isinstance(value, dict)
+            and prefix.count(".") < 10
+            and plain_name(prefix + key) not in whole
+        ):
+            yield from _flattened(value, whole, f"{prefix}{key}.")
         else:
             yield prefix + key, as_cell(value)
 

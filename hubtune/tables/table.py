@@ -72,6 +72,10 @@ class TableFile:
     """Column names that mark a row as the header, as `names.plain_name` spells them."""
     known_labels: frozenset[str] = frozenset()
     """Labels of the training table, which mark a row as data."""
+    objects: frozenset[str] = frozenset()
+    """Keys whose JSON objects stay whole, in their own order, and are not spread over columns."""
+    glancing: bool = False
+    """Only the first rows matter, so the rest need not be searched for columns."""
 
     def refusal(
         self, problem: str, hint: str, code: ErrorCode = ErrorCode.INVALID_DATASET

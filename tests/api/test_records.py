@@ -67,4 +67,11 @@ def test_predict_says_why_it_cannot_answer(service):
     service.succeed(job)
     assert outcome([7]) == (422, "invalid_instance")
     assert outcome(["text"] * 1001) == (422, "limit_exceeded")
-    assert outcome(["text", ["a", "pair"], {"b64": "AA=="}]) == (503, "unavailable")
+    table = {"question": "\0", "table": {"header": ["a"], "rows": [[1.5], [None], [True]]}}
+    assert outcome(["text", ["a", "pair"], {"b64": "AA=="}, table]) == (503, "unavailable")
+    for cell, why in {"NaN": "NaN", "1e999": "infinite", '"\\ud83d"': "Unicode"}.items():
+        body = f'{{"instances": [{{"table": {{"rows": [[{cell}]]}}}}]}}'
+        assert (
+            why
+            in service.http.post(f"/jobs/{job}/predict", content=body).json()["error"]["message"]
+        )

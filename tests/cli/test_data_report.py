@@ -18,6 +18,8 @@ def printed(capsys, **spec):
             "validation": {"cash": 300, "cash ": 0},
         },
         truncated_share=0.021,
+        windows=2_400,
+        mended=7,
         problems=[Problem(item=f"d.csv line {n}", reason="it is empty") for n in range(100)],
     )
     now = datetime.now(UTC)
@@ -40,6 +42,7 @@ def test_a_check_prints_the_whole_report(capsys):
     lines = printed(capsys, validate_only=True)
     assert lines[-3:] == ["CLASS TRAIN VALIDATION", "cash 1,200 300", "'cash ' 3 not scored"]
     assert "Truncated 2.1% of the texts" in lines
+    assert {"Windows 2,400 to train on", "Mended 7 with offsets that were slightly off"} <= {*lines}
     assert "Skipped d.csv line 99: it is empty" in lines
     assert "Skipped and 20 more" in lines
 

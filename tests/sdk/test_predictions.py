@@ -1,5 +1,8 @@
+from datetime import date
 from itertools import count, islice
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import hubtune
@@ -76,3 +79,31 @@ def test_a_lost_answer_is_asked_for_again(texts, relay):
 def test_a_whole_table_is_not_taken_for_its_column_names(texts):
     with pytest.raises(hubtune.Refusal, match="one of its columns"):
         texts.predict({"text": ["yes"]})
+
+
+def test_a_passage_arrives_untouched_and_counts_towards_its_batch(service, tmp_path, monkeypatch):
+    monkeypatch.setattr("hubtune.sdk.predictions.BATCH_BYTES", 150)
+    job = service.client.jobs.get(service.trained("question_answering"))
+    (path := tmp_path / "story.txt").write_bytes((story := " 😀\r\nAnn won.\r\n").encode())
+    [found] = job.predict({"question": "Is it Ann?", "context": path})
+    assert story[found.start : found.end] == found.answer == "Ann"
+
+    job.predict([{"question": "Is it Ann?", "context": story}] * 3)
+    assert [len(batch) for batch in service.asked] == [1, 2, 1]
+    with pytest.raises(hubtune.Refusal, match="not a dict with 'question' and 'context'"):
+        job.predict("Who won?")
+
+
+def test_a_table_may_be_rows_a_frame_or_a_file(service, tmp_path):
+    job = service.client.jobs.get(service.trained("table_question_answering"))
+    rows = [("Ann", np.int64(3)), (date(2020, 1, 2), np.float32("nan"))]
+    frame = SimpleNamespace(columns=["Name", 2020], itertuples=lambda index, name: iter(rows))
+    (path := tmp_path / "years.csv").write_text("2019,2020\n1,2\n2019,2020\n3,4\n")
+    tables = [frame, [{"Name": "Ann", 2020: 3}, {"Name": "2020-01-02"}], path, tmp_path / "gone"]
+
+    *_, lost = job.predict_each({"question": "Ann?", "table": table} for table in tables)
+
+    people = {"header": ["Name", "2020"], "rows": [["Ann", "3"], ["2020-01-02", ""]]}
+    years = {"header": ["2019", "2020"], "rows": [["1", "2"], ["2019", "2020"], ["3", "4"]]}
+    assert [each["table"] for each in service.asked[0]] == [people, people, years]
+    assert "gone is not a file" in lost.message

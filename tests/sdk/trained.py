@@ -1,6 +1,7 @@
 """Jobs that have succeeded, and a stand-in for the worker that answers their predictions."""
 
 import base64
+import re
 import threading
 from contextlib import closing
 
@@ -9,9 +10,12 @@ import pytest
 from hubtune.errors import ErrorInfo
 from hubtune.store import fleet, predictions
 from hubtune.store.sql import tables
+from hubtune.trainer.tasks.answering import declaration as answering
 from hubtune.trainer.tasks.classification.declaration import OF_IMAGES, OF_PAIRS, OF_TEXTS
 from hubtune.trainer.tasks.detection import declaration as detection
+from hubtune.trainer.tasks.entities import declaration as entities
 from hubtune.trainer.tasks.generation import declaration as generation
+from hubtune.trainer.tasks.table_answering import declaration as table_answering
 from tests.api.service import Service, settings_in
 from tests.support.scripted_trainer import PLAN
 
@@ -21,6 +25,9 @@ DECLARATIONS = {
     "image_classification": OF_IMAGES,
     "text_to_text": generation.DECLARATION,
     "object_detection": detection.DECLARATION,
+    "question_answering": answering.DECLARATION,
+    "table_question_answering": table_answering.DECLARATION,
+    "token_classification": entities.DECLARATION,
 }
 
 
@@ -28,6 +35,8 @@ class TrainedService(Service):
     """Its models give a text the last class if it holds "yes", and otherwise the first.
 
     A language model says its text again, and a detector finds one box for each "yes".
+    The answer to a question is its last word, wherever the passage or the table has that, and a
+    question with "long" in it is truncated. Each word with a capital is an entity.
     An image's bytes count as its text, and `UNUSABLE` is refused as the trainer would.
     """
 
@@ -75,7 +84,34 @@ class TrainedService(Service):
                 predictions.answer(session, asked.id, *answers)
 
 
+def _answer(instance):
+    word = instance["question"].rstrip("?").split()[-1]
+    rest = {"score": 0.75} | ({"truncated": True} if "long" in instance["question"] else {})
+    if "table" in instance:
+        rows = enumerate(instance["table"]["rows"])
+        cells = [[row, at] for row, each in rows for at, cell in enumerate(each) if cell == word]
+        counts = len(cells) > 1
+        answer = str(len(cells)) if counts else word * len(cells)
+        return {
+            "answer": answer,
+            "cells": cells,
+            "aggregation": "count" if counts else "none",
+        } | rest
+    if (start := instance["context"].find(word)) < 0:
+        return {"answer": "", "start": None, "end": None} | rest
+    return {"answer": word, "start": start, "end": start + len(word)} | rest
+
+
+def _entities(text, label):
+    return [
+        {"label": label, "text": word[0], "start": word.start(), "end": word.end(), "score": 0.75}
+        for word in re.finditer(r"[A-Z]\w+", text)
+    ]
+
+
 def _answers(task, classes, instances):
+    if DECLARATIONS[task].keyed:
+        return [*map(_answer, instances)], None
     texts = [
         base64.b64decode(each["b64"]).decode(errors="replace") if isinstance(each, dict) else each
         for each in instances
@@ -85,6 +121,8 @@ def _answers(task, classes, instances):
         return [], ErrorInfo(code="invalid_instance", message=message)
     if task == "text_to_text":
         return [{"text": text} for text in texts], None
+    if task == "token_classification":
+        return [{"entities": _entities(text, classes[-1])} for text in texts], None
     if task == "object_detection":
         box = {"label": classes[-1], "score": 0.75, "box": [24, 16, 72, 32]}
         return [{"boxes": [box] * text.count("yes")} for text in texts], None

@@ -49,8 +49,53 @@ def write_targets(path, count):
         words = random.choice(TOPICS[topic := random.choice([*TOPICS])], random.integers(1, 5))
         source = [" ".join(words), " ".join(random.choice(FILLERS, random.integers(1, 9)))]
         target = [" ".join(TOPICS[topic][: len(words)]), words[0]][: 1 + (index % 3 == 0)]
-        records.append(json.dumps({"source": source, "target": target}))
-    path.write_text("\n".join(records))
+        records.append({"source": source, "target": target})
+    return _write_records(path, records)
+
+
+def _write_records(path, records):
+    path.write_text("\n".join(map(json.dumps, records)))
+    return path
+
+
+def write_passages(path, count):
+    """Passages of one or several windows, with spans and yes for answers."""
+    random, records = np.random.default_rng(0), []
+    for index in range(count):
+        words = [*random.choice(FILLERS, random.integers(3, 90))]
+        words.insert(random.integers(len(words)), "soup")
+        question, answer = ("was", "yes") if index % 5 == 0 else ("rice", "soup")
+        history = [{"question": "the team", "answer": "good"}] * (index % 4)
+        asked = {"question": question, "context": " ".join(words), "history": history}
+        records.append(asked | {"answer": answer})
+    return _write_records(path, records)
+
+
+def write_table_questions(path, count):
+    """A look-up, a follow-up to it, and a sum."""
+    random, records = np.random.default_rng(0), []
+    for _ in range(count // 3):
+        names = random.permutation(TOPICS["food"])[: random.integers(2, 6)].tolist()
+        rows = [[name, int(random.integers(10, 99))] for name in names]
+        table = {"header": ["rice", "goal"], "rows": rows}
+        turns = [(names[1], names[1]), ("and goal", rows[1][1]), ("more", sum(n for _, n in rows))]
+        records += [
+            {"question": question, "table": table, "answer": answer, "position": position % 2}
+            for position, (question, answer) in enumerate(turns)
+        ]
+    return _write_records(path, records)
+
+
+def write_entities(path, count):
+    """Sentences of one or two windows, in which a topic's words are entities."""
+    random, lines = np.random.default_rng(0), []
+    for _ in range(count):
+        for _ in range(random.integers(1, 25)):
+            topic = random.choice([*TOPICS])
+            lines += [f"{word} O" for word in random.choice(FILLERS, random.integers(1, 3))]
+            lines.append(f"{random.choice(TOPICS[topic])} B-{topic}")
+        lines.append("")
+    path.write_text("\n".join(lines))
     return path
 
 
@@ -106,3 +151,15 @@ class TinyData:
     @cached_property
     def boxes(self):
         return write_boxes(self._folder / "boxes", 28)
+
+    @cached_property
+    def passages(self):
+        return write_passages(self._folder / "passages.jsonl", 36)
+
+    @cached_property
+    def table_questions(self):
+        return write_table_questions(self._folder / "table_questions.jsonl", 45)
+
+    @cached_property
+    def entities(self):
+        return write_entities(self._folder / "entities.conll", 40)

@@ -63,8 +63,8 @@ def test_stored_jobs_have_their_tasks_declarations(upgraded):
     _, jobs = upgraded
     inputs = {name: job["resolved"]["declaration"]["inputs"] for name, job in jobs.items()}
 
-    assert inputs["done"] == [{"name": "text", "type": "text"}]
-    assert inputs["images"] == [{"name": "image", "type": "image"}]
+    assert inputs["done"] == [{"name": "text", "type": "text", "optional": False}]
+    assert inputs["images"] == [{"name": "image", "type": "image", "optional": False}]
 
 
 def test_a_new_job_starts_from_the_stored_weights(upgraded):

@@ -72,3 +72,19 @@ def serve_one_by_one(folder, inputs):
             }
         )
     return answers
+
+
+def serve_named(folder, instances):
+    """The serving signature's outputs for each dictionary of inputs, in a batch of its own."""
+    model = tf.saved_model.load(folder)
+    serve = model.signatures["serving_default"]
+
+    def plain(value):
+        if isinstance(value, list):
+            return [*map(plain, value)]
+        return value.decode() if isinstance(value, bytes) else value
+
+    found = [
+        serve(**{name: tf.constant([each]) for name, each in one.items()}) for one in instances
+    ]
+    return [{name: plain(each.numpy().tolist()[0]) for name, each in one.items()} for one in found]

@@ -12,6 +12,7 @@ from hubtune.events import Checkpointed, Finished, Predicted
 from hubtune.orders import PredictOrder, PredictRequest
 from hubtune.spec import TaskName
 from hubtune.trainer.data.examples import Split
+from tests.support.hard_texts import hard_texts
 from tests.support.trainers import Run
 
 # SGD, because Adam hides a gradient that is scaled wrongly. Batches of 7 divide unevenly.
@@ -31,6 +32,7 @@ CLASSIFIER = (
     {"loss", "accuracy", "balanced_accuracy", "macro_f1"},
 )
 WRITER = {"loss", "rouge_l"}
+LABELLERS = ("passages", "tables", "entities")
 CASES = {
     "images": Case("image_classification", "image_saved_model", "images", *CLASSIFIER),
     "texts": Case("text_classification", "text_preset", "texts", *CLASSIFIER),
@@ -51,12 +53,34 @@ CASES = {
         {"learning_rate": 1e-3, "image_size": 96, "epochs": 3},
         {"loss", "map50", "map"},
     ),
+    "passages": Case(
+        "question_answering",
+        "hub_bert",
+        "passages",
+        {"learning_rate": 0.05},
+        {"loss", "f1", "exact_match"},
+    ),
+    "tables": Case(
+        "table_question_answering",
+        "hub_bert",
+        "table_questions",
+        {"learning_rate": 0.01},
+        {"loss", "accuracy"},
+    ),
+    "entities": Case(
+        "token_classification",
+        "hub_bert",
+        "entities",
+        {"learning_rate": 0.15, "epochs": 3},
+        {"loss", "f1", "precision", "recall"},
+    ),
 }
 
 
-def every_case(*quick):
+def every_case(*quick, but=()):
     """The classifiers have quick tests of their own."""
-    cases = [pytest.param(name, marks=[pytest.mark.full] * (name not in quick)) for name in CASES]
+    names = [name for name in CASES if name not in but]
+    cases = [pytest.param(name, marks=[pytest.mark.full] * (name not in quick)) for name in names]
     return pytest.mark.parametrize("name", cases)
 
 
@@ -84,7 +108,7 @@ def test_every_task_has_a_case():
     assert {case.task for case in CASES.values()} == set(get_args(TaskName))
 
 
-@every_case("t5", "causal", "boxes")
+@every_case("t5", "causal", "boxes", *LABELLERS)
 def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device, name):
     _, run = on_one_device(name)
 
@@ -100,7 +124,7 @@ def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device,
     assert {"model_card.md", "evaluation.json", "weights.safetensors"} < artifacts.keys()
 
 
-@every_case("causal", "boxes")
+@every_case("causal", "boxes", "tables")
 def test_three_devices_give_the_same_result(trainers, on_one_device, name):
     validated, expected = on_one_device(name)
     run = trainers.train(validated, export=False, devices=3, changes={"accumulation_steps": 2})
@@ -137,21 +161,31 @@ def test_parameter_servers_learn_too(trainers, on_one_device, name):
     assert run.result.warnings == []
 
 
-@every_case("t5", "causal", "boxes")
+def unpack_download(run, folder):
+    with tarfile.open(run.last(Finished).artifacts["saved_model.tar.gz"]) as archive:
+        archive.extractall(folder, filter="data")
+
+
+def predicted(forks, run, *requests):
+    """The reply to each list of instances."""
+    with Run(forks.command, PredictOrder()) as predictor:
+        for each in requests:
+            predictor.send(PredictRequest(id="1", saved_model_dir=run.saved_model, instances=each))
+            predictor.read_until(lambda event: isinstance(event, Predicted))
+    return predictor.all(Predicted)
+
+
+@every_case("t5", "causal", "boxes", but=LABELLERS)
 def test_the_download_answers_as_predict_does(on_one_device, forks, name, tmp_path):
     _, run = on_one_device(name)
-    with tarfile.open(run.last(Finished).artifacts["saved_model.tar.gz"]) as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack_download(run, tmp_path)
     encoded = [
         base64.b64encode(each).decode()
         for each in Split(run.order.examples_dir / "validation").read("input", range(4))
     ]
     (tmp_path / "inputs").write_text("\n".join(encoded))
 
-    with Run(forks.command, PredictOrder()) as predictor:
-        instances = [{"b64": each} for each in encoded]
-        predictor.send(PredictRequest(id="1", saved_model_dir=run.saved_model, instances=instances))
-        answer = predictor.read_until(lambda event: isinstance(event, Predicted))
+    [answer] = predicted(forks, run, [{"b64": each} for each in encoded])
     alone = forks.call("tests.trainer.in_fork:serve_one_by_one", tmp_path, tmp_path / "inputs")
 
     assert answer.error is None
@@ -168,3 +202,92 @@ def test_the_download_answers_as_predict_does(on_one_device, forks, name, tmp_pa
                 values = np.ravel([each[key] for each in found])
                 np.testing.assert_allclose(values, np.ravel(served[served_key][:count]), atol=1e-3)
     assert any(any(each.values()) for each in answer.predictions)
+
+
+SERVE_NAMED = "tests.trainer.in_fork:serve_named"
+
+
+def long_hard_texts():
+    texts = hard_texts(0, 40)
+    return [*texts, *(" soup rain ".join(texts[at : at + 9]) for at in range(0, 45, 9))]
+
+
+def test_the_download_quotes_a_passage_by_its_characters(on_one_device, forks, tmp_path):
+    _, run = on_one_device("passages")
+    unpack_download(run, tmp_path)
+    turns = [{"question": "the team", "answer": "good"}]
+    instances = [
+        {"question": "rice", "context": each, "history": turns} for each in long_hard_texts()
+    ]
+    wordy = {"question": "soup " * 40, "context": "the soup"}
+
+    found, cut, misspelt = predicted(forks, run, instances, [wordy], [wordy | {"histroy": []}])
+    alone = forks.call(
+        SERVE_NAMED, tmp_path, [each | {"history": "the team good"} for each in instances]
+    )
+
+    spans = 0
+    for instance, own, served in zip(instances, found.predictions, alone, strict=True):
+        assert own["answer"] == served["answer"]
+        assert own["score"] == pytest.approx(served["score"], abs=1e-5)
+        if own["start"] is None:
+            assert (own["answer"] in ("", "yes"), own["end"], served["start"]) == (True, None, -1)
+        else:
+            assert instance["context"][served["start"] : served["end"]] == own["answer"] != ""
+            assert (own["start"], own["end"]) == (served["start"], served["end"])
+            spans += 1
+    assert spans > 10
+    assert cut.predictions[0]["truncated"]
+    assert "no use for 'histroy'" in misspelt.error.message
+
+
+def test_the_download_quotes_entities_by_their_characters(on_one_device, forks, tmp_path):
+    _, run = on_one_device("entities")
+    unpack_download(run, tmp_path)
+    texts = long_hard_texts()
+
+    [found] = predicted(forks, run, texts)
+    alone = forks.call(SERVE_NAMED, tmp_path, [{"inputs": each} for each in texts])
+
+    for text, own, served in zip(texts, found.predictions, alone, strict=True):
+        for key in ("label", "text", "start", "end"):
+            assert [each[key] for each in own["entities"]] == served[f"{key}s"]
+        assert served["texts"] == [
+            text[a:b] for a, b in zip(served["starts"], served["ends"], strict=True)
+        ]
+    assert sum(each["count"] for each in alone) > 10
+
+
+def test_the_download_picks_cells_as_predict_does(on_one_device, forks, tmp_path):
+    _, run = on_one_device("tables")
+    unpack_download(run, tmp_path)
+    grid = [["rice", "goal"], ["soup 🙂", "12"], ["salt", ""], ["café", "7.5"]]
+    asked = {"question": "and goal", "table": {"header": grid[0], "rows": grid[1:]}}
+    first = asked | {"question": "salt"}
+
+    [found] = predicted(
+        forks,
+        run,
+        [
+            first,
+            *(
+                asked | {"history": [turn]}
+                for turn in (
+                    {"question": "salt"},
+                    {"question": "salt", "answer": "Salt"},
+                    {"question": "salt", "cells": [[1, 0]]},
+                )
+            ),
+        ],
+    )
+    own_first, after_own, after_text, after_cells = found.predictions
+    previous = [[[row, column] in own_first["cells"] for column in range(2)] for row in range(3)]
+    [served] = forks.call(SERVE_NAMED, tmp_path, [asked | {"table": grid, "previous": previous}])
+
+    assert after_text == after_cells | {"score": pytest.approx(after_cells["score"])}
+    assert after_own["cells"] == np.argwhere(served["cells"]).tolist()
+    assert (after_own["answer"], after_own["aggregation"]) == (
+        served["answer"],
+        served["aggregation"],
+    )
+    assert after_own["score"] == pytest.approx(served["score"], abs=1e-5)

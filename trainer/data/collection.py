@@ -220,6 +220,11 @@ class Arranged(NamedTuple):
     def members(self, split: SplitName) -> NDArray[np.int64]:
         return np.flatnonzero(self.splits == SPLITS.index(split))
 
+    @property
+    def is_one_group(self) -> bool:
+        """Of the training examples. A split that is drawn must then part it."""
+        return self.groups is not None and not np.ptp(self.groups[self.members("train")])
+
     def origin(self, example: int) -> str:
         return self.spool.read("origin", [self.rows[example]])[0].decode()
 

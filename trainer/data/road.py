@@ -73,6 +73,13 @@ def prepare(kind: DataKind) -> PreparedData:
         checks.check_splits(examples, pieces)
         leaks = examples.leave_out_leaks()
         kind.check(examples, classes)
+        if examples.is_one_group:
+            examples = examples._replace(groups=None)
+            if not len(examples.members("validation")):
+                warnings.append(
+                    "All the questions are on one passage or table, so the scores say nothing "
+                    "about any other."
+                )
         examples.make_splits(order.spec)
         if examples.groups is not None:  # Equal examples may be of different groups.
             leaks += examples.leave_out_leaks()

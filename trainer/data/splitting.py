@@ -27,6 +27,8 @@ _WHOLE_NAMES: dict[str, SplitName] = {
 def split_named(name: str) -> SplitName | None:
     """Such as `Train`, `bank_val.csv`, `test1`, `trainingSet` or `held-out`."""
     name = unicodedata.normalize("NFKC", name)
+    if conll := re.search(r"\btest([ab])\b", name):  # As in CoNLL's eng.testa and eng.testb.
+        return "validation" if conll[1] == "a" else "test"
     words = (each.lower() for each in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
     splits = {SPLIT_WORDS.get(word.removesuffix("set")) for word in words} - {None}
     whole = re.sub(r"[\W\d_]+|of(?=-\d)|(data|set)+$", "", name.partition(".")[0].lower())

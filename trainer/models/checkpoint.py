@@ -16,8 +16,8 @@ from .model import OwnHead
 _TENSORFLOW_NAMES = {".gamma": ".weight", ".beta": ".bias"}  # The first BERTs still have them.
 _SUPPORTED = (
     "Supported from Hugging Face: BERT, DistilBERT, RoBERTa, XLM-R, MPNet, ELECTRA, DeBERTa-v3 and "
-    "ModernBERT to classify text; BART, T5, GPT-2 and Llama to write it; ViT, DINOv2, ResNet and "
-    "ConvNeXt for images. Also KerasHub presets and TF Hub models."
+    "ModernBERT to read text; BART, T5, GPT-2 and Llama to write it; TAPAS for tables; ViT, "
+    "DINOv2, ResNet and ConvNeXt for images. Also KerasHub presets and TF Hub models."
 )
 
 

@@ -34,7 +34,7 @@ class TunedWeights:
 
     @classmethod
     def beside(cls, model: Path, part: str) -> Self | None:
-        """The `backbone`, `head` or `detector` weights in a model's folder, if a job left any."""
+        """The weights of one part, such as `backbone`, if a job left any in a model's folder."""
         if not (path := model / TUNED_WEIGHTS).is_file():
             return None
         with safe_open(path, framework="numpy") as file:

@@ -5,11 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from hubtune.errors import ErrorCode, Refusal
+from hubtune.wording import quoted
 
 from ..data.image_files import UnreadableImage, decodable_image
 
 
-def parse_each(instances: Sequence[Any], parse: Callable[[Any], Any]) -> list[Any]:
+def parse_each(
+    instances: Sequence[Any],
+    parse: Callable[[Any], Any],
+    hint: str = 'Send a text as a string, and an image file as {"b64": "..."}.',
+) -> list[Any]:
     parsed = []
     for index, instance in enumerate(instances):
         try:
@@ -19,7 +24,7 @@ def parse_each(instances: Sequence[Any], parse: Callable[[Any], Any]) -> list[An
                 ErrorCode.INVALID_INSTANCE,
                 f"Instance {index} cannot be used: {error}.",
                 param=f"instances.{index}",
-                hint='Send a text as a string, and an image file as {"b64": "..."}.',
+                hint=hint,
             ) from error
     return parsed
 
@@ -36,3 +41,11 @@ def text_instance(instance: Any) -> bytes:
     if not isinstance(instance, str):
         raise ValueError("the model takes texts")
     return instance.encode()
+
+
+def keyed_instance(instance: Any, names: Sequence[str], optional: Sequence[str] = ()) -> None:
+    """A misspelt key would otherwise be left out without a word."""
+    if not isinstance(instance, dict) or not instance.keys() >= set(names):
+        raise ValueError(f"it must be an object with {' and '.join(names)}")
+    if unknown := instance.keys() - {*names, *optional}:
+        raise ValueError(f"the model has no use for {quoted(min(unknown))}")

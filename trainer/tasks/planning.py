@@ -11,6 +11,8 @@ from ..training.batches import divide_up
 from .task import Inspection, Task
 
 SGD_RATE_FACTOR = 10
+TUNE_RATE = 6e-5
+BASE_TEXT_WIDTH = 768
 
 
 def check_asked(spec: JobSpec, task: Task, model: ModelFacts) -> None:
@@ -115,6 +117,11 @@ def plan_phase(
         learning_rate=rate,
         weight_decay=decay,
     )
+
+
+def text_rate(width: int) -> float:
+    """A narrower transformer tunes faster in proportion, up to twice, and a wider one slower."""
+    return TUNE_RATE * min(BASE_TEXT_WIDTH / width, 2)
 
 
 def for_optimizer(adam_rate: float, optimizer: OptimizerName | None) -> float:

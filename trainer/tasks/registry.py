@@ -3,10 +3,14 @@
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.orders import ValidateOrder
 
+from ..data.glance import Glance
 from ..models.model import Capability
+from .answering.task import QuestionAnswering
 from .classification.task import ImageClassification, TextClassification
 from .detection.task import ObjectDetection
+from .entities.task import TokenClassification
 from .generation.task import TextToText
+from .table_answering.task import TableQuestionAnswering
 from .task import Task
 
 TASKS: dict[str, Task] = {}
@@ -18,6 +22,7 @@ def register(*tasks: Task) -> None:
 
 
 register(ImageClassification(), TextClassification(), TextToText(), ObjectDetection())
+register(QuestionAnswering(), TableQuestionAnswering(), TokenClassification())
 
 
 def task_for(order: ValidateOrder, offered: Capability) -> Task:
@@ -30,7 +35,10 @@ def task_for(order: ValidateOrder, offered: Capability) -> Task:
 def _inferred(order: ValidateOrder, offered: Capability) -> Task:
     # A task that the data asks for is chosen even if the model cannot do it, so as to say why.
     fed = [task for task in TASKS.values() if task.needs & Capability.INPUTS in offered]
-    if recognised := [task for task in fed if task.recognises(order)]:
+    # But a language model can learn to write the answers that an encoder would pick out.
+    asked = [task for task in fed if offered & Capability.GENERATION in task.needs]
+    data = Glance(order)
+    if recognised := [task for task in asked if task.recognises(data)]:
         if len(recognised) == 1:
             return recognised[0]
         raise Refusal(

@@ -12,6 +12,7 @@ from hubtune.reports import DataReport, Resolved
 from hubtune.spec import Hyperparameters
 
 from ..channel import Channel, Report
+from ..data.glance import Glance
 from ..exported import ExportedModel
 from ..exports.export import Export
 from ..models.model import Capability, Model
@@ -43,7 +44,7 @@ class Task(ABC):
     example_model: str
     """A handle that has those, for refusals."""
 
-    def recognises(self, order: ValidateOrder) -> bool:
+    def recognises(self, data: Glance) -> bool:
         """Whether the data's own shape asks for this task."""
         return False
 

@@ -18,7 +18,7 @@ _BERT_OPTIONS = {
     "tokenize_chinese_chars": "handle_chinese_chars",
 }
 _CONVENTIONAL = re.compile(
-    "(((Distil)?Bert|Electra|MPNet|(XLM)?Roberta|Bart|GPT2|M?T5|DebertaV2)Tokenizer(Fast)?)?"
+    "(((Distil)?Bert|Electra|MPNet|(XLM)?Roberta|Bart|GPT2|M?T5|DebertaV2|Tapas)Tokenizer(Fast)?)?"
 )
 _FAIRSEQ_TOKENS = ("<s>", "<pad>", "</s>", "<unk>")
 _FAIRSEQ_MODELS = ("roberta", "xlm-roberta", "bart", "mpnet")

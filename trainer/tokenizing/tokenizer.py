@@ -134,6 +134,11 @@ class Tokenizer:
         tokens = _first(self._tokens(texts, limit), limit)
         return _by_row(tokens.ids, tokens.sections, tf.size(texts))
 
+    def whole(self, texts: tf.Tensor) -> Tokens:
+        """Every token of every text, with nothing put around them."""
+        with tf.device("CPU:0"):
+            return self._trimmed(self._every_token(texts, None))
+
     def encode(self, segments: Sequence[tf.Tensor], limit: int) -> Encoded:
         """A text, or a text and its pair, as the model reads them. The longer is cut first."""
         layout, rows = self.layout(len(segments)), tf.size(segments[0])
@@ -183,11 +188,14 @@ class Tokenizer:
             )
         return Tokens(*tokens)
 
-    def _every_token(self, texts: tf.Tensor, limit: int) -> Tokens:
-        longest_word = max(limit * max(map(len, self._vocabulary)), _SHORTEST_CUT)
+    def _every_token(self, texts: tf.Tensor, limit: int | None) -> Tokens:
+        """A huge word is slow, so it ends past `limit` tokens, or else is read in parts."""
+        longest_word = max((limit or 0) * max(map(len, self._vocabulary)), _SHORTEST_CUT)
 
         def subwords(text: Characters) -> Tokens:
             text = self._cut(text)
+            if limit is None:
+                return self._subwords(text.cut_before(depths(text.word_starts) % longest_word == 0))
             return self._subwords(text.keep(depths(text.word_starts) < longest_word))
 
         def between_added(text: Characters) -> Tokens:

@@ -27,6 +27,11 @@ class Found:
     """What lies beside the parts and may be data too. The report names it."""
 
 
+def no_file(_: Path) -> bool:
+    """The `is_example` of a task that reads only tables."""
+    return False
+
+
 @dataclass(frozen=True)
 class Search:
     """What a task is looking for."""
@@ -38,9 +43,13 @@ class Search:
     """Whether a table that lies beside other data is surely what to train on."""
     rows_name_files: bool = False
     """If so, the examples beside a table are accounted for once its rows have been read."""
+    passed_over: tuple[str, ...] = ()
+    """Names of files that are no data."""
 
     def holds_examples(self, folder: Path) -> bool:
-        return any(map(self.is_example, self.source.walk(folder)))
+        return self.is_example is not no_file and any(
+            map(self.is_example, self.source.walk(folder))
+        )
 
 
 @dataclass(frozen=True)

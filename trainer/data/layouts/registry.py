@@ -17,7 +17,10 @@ def find_parts(search: Search) -> Found | None:
     @cache
     def look_inside(path: Path) -> Found | None:
         folders, files = search.source.listing(path)
-        folder = Folder(path, folders, [one for one in files if not is_paperwork(one)], look_inside)
+        files = [
+            one for one in files if not is_paperwork(one) and one.name not in search.passed_over
+        ]
+        folder = Folder(path, folders, files, look_inside)
         return next(filter(None, (layout(folder, search) for layout in LAYOUTS)), None)
 
     path = search.source.path

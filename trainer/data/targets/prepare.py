@@ -19,7 +19,7 @@ from hubtune.wording import counted
 from ..collection import Example, Item, Skipped
 from ..columns import ColumnFinder, names_in
 from ..job_data import Piece, find_pieces
-from ..layouts.part import Found, Search
+from ..layouts.part import Found, Search, no_file
 from ..layouts.registry import find_parts
 from ..road import DataKind, PreparedData, prepare
 from ..source import Source, census
@@ -61,7 +61,7 @@ class _Tables:
         self._headerless = False
 
     def find(self, source: Source) -> Found:
-        found = find_parts(Search(source, lambda _: False, lambda path: self._fits(source, path)))
+        found = find_parts(Search(source, no_file, lambda path: self._fits(source, path)))
         if found is None:
             raise source.refusal(
                 ErrorCode.INVALID_DATASET,

@@ -54,6 +54,10 @@ class Architecture:
     """Rows at the start of that table, which no real token has."""
     relative: Literal["bucket_bias", "disentangled", "rotary"] | None = None
     norms_first: bool = False
+    reads_tables: bool = False
+    """It has TAPAS's embeddings for a token's place in a table."""
+    restarts_positions: bool = False
+    """Each cell of a table counts its positions from 0."""
     gated: bool = False
 
 
@@ -86,6 +90,11 @@ def _roberta(config: Config, prefix: str = "roberta.") -> Architecture:
 def _electra(config: Config) -> Architecture:
     pooler = Pooler("classifier.dense", "gelu", "classifier.out_proj")
     return replace(_bert(config, "electra."), pooler=pooler)
+
+
+def _tapas(config: Config) -> Architecture:
+    restarts = config.get("reset_position_index_per_cell", True)
+    return replace(_bert(config, "tapas."), reads_tables=True, restarts_positions=restarts)
 
 
 def _mpnet(config: Config) -> Architecture:
@@ -186,5 +195,6 @@ ARCHITECTURES: dict[str, Callable[[Config], Architecture]] = {
     "electra": _electra,
     "deberta-v2": _deberta,
     "modernbert": _modernbert,
+    "tapas": _tapas,
 }
 """By `model_type`."""

@@ -48,17 +48,26 @@ class CheckpointText(TextEncoder):
     capabilities = TextEncoder.capabilities | Capability.TOKEN_VECTORS
     mask_name = "padding_mask"
     max_length: int
+    checkpoint: Checkpoint
+    embedding_width: int
+    reads_tables = restarts_positions = False
+    """As in `Architecture`."""
     _pool: Pooling
 
+    @property
+    def token_width(self) -> int:
+        config = self.checkpoint.config
+        return int(config.get("hidden_size") or config["dim"])
+
     def _read_tokenizer(self, request: ModelRequest, longest: int) -> None:
-        self.max_length = max_length_for(request, longest)
+        self.longest, self.max_length = longest, max_length_for(request, longest)
         self.tokenizer = load_tokenizer(request.folder)
         """Its `encode` also gives each token's characters."""
         self.kept += self.tokenizer.kept
 
     @abstractmethod
     def token_vectors(self, inputs: Tensors) -> Any:
-        """Tokenized texts to a vector for each token."""
+        """Tokenized texts to a vector for each token. Any `added` vectors join the embeddings."""
 
     def tokenize(self, segments: Sequence[tf.Tensor]) -> Tensors:
         encoded, shape = self.tokenizer.encode(segments, self.max_length), [None, self.max_length]
@@ -87,6 +96,9 @@ class _Encoder(CheckpointText):
         architecture = ARCHITECTURES[config["model_type"]](config)
         self._read_tokenizer(request, architecture.longest)
         parts = Parts(Checkpoint(request.folder, architecture.prefix), request.precision)
+        self.checkpoint = parts.checkpoint
+        self.reads_tables = architecture.reads_tables
+        self.restarts_positions = architecture.restarts_positions
         self.own_head = parts.checkpoint.own_head(architecture.pooler.last_layer, OWN_HEAD)
         self.pooling = request.pooling or published_pooling(request.folder)
         with request.scope():
@@ -94,6 +106,8 @@ class _Encoder(CheckpointText):
             self._pool = Pooling(self.pooling, parts, architecture)
             self.weights = shard_embeddings(parts.layers, parts.weights, request.embedding_devices)
         self.kept += parts.variables
+        self.embedding_width = self._transformer.embedding_width
 
     def token_vectors(self, inputs: Tensors) -> Any:
-        return self._transformer(inputs["token_ids"], inputs["padding_mask"], inputs["segment_ids"])
+        usual = inputs["token_ids"], inputs["padding_mask"], inputs["segment_ids"]
+        return self._transformer(*usual, inputs.get("added"), inputs.get("positions"))

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from ...patches import replace_call
 from ...tokenizing.keras_layers import keep_vocabulary_in_config
 from ..backbone import Preset, resources_of
 from ..checkpoint import Checkpoint
@@ -18,7 +19,8 @@ from .pooling import Pooling, published_pooling
 class _Backbone(Preset):
     def __init__(self, request: ModelRequest) -> None:
         super().__init__(request)
-        parts = Parts(Checkpoint(request.folder), request.precision)
+        self.checkpoint = Checkpoint(request.folder)
+        parts = Parts(self.checkpoint, request.precision)
         self.pooling = request.pooling or published_pooling(request.folder)
         with request.scope():
             self._pool = Pooling(self.pooling, parts)
@@ -36,6 +38,18 @@ class ConvertedText(_Backbone, CheckpointText):
     def __init__(self, request: ModelRequest) -> None:
         super().__init__(request)
         self._read_tokenizer(request, self._backbone.max_sequence_length)
+        self.embedding_width = self._backbone.token_embedding.output_dim
+
+    def token_vectors(self, inputs: Tensors) -> Any:
+        if "added" not in inputs:
+            return super().token_vectors(inputs)
+        words = self._backbone.token_embedding
+        look_up, added = words.call, tf.cast(inputs["added"], words.compute_dtype)
+        replace_call(words, lambda ids, **_: look_up(ids) + added)
+        try:
+            return super().token_vectors(inputs)
+        finally:
+            replace_call(words, look_up)
 
 
 class PresetText(_Backbone, TextEncoder):

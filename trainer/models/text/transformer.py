@@ -6,12 +6,28 @@ matrix product, not one for each text.
 
 from typing import Any
 
+import numpy as np
 from keras import ops
+from numpy.typing import NDArray
 
 from ...dropout import dropout
+from ..checkpoint import Checkpoint
 from ..parts import Layer, Parts, activation
 from .architectures import Architecture
 from .positions import MASKED, POSITIONS, Scorer
+
+
+def table_embeddings(checkpoint: Checkpoint) -> list[NDArray[np.float32]]:
+    """TAPAS's: segment, column, row, previous answer, rank, inverse rank and relation."""
+    return [checkpoint[f"embeddings.token_type_embeddings_{each}.weight"] for each in range(7)]
+
+
+def _segment_table(checkpoint: Checkpoint, architecture: Architecture) -> NDArray[np.float32]:
+    if architecture.reads_tables:  # Outside a table, a token has the first row of the others.
+        segments, *others = table_embeddings(checkpoint)
+        return np.asarray(segments + sum(each[0] for each in others))
+    stored = "embeddings.token_type_embeddings.weight"
+    return checkpoint[stored] if stored in checkpoint else np.zeros(0, np.float32)
 
 
 class Transformer:
@@ -19,17 +35,17 @@ class Transformer:
         checkpoint, names, epsilon = parts.checkpoint, architecture.names, architecture.epsilon
         self._dropout = architecture.dropout
         self._words = parts.embedding("words", checkpoint[f"{names.words}.weight"])
-        stored = "embeddings.token_type_embeddings.weight"
-        types = len(checkpoint[stored]) if stored in checkpoint else 0
+        self.embedding_width: int = self._words.output_dim
+        segments = _segment_table(checkpoint, architecture)
         self._places = self._types = None
         if architecture.has_position_table:
             table = checkpoint["embeddings.position_embeddings.weight"]
             table = table[architecture.reserved_positions :]
-            if types == 1:  # Every token has it.
-                table, types = table + checkpoint[stored], 0
+            if len(segments) == 1:  # Every token has it.
+                table, segments = table + segments, segments[:0]
             self._places = parts.embedding("positions", table)
-        if types:
-            self._types = parts.embedding("segments", checkpoint[stored])
+        if len(segments):
+            self._types = parts.embedding("segments", segments)
         self._first: list[Layer] = [
             parts.layer_norm("embedding_norm", names.embedding_norm, epsilon)
         ]
@@ -43,13 +59,17 @@ class Transformer:
             else None
         )
 
-    def __call__(self, ids: Any, mask: Any, segments: Any) -> Any:
-        """A vector for each token."""
+    def __call__(
+        self, ids: Any, mask: Any, segments: Any, added: Any = None, positions: Any = None
+    ) -> Any:
+        """A vector for each token. `added` joins its embeddings."""
         length = ops.shape(ids)[1]
         places = ops.cumsum(ops.ones_like(ids[0])) - 1
         vectors = self._words(ids)
         if self._places:
-            vectors += self._places(places)
+            vectors += self._places(places if positions is None else positions)
+        if added is not None:
+            vectors += ops.cast(added, vectors.dtype)
         if self._types:
             vectors += self._types(ops.minimum(segments, self._types.input_dim - 1))
         tokens = ops.reshape(vectors, (-1, vectors.shape[-1]))

@@ -14,6 +14,7 @@ from ...models.model import Capability
 from ...models.probe import ModelFacts
 from ...training.batches import divide_up
 from ..planning import (
+    TUNE_RATE,
     clamp,
     decay_for,
     for_optimizer,
@@ -21,6 +22,7 @@ from ..planning import (
     invalid,
     plan_phase,
     resolve_plan,
+    text_rate,
     will_tune,
 )
 from ..task import Inspection
@@ -31,9 +33,6 @@ HEAD_RATE = 0.1
 HEAD_DECAY = 2000
 """Divided by the number of examples, as a fixed prior weighs less against more data."""
 TUNE_STEPS = {Capability.IMAGES: 150, Capability.TEXTS: 600}
-TUNE_RATE = 6e-5
-BASE_TEXT_WIDTH = 768
-"""A narrower transformer tunes faster in proportion, up to twice, and a wider one slower."""
 EMBEDDING_RATE = 1e-3
 """For a model that is nearly all lookup table: each row is seen in few steps."""
 ENOUGH_TO_TUNE_ON = 32
@@ -103,7 +102,7 @@ def _tune_rate(model: ModelFacts) -> float:
     if model.embedding_share > 0.9:
         return EMBEDDING_RATE
     is_text = Capability.TEXTS in model.capabilities
-    return TUNE_RATE * (min(BASE_TEXT_WIDTH / model.feature_size, 2) if is_text else 1)
+    return text_rate(model.feature_size) if is_text else TUNE_RATE
 
 
 def _margin(asked: Hyperparameters, model: ModelFacts, classes: int) -> float:

@@ -15,7 +15,7 @@ from ...data.boxes.files import DataFiles
 from ...data.boxes.prepare import AlsoClassFolders, prepare_boxes, read_boxes, read_sizes
 from ...data.boxes.registry import has_boxes
 from ...data.examples import Split
-from ...data.job_data import sources_of
+from ...data.glance import Glance
 from ...exported import ExportedModel
 from ...exports.export import Export
 from ...models.model import Capability, Model
@@ -64,9 +64,8 @@ class ObjectDetection(Task):
                 "Leave `head_epochs` out.",
             )
 
-    def recognises(self, order: ValidateOrder) -> bool:
-        _, source = next(sources_of(order))
-        return order.spec.columns.label is None and has_boxes(DataFiles(source))
+    def recognises(self, data: Glance) -> bool:
+        return data.order.spec.columns.label is None and has_boxes(DataFiles(data.source))
 
     def inspect(
         self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report

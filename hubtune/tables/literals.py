@@ -1,0 +1,30 @@
+"""Lists and objects that were saved in a text cell, as JSON or as Python and NumPy print them."""
+
+import ast
+import json
+import re
+import warnings
+from contextlib import suppress
+
+from hubtune.tables.json_records import as_cell
+from hubtune.tables.table import Cell
+
+_PRINTED = re.compile(
+    r"""(?P<item>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d[\d.]*+|\])(?P<gap>\s++(?=['"\d\[-]))?"""
+    r"|\barray(?=\()|,\s*+dtype=[^)]*+"
+)
+
+
+def structured(cell: Cell) -> Cell:
+    """Any other cell comes back as it is."""
+    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{")):
+        return cell
+    with suppress(ValueError, RecursionError):
+        return as_cell(json.loads(text, parse_int=str, parse_float=str))
+    # NumPy puts no commas between items, and Python would join two such strings into one.
+    source = _PRINTED.sub(lambda found: (found["item"] or "") + "," * bool(found["gap"]), text)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        with warnings.catch_warnings(action="ignore"):
+            plain = json.dumps(ast.literal_eval(source))
+        return as_cell(json.loads(plain, parse_int=str, parse_float=str))
+    return cell

@@ -1,0 +1,1 @@
+"""Questions on passages, with their answers."""

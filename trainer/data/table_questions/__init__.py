@@ -1,0 +1,1 @@
+"""Questions on tables, with their answers."""

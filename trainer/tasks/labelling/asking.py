@@ -1,0 +1,67 @@
+"""Answers to examples, with their losses: alike from the model in training and from its export."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ...data.examples import Split
+from ...exported import ExportedModel
+from ...exports.export import Scored
+from ...models.model import Tensors
+from ...weights import Arrays
+from .codec import Codec, Prediction, as_arrays, fed_type
+from .network import Network
+
+WRONG_ANSWERS_SHOWN = 48
+
+
+class Answered(NamedTuple):
+    prediction: Prediction
+    loss: float = 0
+    weight: float = 0
+    """What the loss is a sum over."""
+
+
+Ask = Callable[[Sequence[Any]], list[Answered]]
+Score = Callable[[Ask, Split, Sequence[str]], Scored]
+"""Its last argument is the classes."""
+Traced = Callable[[Tensors], tuple[Tensors, Tensors, tf.Tensor]]
+"""From a signature's inputs to its outputs, the windows and their logits."""
+
+
+def asker(
+    codec: Codec[Any], network: type[Network], traced: Traced, tick: Callable[[int], None]
+) -> Ask:
+    def answer(examples: Sequence[Any]) -> list[Answered]:
+        outputs, found, logits = traced(codec.tensors(examples))
+        windows = as_arrays(found)
+        known: Arrays = windows | codec.targets(examples, windows, Counter())
+        with tf.device("CPU:0"):
+            fed = {n: tf.constant(known[n].astype(fed_type(t))) for n, t in codec.columns.items()}
+            sums = [np.bincount(windows["owner"], each) for each in network.losses(fed, logits)]
+        tick(len(examples))
+        return [*map(Answered, codec.predictions(as_arrays(outputs)), *sums)]
+
+    return lambda examples: [each for batch in codec.batches(examples) for each in answer(batch)]
+
+
+def served(codec: type[Codec[Any]], model: ExportedModel) -> Ask:
+    return lambda examples: [
+        Answered(prediction)
+        for batch in codec.batches(examples)
+        for prediction in codec.predictions(model.serve(codec.tensors(batch)))
+    ]
+
+
+def mean_loss(answers: Sequence[Answered]) -> float:
+    return float(sum(each.loss for each in answers) / max(sum(each.weight for each in answers), 1))
+
+
+def worst_rows(errors: dict[int, tuple[float, ...]]) -> Any:
+    """Of those whose first figure is above 0."""
+    wrong = [row for row in sorted(errors) if errors[row][0] > 0]
+    worst = sorted(wrong, key=errors.__getitem__, reverse=True)[:WRONG_ANSWERS_SHOWN]
+    return np.array(worst, np.int64)

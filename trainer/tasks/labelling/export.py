@@ -1,0 +1,82 @@
+"""A labeller with its best weights, from raw text to answers."""
+
+from pathlib import Path
+
+import tensorflow as tf
+
+from hubtune.orders import TrainOrder
+
+from ...channel import Report
+from ...data.examples import Split
+from ...exported import About, ExportedModel, save_model
+from ...exports.export import Export, Scored
+from ...models.model import Tensors
+from ...weights import Arrays, variables_of, write_weights
+from ..loading import model_request
+from .asking import asker
+from .learner import Labelling
+
+TOKENS_AT_ONCE = 2048
+"""So that a long text takes more time, but not more memory."""
+
+
+class LabellerExport(Export):
+    def __init__(self, task: Labelling, order: TrainOrder, weights: Arrays) -> None:
+        super().__init__(order, weights)
+        with tf.device("CPU:0"):
+            self._codec, self._network = task.build(order, model_request(order))
+        self._task, self.model = task, self._network.model
+        write_weights([*self._network.weights, *self.model.weights], weights)
+
+    def save(self, folder: Path) -> None:
+        codec = self._codec
+
+        def trace(inputs: Tensors) -> tuple[Tensors, Tensors, tf.Tensor]:
+            windows = codec.encode(inputs)
+            logits = self._logits(windows)
+            return codec.decode(inputs, windows, logits), windows, logits
+
+        # The signature calls the very function that is scored.
+        traced = tf.function(trace, input_signature=[codec.inputs], autograph=False)
+        save_model(
+            [*self.model.kept, *variables_of(self._network.weights)],
+            lambda inputs: traced(inputs)[0],
+            About(task=self.order.resolved.task, classes=[*codec.classes]),
+            folder,
+            codec.inputs,
+            traced=traced,
+        )
+
+    def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:
+        done = 0
+
+        def tick(more: int) -> None:
+            nonlocal done
+            done = min(done + more, len(split))
+            report(f"Scored the export on {done:,} of {len(split):,} {split.name} examples")
+
+        ask = asker(self._codec, self._task.network, saved.traced, tick)
+        return self._task.score(ask, split, self._codec.classes)
+
+    def _logits(self, windows: Tensors) -> tf.Tensor:
+        """A few windows at a time, the longest first, each time without the padding they share."""
+        count, width = tf.unstack(tf.shape(windows["token_ids"]))
+        lengths = tf.math.count_nonzero(windows["padding_mask"], axis=1, dtype=tf.int32)
+        order = tf.argsort(lengths, direction="DESCENDING", stable=True)
+
+        def run(done: tf.Tensor, found: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+            longest = lengths[order[done]]
+            rows = order[done : done + tf.maximum(TOKENS_AT_ONCE // longest, 1)]
+            some = {
+                name: tf.gather(windows[name], rows)[:, :longest] for name in self._network.reads
+            }
+            logits = tf.pad(self._network.logits(some), [[0, 0], [0, width - longest], [0, 0]])
+            return done + tf.size(rows), found.write(found.size(), logits)
+
+        blank = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False)
+        _, found = tf.while_loop(
+            lambda done, _: done < count, run, (tf.constant(0), blank), parallel_iterations=1
+        )
+        return tf.ensure_shape(
+            tf.gather(found.concat(), tf.math.invert_permutation(order)), [None] * 3
+        )

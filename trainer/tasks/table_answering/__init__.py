@@ -1,0 +1,1 @@
+"""Question answering on tables, as TAPAS does it."""
