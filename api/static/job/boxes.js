@@ -5,6 +5,8 @@ import { percent } from "../lib/format.js";
 const COLOURS = ["#e5484d", "#0b7fd6", "#178a4c", "#b35c00", "#8e4ec6", "#0d7d85", "#c2298a", "#5f6b1f"];
 const USUAL_SCORE = 0.4;
 
+export const colourOf = (label, classes) => COLOURS[Math.max(classes.indexOf(label), 0) % COLOURS.length];
+
 /** `picture` is an img element, and the boxes are in pixels of `width` by `height`. */
 export function boxedPicture(picture, { width, height, predicted, labelled = [] }, classes) {
   function outline({ label, score, box: [left, top, right, bottom] }) {
@@ -13,7 +15,7 @@ export function boxedPicture(picture, { width, height, predicted, labelled = [] 
       score != null && el("span", el("bdi", text)));
     const shares = { left: left / width, top: top / height, width: (right - left) / width, height: (bottom - top) / height };
     for (const [name, share] of Object.entries(shares)) node.style[name] = `${100 * share}%`;
-    node.style.setProperty("--colour", COLOURS[Math.max(classes.indexOf(label), 0) % COLOURS.length]);
+    node.style.setProperty("--colour", colourOf(label, classes));
     node.hidden = score != null && score < USUAL_SCORE;
     return node;
   }

@@ -12,7 +12,7 @@ export default function dataTab() {
     if (isDrawn) return;
     isDrawn = Boolean(job.data);
     const why = hasEnded(job) ? "The job ended before all its data was read." : "It appears once the data has been read.";
-    node.replaceChildren(job.data ? dataReport(job.data) : emptyState("No data report", el("p", why)));
+    node.replaceChildren(job.data ? dataReport(job) : emptyState("No data report", el("p", why)));
   }
 
   return { node, update };

@@ -6,7 +6,9 @@ import { count, figure, label, percent } from "../lib/format.js";
 import { artifactLink, hasEnded } from "../lib/jobs.js";
 import { bar, button, card, emptyState, longTable } from "../parts/widgets.js";
 import { confusionMatrix } from "./confusion.js";
+import { isHighlighted } from "./highlights.js";
 import { imageSamples, textSamples } from "./samples.js";
+import { wrongAnswers } from "./wrong-answers.js";
 
 export default function evaluationTab(id, signal) {
   const node = el("div.stack");
@@ -19,7 +21,7 @@ export default function evaluationTab(id, signal) {
     const isKept = artifacts.some(({ name }) => name === "evaluation.json");
     const evaluation = isKept && (await get(artifactLink(job, "evaluation.json"), {}, signal));
     const classes = Object.entries(job.result.per_class);
-    const { confusion = [], mistakes, texts = [], images = [] } = evaluation || {};
+    const { confusion = [], mistakes, texts = [], images = [], wrong_answers: wrong = [] } = evaluation || {};
     const { declaration } = job.resolved;
     const overview = [
       confusion.length > 0 && card("Confusion matrix", confusionMatrix(evaluation, signal)),
@@ -28,6 +30,7 @@ export default function evaluationTab(id, signal) {
     const parts = [
       overview.length > 0 && el("div.side-by-side", { class: (classes.length > 6 || overview.length < 2) && "wide" }, overview),
       confusion.length > 0 && card("Most confident mistakes", mistakeList(mistakes)),
+      isKept && isHighlighted(declaration) && card("Worst mistakes", wrongAnswers(job, wrong)),
       texts.length > 0 && card("Samples", textSamples(texts, declaration)),
       images.length > 0 && card("Samples", imageSamples(images, evaluation.classes)),
     ].filter(Boolean);

@@ -1,26 +1,38 @@
 // Code that loads a job's model. It holds no text of the user's, so it is safe to paste.
 import { takesImages } from "../lib/jobs.js";
 
+const TABLE = [["Name", "Age"], ["Ann", "31"], ["Bo", "27"]];
+const EXAMPLES = { text: "How old is Ann?", passage: "Ann is 31, and Bo is 27.", table: { header: TABLE[0], rows: TABLE.slice(1) } };
+
+/** As both JSON and Python read it. */
+const literal = (value) => JSON.stringify(value).replaceAll(/(?<=["\]}])[,:]/g, "$& ");
+
 /** Pairs of a title and its code, for the artifacts that the job has. */
 export function snippets(job, artifactNames) {
   const server = new URL(".", location.href).href.replace(/\/$/, "");
   const isImage = takesImages(job);
-  const parts = job.resolved.declaration.inputs.map(({ name }) => `"Your ${name.replaceAll("_", " ")}"`).join(", ");
-  const texts = job.resolved.declaration.inputs.length > 1 ? `[[${parts}]]` : `[${parts}]`;
+  const { inputs, keyed } = job.resolved.declaration;
+  const parts = inputs.map(({ name }) => `"Your ${name.replaceAll("_", " ")}"`).join(", ");
+  const texts = inputs.length > 1 ? `[[${parts}]]` : `[${parts}]`;
+  const asked = keyed && question(inputs);
   const fetchArtifact = (name) => `# hubtune download ${job.id} model --artifact ${name}`;
 
   const sdk = `import hubtune
 
 client = hubtune.Client("${server}")  # Key: HUBTUNE_TOKEN
 job = client.jobs.get("${job.id}")
-print(job.predict(${isImage ? `["photo.jpg"]` : texts}))`;
+${asked ? `instance = ${asked.instance}\nprint(job.predict(instance))` : `print(job.predict(${isImage ? `["photo.jpg"]` : texts}))`}`;
+
+  const call = asked
+    ? `print(model.signatures["serving_default"](\n${asked.tensors}))`
+    : `inputs = ${isImage ? `tf.stack([tf.io.read_file("photo.jpg")])` : `tf.constant(${texts})`}
+print(model.signatures["serving_default"](inputs=inputs))`;
 
   const savedModel = `# hubtune download ${job.id} model
 import tensorflow as tf${isImage ? "" : "\nimport tensorflow_text  # Registers the tokenizer's operations."}
 
 model = tf.saved_model.load("model")
-inputs = ${isImage ? `tf.stack([tf.io.read_file("photo.jpg")])` : `tf.constant(${texts})`}
-print(model.signatures["serving_default"](inputs=inputs))`;
+${call}`;
 
   const keras = `${fetchArtifact("model.keras")}
 import keras
@@ -30,14 +42,37 @@ model = keras.saving.load_model("model/model.keras")
 inputs = ${isImage ? `keras.utils.img_to_array(keras.utils.load_img("photo.jpg"))[None]` : `tf.constant(${texts})`}
 print(model.predict(inputs))${artifactNames.includes("labels.txt") ? "  # In the order of labels.txt." : ""}`;
 
-  const shell = isImage
-    ? `hubtune predict ${job.id} ./photos --out results.csv`
-    : `hubtune predict ${job.id} texts.csv --out results.csv`;
+  const shell = asked
+    ? `hubtune predict ${job.id} "${EXAMPLES.text}" --about ${asked.file}
+hubtune predict ${job.id} questions.jsonl --out results.csv`
+    : `hubtune predict ${job.id} ${isImage ? "./photos" : "texts.csv"} --out results.csv`;
+
+  const curl = `curl "${server}/jobs/${job.id}/predict" \\
+  -H "Authorization: Bearer $HUBTUNE_TOKEN" \\
+  -d '{"instances": ${asked ? `[${asked.instance}]` : texts}}'`;
 
   return [
     ["SDK", sdk],
     ["TensorFlow", savedModel],
     artifactNames.includes("model.keras") && ["Keras", keras],
     ["Terminal", shell],
+    !isImage && ["curl", curl],
   ].filter(Boolean);
+}
+
+/** An example for a model whose inputs have names. */
+function question(inputs) {
+  const isOfTable = inputs.some(({ type }) => type === "table");
+  function tensor({ name, type }) {
+    if (type !== "turns") return `${name}=tf.constant([${literal(type === "table" ? TABLE : EXAMPLES[type] ?? "")}]),`;
+    return isOfTable
+      ? "previous=tf.zeros([1, 2, 2], tf.bool),  # The last answer's cells."
+      : `${name}=tf.constant([""]),  # Earlier questions and answers, joined by spaces.`;
+  }
+  const fields = inputs.filter(({ optional }) => !optional).map(({ name, type }) => `    "${name}": ${literal(EXAMPLES[type] ?? "")}`);
+  return {
+    instance: `{\n${fields.join(",\n")}\n}`,
+    tensors: inputs.map((part) => `    ${tensor(part)}\n`).join(""),
+    file: isOfTable ? "table.csv" : "passage.txt",
+  };
 }

@@ -5,13 +5,17 @@ import { figure, label, percent } from "../lib/format.js";
 import { takesImages } from "../lib/jobs.js";
 import { dropZone } from "../parts/drop-zone.js";
 import { frame } from "../parts/field.js";
-import { bar, problem, stat, warning } from "../parts/widgets.js";
+import { bar, stat, warning } from "../parts/widgets.js";
 import { boxedPicture, scoreSlider } from "./boxes.js";
+import { conversation, predictionProblem } from "./conversation.js";
+import { highlighted, isHighlighted } from "./highlights.js";
 
 const MOST_PICTURES = 12;
 const CLASSES_SHOWN = 5;
 
 export function tryModel(job, signal) {
+  const { declaration } = job.resolved;
+  if (declaration.keyed && isHighlighted(declaration)) return conversation(job, signal);
   const answers = el("div.stack", { "aria-live": "polite" });
   let asking = new AbortController();
 
@@ -29,15 +33,14 @@ export function tryModel(job, signal) {
         if (preview) answer.prepend(preview);
         const body = { instances: [instance] };
         const { predictions } = await request("POST", `jobs/${job.id}/predict`, { body, signal: stop });
-        const parts = job.resolved.declaration.answer;
+        const parts = declaration.answer;
         const boxes = parts.find(({ type }) => type === "boxes");
         if (boxes) answer.replaceChildren(await found(predictions[0][boxes.name], preview, picture, job));
+        else if (isHighlighted(declaration)) result.replaceChildren(el("div", highlighted(job, instance, predictions)));
         else redraw(result, shown(predictions[0], parts));
       } catch (error) {
         if (stop.aborted) return;
-        // The API's words for a bad instance are about its JSON.
-        const message = error.message.replace(/^Instance 0/, "This");
-        redraw(result, problem(error.code === "invalid_instance" ? { message } : error));
+        redraw(result, predictionProblem(error));
       }
     }
   }

@@ -10,13 +10,14 @@ import { frame, textInput } from "../parts/field.js";
 
 const IMAGE = /\.(jpe?g|png|webp|bmp|gif|tiff?)$/i;
 const TEXT = /\.(csv|tsv|txt|jsonl?|xlsx)(\.gz)?$/i;
+const TAGGED = /\.(conll\w*|iob2?|bio)(\.gz)?$/i;
 
-/** `onChosen` is told whether the files look like "images" or "text", if either. */
+/** `onChosen` is told whether the files look like "images", "text" or "entities", if any. */
 export function datasetField(signal, onChosen) {
   const input = textInput({ placeholder: "Or a URL, bucket or server path" });
   const zone = dropZone({
     title: "Drop a folder or files here",
-    note: "Photos in one folder for each class, a table of texts and labels, or an archive of either.",
+    note: "Photos in one folder for each class, a table of texts, questions or entities, or an archive of either.",
     folders: true,
     onFiles: (listing) => (finished = send(listing)),
   });
@@ -89,6 +90,7 @@ export function datasetField(signal, onChosen) {
 }
 
 function kindOf(paths) {
+  if (paths.some((path) => TAGGED.test(path))) return "entities";
   const [images, texts] = [IMAGE, TEXT].map((kind) => paths.filter((path) => kind.test(path)).length);
   return images > texts ? "images" : texts > 0 ? "text" : null;
 }

@@ -14,6 +14,9 @@ const SUGGESTED = [
   ["writing", "BART base", "Summaries and titles", "hf://facebook/bart-base"],
   ["writing", "SmolLM2 135M", "Follows instructions", "hf://HuggingFaceTB/SmolLM2-135M-Instruct"],
   ["boxes", "ResNet-50", "Finds objects, as does ResNet-18", "hf://timm/resnet50.a1_in1k"],
+  ["questions", "DistilBERT SQuAD", "Answers from a passage", "hf://distilbert/distilbert-base-cased-distilled-squad"],
+  ["tables", "MiniLM L12", "Answers from a table", "hf://sentence-transformers/all-MiniLM-L12-v2"],
+  ["entities", "BERT NER", "Finds names in English", "hf://dslim/bert-base-NER"],
 ].map(([kind, name, note, handle]) => ({ kind, name, note, handle }));
 
 export function modelField() {

@@ -95,7 +95,7 @@ export default function newJobPage({ signal, query }) {
     if (job.state !== "succeeded") return fail(job.error ?? { message: "The check was cancelled." });
     outcome.replaceChildren(
       el("p.callout.success", el("strong", "Ready to train. "), planOf(job.resolved)),
-      dataReport(job.data),
+      dataReport(job),
     );
     outcome.scrollIntoView({ block: "nearest" });
   }

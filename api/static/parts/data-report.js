@@ -3,21 +3,25 @@ import { el } from "../lib/dom.js";
 import { count, label, percent } from "../lib/format.js";
 import { bar, card, longTable, stat, warning } from "./widgets.js";
 
-export function dataReport(data) {
+export function dataReport({ data, resolved }) {
+  // `truncated_share` already counts the sources.
+  const cut = Object.entries(data.truncated ?? {}).filter(([what, rows]) => rows > 0 && what !== "source");
   const parts = ["train", "validation", "test", "skipped"].filter((part) => part !== "test" || data.test);
   return el("div.stack",
     el("div.stats",
       parts.map((part) => stat(label(part), count(data[part]))),
       data.classes.length > 0 && stat("Classes", count(data.classes.length)),
       data.boxes && stat("Boxes", count(data.boxes.kept), `${count(data.boxes.mended)} mended, ${count(data.boxes.skipped)} left out`),
+      data.windows > 0 && stat("Windows", count(data.windows), "to train on"),
+      data.mended > 0 && stat("Mended", count(data.mended), "offsets were slightly off"),
       data.truncated_share > 0 && stat("Texts cut short", percent(data.truncated_share)),
-      data.truncated?.target > 0 && stat("Targets cut short", percent(data.truncated.target / data.train)),
+      cut.map(([what, rows]) => stat(`${label(what)}s cut short`, percent(rows / data.train))),
     ),
     data.warnings.map(warning),
     Object.entries(data.unused_columns).map(([table, columns]) =>
       el("p.muted", `Columns of ${table} that are not used: ${columns.join(", ")}.`)),
     data.problems.length > 0 && skipped(data),
-    data.classes.length > 0 && card(data.boxes ? "Boxes by class" : "Examples by class", classCounts(data)),
+    data.classes.length > 0 && card(`${label(resolved?.declaration.counted ?? "examples")} by class`, classCounts(data)),
   );
 }
 
