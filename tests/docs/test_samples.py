@@ -1,7 +1,7 @@
 """Runs every `python` and `sh` sample, page by page, against a real API, worker and trainer.
 
-A hub of the test's own serves tiny models under the names in `MODELS`. `JOB` and `TEXT_JOB` stand
-for finished jobs. A `yaml` or `python` sample that starts with `# NAME` is saved under that name.
+A hub of the test's own serves tiny models under the names in `MODELS`. `JOB`, `TEXT_JOB` and such
+are finished jobs. A `yaml` or `python` sample that starts with `# NAME` is saved under that name.
 """
 
 import os
@@ -26,8 +26,13 @@ MODELS = {
     "timm/resnet18.a1_in1k": "image_saved_model",
     "sentence-transformers/all-MiniLM-L6-v2": "text_saved_model",
     "facebook/bart-base": "seq2seq_preset",
+    "distilbert/distilbert-base-cased-distilled-squad": "hub_distilbert",
+    "distilbert/distilbert-base-uncased": "hub_distilbert",
 }
-MODELS_BY_PAGE = {"object-detection.md": {"timm/resnet18.a1_in1k": "pyramid_preset"}}
+MODELS_BY_PAGE = {
+    "object-detection.md": {"timm/resnet18.a1_in1k": "pyramid_preset"},
+    "table-questions.md": {"sentence-transformers/all-MiniLM-L6-v2": "hub_bert"},
+}
 QUICK_PAGE = "README.md"
 WORKER = "first"
 
@@ -42,6 +47,9 @@ class Site:
     def furnish(self, folder, page):
         shutil.copytree(self._data.images, folder / "photos")
         shutil.copy(self._data.texts, folder / "tickets.csv")
+        shutil.copy(self._data.passages, folder / "questions.jsonl")
+        shutil.copy(self._data.table_questions, folder / "table-questions.jsonl")
+        shutil.copy(self._data.entities, folder / "names.conll")
         shutil.make_archive(folder / "flowers", "zip", self._data.images)
         with Image.open(self._data.images / "red/0.png") as image:
             image.save(folder / "rose.jpg")
@@ -77,7 +85,7 @@ class Site:
         for url in re.findall(r"\b\w+://[\w.:-]*", code):
             own = url in (self.cluster.url, self._web.url, readers_url)
             assert own or url.startswith(("hf:", "job:", "file:", "upload:")), f"{url} is not ours."
-        return re.sub(r"(?<![\w$])(TEXT_)?JOB\b", lambda found: self._job_for(found[0]), code)
+        return re.sub(r"(?<![\w$])([A-Z]+_)?JOB\b", lambda found: self._job_for(found[0]), code)
 
     def _publish(self, name, model):
         folder = getattr(self._models, model)
@@ -91,6 +99,8 @@ class Site:
         model, data, exports = {
             "JOB": ("image_preset", self._data.images, ["keras", "tflite"]),
             "TEXT_JOB": ("text_preset", self._data.texts, []),
+            "PASSAGE_JOB": ("hub_bert", self._data.passages, []),
+            "TABLE_JOB": ("hub_bert", self._data.table_questions, []),
         }[placeholder]
         job = self.client.jobs.create(
             getattr(self._models, model),
