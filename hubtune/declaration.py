@@ -16,10 +16,11 @@ class Part(BaseModel):
 
     name: str
     type: str
-    """An input is `text`, `image`, `table`, `turns` of a conversation, a `prompt`, which keeps its
-    indentation, or a `passage`, which is sent untouched because the answer counts its characters.
-    An answer is `label`, `scores`, `text`, `number`, `boxes`, `entities`, a table's `cells`, or a
-    `span` of the passage with an `offset` for each end. Clients show any other as JSON."""
+    """An input is `text`, `image`, `table`, `turns` of a conversation, a chat's `messages`, a
+    `prompt`, which keeps its indentation, or a `passage`, which is sent untouched because the
+    answer counts its characters. An answer is `label`, `labels`, `scores`, `text`, `number`,
+    `boxes`, `entities`, a table's `cells`, or a `span` of the passage with an `offset` for each
+    end. Clients show any other as JSON."""
     optional: bool = False
 
 

@@ -63,6 +63,7 @@ class Resolved(BaseModel):
     replicable: bool = True
     """The model runs on several devices. If not, one of them embeds the examples."""
     columns: dict[str, Any] = {}
+    multi_label: bool = False
     fine_tune: bool
     epochs: int
     head_epochs: int
@@ -126,6 +127,22 @@ class BoxCounts(BaseModel):
     skipped: int = 0
 
 
+class Stretch(BaseModel):
+    """Neighbouring tokens of a rendered example."""
+
+    text: str
+    is_trained: bool
+
+
+class Spread(BaseModel):
+    """Of the numbers to learn, in the user's units."""
+
+    least: float
+    greatest: float
+    mean: float
+    deviation: float
+
+
 class DataReport(BaseModel):
     """`train`, `validation`, `test` and `skipped` add up to the input."""
 
@@ -140,6 +157,10 @@ class DataReport(BaseModel):
     unused_columns: dict[str, list[str]] = {}
     """By table."""
     boxes: BoxCounts | None = None
+    values: Spread | None = None
+    """In training."""
+    example: list[Stretch] = []
+    """One training chat, as the model reads it."""
     truncated_share: float | None = None
     truncated: dict[str, int] = {}
     """Training rows that lose something to a limit of tokens, by what they lose."""
@@ -183,14 +204,36 @@ class Mistake(BaseModel):
     """A small JPEG, in base64."""
 
 
+class LabelsMistake(BaseModel):
+    """Of an example that may have several labels."""
+
+    item: str
+    labels: list[str]
+    predicted: list[str]
+    texts: list[str] = []
+    thumbnail: str | None = None
+
+
+class LargeError(BaseModel):
+    item: str
+    value: float
+    predicted: float
+    texts: list[str] = []
+    thumbnail: str | None = None
+
+
 class TextSample(BaseModel, extra="allow"):
     """Its other fields are the metrics that one example has."""
 
     item: str
     source: str
-    """Its start."""
+    """Its start. Of a chat, the start of the message that is answered."""
     targets: list[str]
     prediction: str
+    messages: list[dict[str, str]] = []
+    """A chat's last turns before the answer, each with `role` and `content`."""
+    untuned: str | None = None
+    """What the model wrote before it was tuned."""
 
 
 class LabelledBox(BaseModel):
@@ -229,6 +272,11 @@ class Evaluation(BaseModel):
     """True class, predicted class and count, for the cells that are not 0."""
     mistakes: list[Mistake] = []
     """A classifier's, the most confident first."""
+    label_mistakes: list[LabelsMistake] = []
+    """The worst first."""
+    points: list[tuple[float, float]] = []
+    """True and predicted numbers, of at most 2,000 examples."""
+    largest_errors: list[LargeError] = []
     texts: list[TextSample] = []
     images: list[ImageSample] = []
     wrong_answers: list[WrongAnswer] = []

@@ -12,6 +12,8 @@ TaskName = Literal[
     "question_answering",
     "table_question_answering",
     "token_classification",
+    "text_regression",
+    "image_regression",
 ]
 StrategyName = Literal["mirrored", "multi_worker", "parameter_server"]
 OptimizerName = Literal["adamw", "adam", "sgd"]
@@ -38,6 +40,7 @@ Fraction = Annotated[Real, Field(gt=0, lt=1)]
 ShareOrUri = Annotated[Fraction | Uri, Field(union_mode="left_to_right")]
 Column = Name | Annotated[StrictInt, Field(ge=0)]
 ColumnList = Annotated[list[Column], Field(min_length=1, max_length=100)]
+LabelColumns = Annotated[list[Column], Field(min_length=1, max_length=10_000)]
 ClassWeights = Literal["balanced"] | dict[str, Annotated[Real, Field(ge=0)]]
 
 
@@ -54,13 +57,16 @@ class Columns(_Request):
     """The text to classify, or to find entities in. A list is joined in order."""
     text_pair: Column | None = None
     """A second text, for tasks on pairs."""
-    label: Column | None = None
+    label: Column | LabelColumns | None = None
+    """A class, several labels or a number. A list names a 0/1 column for each label."""
     image: Column | None = None
     """Image paths, or image bytes."""
     source: Column | ColumnList | None = None
     """What a language model reads. A list is joined in order."""
     target: Column | None = None
     """What it should write."""
+    messages: Column | None = None
+    """A chat, in place of `source` and `target`."""
     question: Column | None = None
     context: Column | None = None
     """The passage that a question is about."""
@@ -138,6 +144,8 @@ class JobSpec(_Request):
     gpus: Whole = Field(1, ge=0, le=1024)
     """0 runs on a worker's CPU."""
     task: TaskName | None = None
+    multi_label: bool | None = None
+    """A classifier's examples may each have several labels, or none. Left out, the data decides."""
     validation_dataset: ShareOrUri | None = None
     """A URI, or the share of `dataset` to hold out."""
     test_dataset: ShareOrUri | None = None
@@ -149,6 +157,10 @@ class JobSpec(_Request):
     columns: Columns = Columns()
     encoding: Name | None = None
     """The encoding of text files that are not UTF-8."""
+    label_separator: Annotated[_Text, StringConstraints(max_length=10)] | None = None
+    """What joins an example's labels in one cell, where the data does not tell."""
+    decimal_mark: Literal[".", ","] | None = None
+    """Of the numbers to learn, where the data does not tell, as with 1,234."""
     max_skipped_share: Real = Field(0.1, ge=0, le=1)
     """The job fails when more of its examples than this cannot be used."""
     strategy: StrategyName | Literal["auto"] = "auto"

@@ -42,6 +42,7 @@ CASES = {
     "chat": Case(
         "text_to_text", "hub_llama", "targets", {"learning_rate": 0.3, "lora_rank": 2}, WRITER
     ),
+    "messages": Case("text_to_text", "hub_llama", "chats", {"learning_rate": 0.3}, WRITER),
     "seq2seq": Case("text_to_text", "seq2seq_preset", "targets", {"learning_rate": 0.03}, WRITER),
     "causal": Case(
         "text_to_text", "causal_preset", "targets", {"learning_rate": 0.3, "lora_rank": 2}, WRITER
