@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hubtune.tables.table import Cell, Row, Rows, Table, TableFile
+from hubtune.tables.table import ABSENT, Cell, Row, Rows, Table, TableFile, Unquoted
 
 _Opener = Callable[[Any], tuple[Any, dict[bytes, bytes]]]
 """From a DuckDB connection to the file as a relation, and the notes that are stored with it."""
@@ -117,4 +117,6 @@ def _nested(value: Any) -> Cell:
         return [*map(_nested, value)]
     if isinstance(value, dict):
         return {str(key): _nested(each) for key, each in value.items()}
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, int | float):
+        return Unquoted(str(value).lower())
+    return ABSENT if value is None else str(value)

@@ -10,7 +10,17 @@ from typing import Any
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.tables.grid import grid_table
 from hubtune.tables.names import plain_name
-from hubtune.tables.table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Cell, Row, Rows, Table, TableFile
+from hubtune.tables.table import (
+    MAX_ROW_CHARACTERS,
+    NULL,
+    SAMPLE_ROWS,
+    Cell,
+    Row,
+    Rows,
+    Table,
+    TableFile,
+    Unquoted,
+)
 from hubtune.wording import listed, quoted
 
 _REMARK = r"(?:#|//|```).*"  # A comment line, or the fence around a pasted block.
@@ -21,7 +31,7 @@ _DEEPEST = 20
 _MAX_COLUMNS = 10_000
 # Numbers stay as written: 1.50 and 1.5 are two labels, as they are in a CSV file.
 _DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False
+    parse_int=Unquoted, parse_float=Unquoted, parse_constant=lambda _: None, strict=False
 )
 
 Values = Generator[tuple[int, Any], None, None]
@@ -149,7 +159,10 @@ def _inside(document: dict[str, Any], file: TableFile) -> list[Any] | None:
 
 def _table(file: TableFile, values: Callable[[], Values], unit: str) -> Table:
     with closing(values()) as first:
-        kinds = [type(value) for _, value in islice(first, 20)]
+        sample = [value for _, value in islice(first, 20)]
+    kinds = [*map(type, sample)]
+    if any(map(_is_bare_chat, sample)):
+        return _table(file, lambda: _named_chats(values()), unit)
     if kinds.count(list) > kinds.count(dict):
         return grid_table(
             file, lambda: _rows(values(), list, lambda row: [*map(as_cell, row)]), unit
@@ -173,12 +186,24 @@ def _table(file: TableFile, values: Callable[[], Values], unit: str) -> Table:
         raise file.refusal("has no records", 'Each should be like {"text": …, "label": …}.')
 
     def cells(record: dict[str, Any]) -> list[Cell]:
-        is_plain = all([type(each) is str and each.isascii() for each in record.values()])  # noqa: C419
+        is_plain = all([isinstance(each, str) and each.isascii() for each in record.values()])  # noqa: C419
         flat = record if is_plain else dict(_flattened(record, file.objects))
         return [flat.get(name, "") for name in names]
 
     columns, late_rows = [*map(_mended, names)], [*map(cells, late)]
     return Table(file, columns, lambda: _rows(values(), dict, cells), unit, late_rows=late_rows)
+
+
+def _is_bare_chat(value: object) -> bool:
+    return isinstance(value, list) and any(
+        isinstance(each, dict) and ("role" in each or "from" in each) for each in value
+    )
+
+
+def _named_chats(values: Values) -> Values:
+    with closing(values):
+        for number, value in values:
+            yield number, {"messages": value} if isinstance(value, list) else value
 
 
 def _rows(values: Values, kind: type, cells: Callable[[Any], list[Cell]]) -> Rows:
@@ -216,7 +241,7 @@ def as_cell(value: object, depth: int = 0) -> Cell:
         return {_mended(key): as_cell(each, depth + 1) for key, each in value.items()}
     if isinstance(value, list | dict):
         return {"…": ""}  # No role takes it, and walking it could exhaust the stack.
-    return str(value).lower() if isinstance(value, bool) else ""
+    return Unquoted(str(value).lower()) if isinstance(value, bool) else NULL
 
 
 def _mended(text: str) -> str:

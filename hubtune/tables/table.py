@@ -17,6 +17,16 @@ from hubtune.errors import ErrorCode, Refusal
 Cell = str | bytes | list[Any] | dict[str, Any]
 """Lists and objects hold cells. Numbers are text, as written, and null is the empty string."""
 
+
+class Unquoted(str):
+    """A number, true, false or null. A tool's schema must be written out again as it came."""
+
+    __slots__ = ()
+
+
+NULL, ABSENT = Unquoted(), Unquoted()
+"""Parquet gives each object the fields of all the others, so a null there is `ABSENT`."""
+
 STANDARD_INPUT = Path("/dev/stdin")
 MAX_ROW_CHARACTERS = 64 * 2**20
 SAMPLE_ROWS = 2_000
