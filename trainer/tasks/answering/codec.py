@@ -55,7 +55,7 @@ class PassageCodec(Codec[Question]):
             "question": [each.text for each in examples],
             "context": [each.passage for each in examples],
             "history": [
-                " ".join(part for turn in each.history for part in turn if part)
+                " ".join(part for turn in each.history[::-1] for part in turn if part)
                 for each in examples
             ],
         }
@@ -68,12 +68,13 @@ class PassageCodec(Codec[Question]):
         every_turn = tf.RaggedTensor.from_value_rowids(
             said.ids, tf.cast(said.sections, tf.int64), whole.nrows(), validate=False
         )
-        asked, earlier = whole[:, :question_limit], every_turn[:, -history_limit:]
+        asked, earlier = whole[:, :question_limit], every_turn[:, :history_limit]
         taken = tf.cast(asked.row_lengths() + earlier.row_lengths(), tf.int32)
         room = width - framing_tokens(tokenizer, 2) - taken
         owners, passage = in_windows(tokens_of(tokenizer, inputs["context"]), room)
         passage.columns["in_passage"] = passage.columns["ends"] > 0
-        first = [repeated(earlier, owners, turn=EARLIER), repeated(asked, owners, turn=LATEST)]
+        # A model that was tuned on single questions answers whichever one comes first.
+        first = [repeated(asked, owners, turn=LATEST), repeated(earlier, owners, turn=EARLIER)]
         return packed(tokenizer, [first, [passage]], tf.size(owners)) | {
             "owner": owners,
             "truncated": whole.row_lengths() > question_limit,

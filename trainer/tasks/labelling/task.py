@@ -46,7 +46,7 @@ WINDOW_TOKENS = 512
 FEWEST_TOKENS = 16
 BATCH_SIZE = 16
 STEPS = 600
-STEPS_WHEN_FITTED = 150
+STEPS_WHEN_FITTED = 250
 HEAD_RATE = 5e-3
 
 
@@ -114,8 +114,10 @@ class LabellingTask(Task):
     def resolve(self, order: ValidateOrder, inspection: Inspection) -> Resolved:
         asked, settings = order.spec.hyperparameters, inspection.settings
         count, is_fitted = inspection.data.windows or 0, settings["own_head"]
-        tunes, batch_size = will_tune(asked, inspection.model), asked.batch_size or BATCH_SIZE
-        steps = STEPS_WHEN_FITTED if is_fitted else STEPS
+        tunes, steps = will_tune(asked, inspection.model), STEPS_WHEN_FITTED if is_fitted else STEPS
+        # A trained head needs few passes, so on little data it gets its steps from smaller batches.
+        is_short = is_fitted and count < steps * BATCH_SIZE
+        batch_size = asked.batch_size or BATCH_SIZE // (1 + is_short)
         epochs = asked.epochs or clamp(steps / divide_up(count, batch_size), 1, 20)
         usual = (
             text_rate(settings["feature_size"]) if tunes else HEAD_RATE / NEW_WEIGHTS_RATE_FACTOR
