@@ -23,6 +23,7 @@ from .gate.limits import QueueLength, RequestRate
 from .readiness import Readiness
 from .routes import (
     artifacts,
+    completions,
     dashboard,
     datasets,
     events,
@@ -89,7 +90,7 @@ def create_app(settings: Settings) -> FastAPI:
         Readiness(database, store),
     )
     for routes in (
-        *(jobs, events, records, artifacts, predict, datasets),
+        *(jobs, events, records, artifacts, predict, completions, datasets),
         *(fleet, monitoring, keys, dashboard, webhooks),
     ):
         app.include_router(routes.router)

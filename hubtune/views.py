@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
+from hubtune.declaration import Declaration
 from hubtune.errors import ErrorInfo
 from hubtune.reports import DataReport, Progress, Resolved, Result
 
@@ -13,6 +14,12 @@ Item = TypeVar("Item")
 
 SAVED_MODEL = "saved_model.tar.gz"
 """The artifact that every trained job has."""
+WRITERS_INPUTS = ("prompt", "messages")
+
+
+def writes_text(declared: Declaration) -> bool:
+    """Such a job takes sampling settings, and can be chatted with."""
+    return declared.inputs[0].type in WRITERS_INPUTS and declared.answer[0].type == "text"
 
 
 class Page(BaseModel, Generic[Item]):
@@ -232,7 +239,7 @@ class Worker(BaseModel):
 
 class Predictions(BaseModel):
     predictions: list[dict[str, Any]]
-    """One for each instance, in order. A classifier gives `label` and `scores` by class."""
+    """One for each instance, in order. `resolved.declaration.answer` names its keys."""
 
 
 class SignInLink(BaseModel):

@@ -9,11 +9,12 @@ from typing import Annotated, Any, Literal
 from fastapi import BackgroundTasks, Body
 from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from hubtune.chats import Sampling
 from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
-from hubtune.store import predictions
-from hubtune.views import Predictions, Role
+from hubtune.store import predictions, queries
+from hubtune.views import Predictions, Role, writes_text
 
 from ..gate.access import needs
 from ..gate.router import guarded_router
@@ -28,6 +29,9 @@ _EXAMPLES = {
     "texts": Example(value={"instances": ["My card has not arrived."]}),
     "images": Example(value={"instances": [{"b64": "THE FILE, IN BASE64"}]}),
     "passages": Example(value={"instances": [{"question": "Who won?", "context": "Ann won."}]}),
+    "chats": Example(
+        value={"instances": [{"messages": [{"role": "user", "content": "Hi!"}]}], "temperature": 1}
+    ),
     "tables": Example(
         value={
             "instances": [
@@ -42,16 +46,15 @@ _EXAMPLES = {
 }
 
 
-class PredictBody(BaseModel):
-    """TensorFlow Serving's row format."""
-
-    model_config = ConfigDict(extra="forbid")
+class PredictBody(Sampling):
+    """TensorFlow Serving's row format. A language model also takes the settings of its reply,
+    which apply to each instance that has none of its own."""
 
     instances: list[Any] = Field(
         min_length=1,
         description='Each is a text, a pair of texts, or a file as `{"b64": ...}`. Where the '
         "job's `resolved.declaration` is `keyed`, it is an object with each input under its "
-        'name, such as `{"question", "context"}` or `{"question", "table"}`.',
+        'name, such as `{"question", "context"}` or `{"messages"}`.',
     )
     signature_name: Literal["serving_default"] = "serving_default"
 
@@ -64,7 +67,17 @@ async def predict(
     afterwards: BackgroundTasks,
 ) -> Predictions:
     """The first call loads the model, so it takes longer than those after it."""
-    prediction_id = await run_in_threadpool(_ask, services, job_id, body.instances)
+    instances = body.instances
+    fields = {*Sampling.model_fields}
+    if sampling := body.model_dump(include=fields, exclude_unset=True, exclude_none=True):
+        instances = await run_in_threadpool(_with_sampling, services, job_id, instances, sampling)
+    return Predictions(predictions=await predictions_for(services, job_id, instances, afterwards))
+
+
+async def predictions_for(
+    services: Services, job_id: str, instances: list[Any], afterwards: BackgroundTasks
+) -> list[Any]:
+    prediction_id = await run_in_threadpool(_ask, services, job_id, instances)
     asked_at = time.monotonic()
     answers = None
     try:
@@ -76,7 +89,28 @@ async def predict(
         await run_in_threadpool(_discard, services, prediction_id)
         raise
     afterwards.add_task(_discard, services, prediction_id)
-    return Predictions(predictions=answers)
+    return answers
+
+
+def _with_sampling(
+    services: Services, job_id: str, instances: list[Any], sampling: dict[str, Any]
+) -> list[Any]:
+    with services.database.read() as session:
+        resolved = queries.job(session, job_id).resolved
+    if resolved is None:  # It has no model, which asking will say.
+        return instances
+    if not writes_text(resolved.declaration):
+        name = next(iter(sampling))
+        raise Refusal(
+            ErrorCode.INVALID_REQUEST,
+            f"`{name}` is for language models, and this job's task is {resolved.task}.",
+            param=name,
+            hint="Leave it out.",
+        )
+    source = resolved.declaration.inputs[0].name
+    if not resolved.declaration.keyed:
+        instances = [{source: each} if isinstance(each, str) else each for each in instances]
+    return [sampling | each if isinstance(each, dict) else each for each in instances]
 
 
 def _ask(services: Services, job_id: str, instances: list[Any]) -> str:

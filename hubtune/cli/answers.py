@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import chain, product
 from typing import Any
 
+from hubtune.cli.output import figure
 from hubtune.declaration import Declaration
 from hubtune.sdk.predictions import Prediction
 from hubtune.wording import counted, one_line
@@ -12,6 +13,7 @@ from hubtune.wording import counted, one_line
 LIKELY = 0.5
 """The screen counts the boxes with at least this score. Files hold them all."""
 TRUNCATED = "The question or its table did not fit whole."
+CUT_OFF = "[cut off at the limit of tokens]"
 
 
 class Answers:
@@ -20,12 +22,21 @@ class Answers:
         self._parts, self._classes = declared.answer, classes
         self._are_to_questions = any(part.type in ("span", "cells") for part in self._parts)
         self._flags = ["truncated"] if self._are_to_questions else []
+        self._notes = ["finish_reason"] if declared.takes("messages") else []
+        self._names = {part.type: part.name for part in self._parts}
 
     def line(self, prediction: Prediction) -> list[str]:
         if self._are_to_questions:
             return self._answer_line(prediction)
+        if "labels" in self._names:
+            return self._labels_line(prediction)
         *first, last = (_shown(part.type, prediction[part.name]) for part in self._parts)
-        return [" ".join(first), last]
+        is_cut = prediction.get("finish_reason") == "length"
+        return [" ".join(first), f"{last} {CUT_OFF}" if is_cut else last]
+
+    def _labels_line(self, prediction: Prediction) -> list[str]:
+        labels, scores = (prediction[self._names[type_]] for type_ in ("labels", "scores"))
+        return [", ".join(labels) or "(no label)", " ".join(f"{scores[n]:.4f}" for n in labels)]
 
     def _answer_line(self, prediction: Prediction) -> list[str]:
         """The answer to a question, with how it came about in brackets, and then its score."""
@@ -41,22 +52,25 @@ class Answers:
         ]
 
     def columns(self) -> list[str]:
+        confidence = [] if "labels" in self._names else ["confidence"]
         several = {
-            "scores": ["confidence", *(f"score {name}" for name in self._classes)],
+            "scores": [*confidence, *(f"score {name}" for name in self._classes)],
             "boxes": ["label", "confidence", "left", "top", "right", "bottom"],
             "entities": ["label", "confidence", "entity", "start", "end"],
         }
         names = [name for part in self._parts for name in several.get(part.type, [part.name])]
-        return ["prediction", *names[1:], *self._flags]
+        return ["prediction", *names[1:], *self._flags, *self._notes]
 
     def rows(self, prediction: Prediction) -> list[list[object]]:
         cells = (self._cells(part.type, prediction[part.name]) for part in self._parts)
         flags = ["true" if prediction.get(name) else None for name in self._flags]
-        return [[*chain(*row), *flags] for row in product(*cells)]
+        notes = [prediction.get(name) for name in self._notes]
+        return [[*chain(*row), *flags, *notes] for row in product(*cells)]
 
     def _cells(self, type_: str, value: Any) -> list[list[object]]:
         if type_ == "scores":
-            shares = [max(value.values()), *(value.get(name, 0) for name in self._classes)]
+            confidence = [] if "labels" in self._names else [max(value.values())]
+            shares = [*confidence, *(value.get(name, 0) for name in self._classes)]
             return [[f"{share:.6f}" for share in shares]]
         if type_ == "boxes":  # A row for each. An image with none keeps an empty one.
             return [
@@ -86,5 +100,5 @@ def _shown(type_: str, value: Any) -> str:
     if type_ == "cells":
         return counted(len(value), "cell") if value else ""
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return figure(value)
     return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hubtune.cli import output
+from hubtune.cli.chat_files import Chats
 from hubtune.cli.questions import QuestionFile
 from hubtune.cli.table_items import Item, Items, Key, open_with, shown
 from hubtune.errors import ErrorCode, Refusal
@@ -31,21 +32,26 @@ class Gatherer:
     by_line: bool
     about: str | None = None
     """The passage or the table of every question."""
+    system: str | None = None
 
     def __post_init__(self) -> None:
         assert self.job.resolved
         self._declared, self._trained_on = self.job.resolved.declaration, self.job.resolved.columns
         self._paired = len(self._declared.inputs) == 2 and not self._declared.keyed
+        self._chats = Chats(self.system) if self._declared.takes("messages") else None
+        self._answers_questions = self._declared.keyed and not self._chats
 
     def gather(self, arguments: Sequence[str], texts: Sequence[str]) -> Items:
         if texts and self.job.takes_images:
             raise _refusal("This model takes images, not --text.")
-        if self.about is not None and not self._declared.keyed:
+        if self.about is not None and not self._answers_questions:
             raise _refusal("This model answers no questions, so it takes no --about.")
+        if self.system is not None and not self._chats:
+            raise _refusal("This model did not train on chats, so it takes no --system.")
         if not self.by_line and (found := [*filter(_is_table, arguments)]):
             if len(arguments) + len(texts) > 1:
                 hint = "Give one table, and nothing beside it."
-                if self._declared.keyed:
+                if self._answers_questions:
                     hint = f"To ask about it, give it as --about {found[0]}"
                 raise _refusal(f"{found[0]} is a table.", hint)
             return self._table(Path(found[0]))
@@ -56,11 +62,16 @@ class Gatherer:
             )
         sources = [source for argument in arguments for source in self._sources(argument)]
         sources += texts
-        if self._declared.keyed:
+        if self._answers_questions:
             return self._questions(sources)
         if self._paired:
             return _pairs(sources)
-        return Items(["input"], lambda: map(self._item, sources))
+        return Items(["input"], lambda: map(self._as_asked, map(self._item, sources)))
+
+    def _as_asked(self, item: Item) -> Item:
+        if self._chats and isinstance(item.instance, str):
+            return Item(item.cells, self._chats.of_text(item.instance))
+        return item
 
     def _questions(self, sources: Sequence[Path | str]) -> Items:
         question, subject, *_ = self._declared.inputs
@@ -112,7 +123,7 @@ class Gatherer:
     def _text(self, cells: Sequence[Cell]) -> str:
         if self._declared.takes("passage"):
             return " ".join(map(text_of, cells))
-        return laid_out(cells) if self._declared.takes("prompt") else joined(cells)
+        return laid_out(cells) if self._chats or self._declared.takes("prompt") else joined(cells)
 
     def _lines(self, lines: list[str]) -> Sequence[Path | str]:
         filled = [line.rstrip("\n") for line in lines if line.strip()]
@@ -153,6 +164,8 @@ class Gatherer:
     def _table(self, path: Path) -> Items:
         if not path.is_file():
             raise _missing(str(path))
+        if self._chats:
+            return self._chats.in_file(path, self.encoding, self.columns, self._trained_on)
         if self._declared.keyed:
             file = QuestionFile(path, self.encoding, self._declared, self._subject())
             return file.items(self.columns, self._trained_on)

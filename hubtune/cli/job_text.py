@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from hubtune.cli.output import figures, print_json, print_table
-from hubtune.reports import DataReport
+from hubtune.cli.output import figure, figures, print_json, print_table, say
+from hubtune.reports import DataReport, Stretch
 from hubtune.sdk.display import activity
 from hubtune.views import JobView
-from hubtune.wording import listed
+from hubtune.wording import listed, printable
 
 
 def headline(job: JobView) -> str:
@@ -25,6 +25,15 @@ def print_job(job: JobView, *, as_json: bool = False) -> None:
     if job.spec.get("validate_only") and job.data and job.data.class_counts:
         print()
         print_table(_class_counts(job.data))
+    if job.spec.get("validate_only") and job.data and job.data.example:
+        say("\nAn example, as the model reads it. It learns to write what is in [[ ]].\n")
+        say(_marked(job.data.example))
+
+
+def _marked(example: list[Stretch]) -> str:
+    text = "".join(f"[[{each.text}]]" if each.is_trained else each.text for each in example)
+    # Behind a bar, no line of the user's can pass for one of the report's.
+    return "\n".join(f"| {line}" for line in printable(text).split("\n"))
 
 
 def _facts(job: JobView) -> Iterator[tuple[str, object]]:
@@ -35,13 +44,14 @@ def _facts(job: JobView) -> Iterator[tuple[str, object]]:
     yield "Model", job.spec["model"]
     yield "Data set", job.spec["dataset"]
     if resolved := job.resolved:
-        yield "Task", resolved.task
+        yield "Task", resolved.task + (", with several labels" if resolved.multi_label else "")
         yield "Columns", ", ".join(f"{role} {key!r}" for role, key in resolved.columns.items())
         yield "Phases", ", ".join(phase.name for phase in resolved.phases)
         yield (
             "Settings",
             f"epochs {resolved.epochs}, batch_size {resolved.batch_size}, "
-            f"learning_rate {resolved.learning_rate:g}",
+            f"learning_rate {resolved.learning_rate:g}"
+            + (f", lora_rank {resolved.lora_rank}" if resolved.lora_rank else ""),
         )
     if job.attempts:
         yield "Devices", ", ".join(job.attempts[-1].devices)
@@ -67,6 +77,12 @@ def _data_facts(data: DataReport, *, in_full: bool) -> Iterator[tuple[str, objec
     if data.classes:
         more = ", ..." if len(data.classes) > 10 else ""
         yield "Classes", f"{len(data.classes):,}: {', '.join(data.classes[:10])}{more}"
+    if values := data.values:
+        yield (
+            "Values",
+            f"{figure(values.least)} to {figure(values.greatest)}, mean {figure(values.mean)}, "
+            f"standard deviation {figure(values.deviation)}",
+        )
     if boxes := data.boxes:
         yield "Boxes", f"{boxes.kept:,} kept ({boxes.mended:,} mended), {boxes.skipped:,} skipped"
     if data.windows:

@@ -47,6 +47,19 @@ def predict(
             "the text itself, or - for standard input.",
         ),
     ] = None,
+    system: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="The system message of each chat that has none."),
+    ] = None,
+    temperature: Annotated[
+        float | None,
+        typer.Option(help="For a language model. Default: 0, which takes the likeliest token."),
+    ] = None,
+    top_p: Annotated[
+        float | None, typer.Option(help="Draw tokens from this share of the probability.")
+    ] = None,
+    max_tokens: Annotated[int | None, typer.Option(help="The longest reply.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same reply.")] = None,
     lines: Annotated[bool, typer.Option("--lines", help="Each line of a file is an item.")] = False,
     encoding: Annotated[str, typer.Option(help="Of tables and text files.")] = "utf-8",
     scores: Annotated[
@@ -54,12 +67,13 @@ def predict(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score files, folders, a table or texts, or answer questions.
+    """Score files, folders, a table or texts, or answer questions and chats.
 
     An item that cannot be read gets its reason in its row, and makes the exit code 3.
     """
     from hubtune.cli.items import Gatherer
     from hubtune.cli.results import Scoring
+    from hubtune.sdk.job import SamplingSettings
 
     if not (inputs or texts):
         raise typer.BadParameter("Give files, a folder, a table or texts.", param_hint="INPUT")
@@ -67,10 +81,13 @@ def predict(
         _check_out(out, [*(inputs or []), about or ""])
     elif scores and not as_json:
         raise typer.BadParameter("It needs --out.", param_hint="--scores")
+    sampling = SamplingSettings(
+        temperature=temperature, top_p=top_p, max_tokens=max_tokens, seed=seed
+    )
     with open_job(job_id) as job:
         job.require_model()
-        gatherer = Gatherer(job, columns or [], encoding, by_line=lines, about=about)
-        scoring = Scoring(job, gatherer.gather(inputs or [], texts or []), scores=scores)
+        gatherer = Gatherer(job, columns or [], encoding, by_line=lines, about=about, system=system)
+        scoring = Scoring(job, gatherer.gather(inputs or [], texts or []), sampling, scores=scores)
         if out:
             scoring.write(out)
         else:

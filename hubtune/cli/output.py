@@ -109,5 +109,10 @@ def explain(error: Exception, *, as_json: bool) -> Exit | None:
     return Exit.UNAVAILABLE if isinstance(error, Unavailable) else Exit.FAILED
 
 
+def figure(number: float) -> str:
+    """In the user's units, where a price of millions should not turn into a power of ten."""
+    return f"{number:.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
+
+
 def figures(metrics: dict[str, float]) -> str:
     return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())

@@ -12,7 +12,7 @@ from hubtune.cli.answers import Answers
 from hubtune.cli.spreadsheet import write_csv
 from hubtune.cli.table_items import Item, Items
 from hubtune.errors import ErrorCode, Refusal
-from hubtune.sdk.job import Job
+from hubtune.sdk.job import Job, SamplingSettings
 from hubtune.sdk.predictions import Prediction
 from hubtune.sdk.progress import Counter, counting_bar
 from hubtune.wording import one_line
@@ -23,11 +23,11 @@ SHOWN_CHARACTERS = 60
 
 
 class Scoring:
-    def __init__(self, job: Job, items: Items, *, scores: bool) -> None:
+    def __init__(self, job: Job, items: Items, sampling: SamplingSettings, *, scores: bool) -> None:
         assert job.resolved
         classes = job.data.classes if scores and job.data else []
         self._answers = Answers(job.resolved.declaration, classes)
-        self._job, self._items = job, items
+        self._job, self._items, self._sampling = job, items, sampling
         self._names = _distinct(items.names)
         # Reading all of it first finds a bad encoding before any work is done.
         self.total = sum(1 for _ in items.each())
@@ -66,7 +66,7 @@ class Scoring:
 
     def _results(self, bar: Counter) -> Iterator[Result]:
         items, ahead = tee(self._items.each())
-        outcomes = self._job.predict_each(item.instance for item in ahead)
+        outcomes = self._job.predict_each((item.instance for item in ahead), **self._sampling)
         for item, outcome in zip(items, outcomes, strict=True):
             yield item, outcome
             self.done += 1

@@ -8,13 +8,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from hubtune.declaration import Declaration
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.tables.asked import grid_of, read_grid
 from hubtune.tables.cells import WrongShape
 from hubtune.tables.table import TableFile
+from hubtune.views import writes_text
 
-Instance = str | os.PathLike[str] | bytes | Sequence[str] | Mapping[str, Any]
+Messages = Sequence[Mapping[str, Any]]
+Instance = str | os.PathLike[str] | bytes | Sequence[str] | Mapping[str, Any] | Messages
 
 MAX_FILE_BYTES = 256 * 2**20
 _PANDAS_NULLS = ("NAType", "NaTType")
@@ -22,11 +26,25 @@ _PANDAS_NULLS = ("NAType", "NaTType")
 
 def encoded(instance: Instance, declared: Declaration) -> tuple[Any, int]:
     """The JSON value, and its bytes in a request. Raises `Refusal` if it cannot be sent."""
+    if (declared.takes("messages") and isinstance(instance, str)) or is_chat(instance, declared):
+        instance = {"messages": as_messages(instance)}
     value = _keyed(instance, declared) if declared.keyed else _single(instance, declared)
     try:
         return value, len(json.dumps(value, ensure_ascii=False).encode())
     except UnicodeEncodeError:
         raise refusal("it is not Unicode text.") from None
+
+
+def is_chat(value: object, declared: Declaration) -> bool:
+    """Whether it is one list of messages, and not a list of instances."""
+    first = value[0] if isinstance(value, list | tuple) and value else None
+    return (
+        writes_text(declared) and isinstance(first, Mapping) and bool({"role", "from"} & {*first})
+    )
+
+
+def as_messages(chat: Any) -> Any:
+    return [{"role": "user", "content": chat}] if isinstance(chat, str) else chat
 
 
 def refusal(reason: str, code: str = ErrorCode.INVALID_INSTANCE) -> Refusal:
@@ -108,6 +126,8 @@ def _plain(value: Any) -> Any:
             return {str(name): _plain(each) for name, each in value.items()}
         case list() | tuple():
             return [*map(_plain, value)]
+        case BaseModel():  # Such as a reply of OpenAI's client.
+            return _plain(value.model_dump(exclude_none=True))
     if hasattr(value, "tolist"):
         return _plain(value.tolist())
     return None if type(value).__name__ in _PANDAS_NULLS else str(value)

@@ -3,10 +3,10 @@
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack, cast
 
 import httpx2
 from pydantic import PrivateAttr
@@ -18,7 +18,7 @@ from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection, parse
 from hubtune.sdk.display import activity
 from hubtune.sdk.downloads import download_file, download_saved_model
 from hubtune.sdk.fields import Source, with_job_fields
-from hubtune.sdk.instances import Instance
+from hubtune.sdk.instances import Instance, Messages, as_messages, is_chat
 from hubtune.sdk.predictions import BATCH_INSTANCES, Prediction, Scorer
 from hubtune.sdk.progress import Bar, counting_bar, open_bar
 from hubtune.sdk.submission import submit
@@ -32,11 +32,21 @@ from hubtune.views import (
     LogLine,
     MetricSeries,
     WebhookDelivery,
+    writes_text,
 )
 
 POLL_SECONDS = 0.5
 STREAM_SILENCE_SECONDS = 60
 """The server pings every 15 s, so a stream that is silent for this long is dead."""
+
+
+class SamplingSettings(TypedDict, total=False):
+    """How a language model writes. Without them, it always takes the likeliest token."""
+
+    temperature: float | None
+    top_p: float | None
+    max_tokens: int | None
+    seed: int | None
 
 
 class Job(JobView):
@@ -178,11 +188,16 @@ class Job(JobView):
         yield from self._connection.items(JobEvent, path, patience=patience, after=after)
 
     def predict(
-        self, instances: Iterable[Instance] | Instance, *, progress: bool = True
+        self,
+        instances: Iterable[Instance] | Instance,
+        *,
+        progress: bool = True,
+        **sampling: Unpack[SamplingSettings],
     ) -> list[Prediction]:
         """One prediction for each text or, for an image model, each file path or `bytes`.
 
-        A question is a dict, with its `context` or its `table` and perhaps a `history`.
+        A question is a dict, with its `context` or its `table` and perhaps a `history`. A chat is a
+        list of messages. A language model takes `temperature`, `top_p`, `max_tokens` and `seed`.
         Raises `Refusal` at the first that cannot be used; `predict_each` goes on past it.
         """
         several = _several(instances, self._declared())
@@ -190,7 +205,7 @@ class Job(JobView):
         predictions = []
         is_long = total is None or total > BATCH_INSTANCES
         with counting_bar("Predicting", total, shown=progress and is_long) as bar:
-            for index, outcome in enumerate(self.predict_each(several)):
+            for index, outcome in enumerate(self.predict_each(several, **sampling)):
                 if isinstance(outcome, Refusal):
                     message = f"Instance {index} cannot be used. {outcome.message}"
                     raise Refusal(outcome.code, message, param=f"instances.{index}")
@@ -199,12 +214,32 @@ class Job(JobView):
         return predictions
 
     def predict_each(
-        self, instances: Iterable[Instance | Refusal] | Instance
+        self,
+        instances: Iterable[Instance | Refusal] | Instance,
+        **sampling: Unpack[SamplingSettings],
     ) -> Iterator[Prediction | Refusal]:
         """For each instance in order, its prediction or why it has none. It reads as it goes."""
         declared = self._declared()
-        scorer = Scorer(self._connection, self._path("/predict"), declared)
+        scorer = Scorer(self._connection, self._path("/predict"), declared, sampling)
         return scorer.outcomes(_several(instances, declared))
+
+    def chat(
+        self,
+        messages: str | Messages,
+        *,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        **sampling: Unpack[SamplingSettings],
+    ) -> Prediction:
+        """A language model's reply to these messages, or to a user's one. It keeps no history."""
+        if not writes_text(self._declared()):
+            raise Refusal(
+                ErrorCode.INVALID_REQUEST,
+                f"Job {self.id} did not train a language model.",
+                hint="Use `predict`.",
+            )
+        instance = {"messages": as_messages(messages)} | ({"tools": tools} if tools else {})
+        [reply] = self.predict([instance], **sampling)
+        return reply
 
     def download(self, folder: Source, *, artifact: str | None = None) -> Path:
         """Leave a loadable SavedModel in `folder`, or else the one file named `artifact`.
@@ -285,7 +320,9 @@ def _several(
 ) -> Iterable[Instance | Refusal]:
     if isinstance(instances, str | os.PathLike | bytes):
         return [instances]
-    if isinstance(instances, Mapping) and declared.keyed:
+    if is_chat(instances, declared):
+        return [cast(Messages, instances)]
+    if isinstance(instances, Mapping) and (declared.keyed or _is_prompt(instances, declared)):
         return [instances]
     if isinstance(instances, Mapping) or hasattr(instances, "columns"):  # These give their names.
         raise Refusal(
@@ -297,3 +334,9 @@ def _several(
             else 'Give one of its columns, such as table["text"].',
         )
     return instances
+
+
+def _is_prompt(fields: Mapping[str, Any], declared: Declaration) -> bool:
+    """One instance with its own settings, and not a table's columns."""
+    has_text = isinstance(fields.get(declared.inputs[0].name), str)
+    return writes_text(declared) and (has_text or "messages" in fields)

@@ -1,12 +1,14 @@
 """Any number of instances through the predict route, in requests that the server accepts."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hubtune.declaration import Declaration
 from hubtune.errors import ErrorCode, HubtuneError, Refusal, Unavailable
 from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection
+from hubtune.sdk.fields import as_json
 from hubtune.sdk.instances import Instance, encoded, refusal
 
 BATCH_INSTANCES = 64
@@ -28,7 +30,7 @@ class Prediction(dict[str, Any]):
     @property
     def confidence(self) -> float:
         """The probability of `label`."""
-        return float(self["scores"][self["label"]])
+        return float(self.scores[self.label])
 
 
 class Scorer:
@@ -37,10 +39,15 @@ class Scorer:
     That also finds the server's limits, and those of any proxy, which later requests keep to.
     """
 
-    def __init__(self, connection: Connection, path: str, declared: Declaration) -> None:
+    def __init__(
+        self, connection: Connection, path: str, declared: Declaration, sampling: Mapping[str, Any]
+    ) -> None:
         self._connection = connection
         self._path = path
         self._declared = declared
+        self._sampling = {
+            name: _setting(each) for name, each in sampling.items() if each is not None
+        }
         self._batch_instances = BATCH_INSTANCES
         self._patience = 0.0
 
@@ -89,7 +96,10 @@ class Scorer:
         """An error is returned if the batch may have caused it, and raised if not."""
         try:
             reply = self._connection.send(
-                "POST", self._path, json={"instances": batch}, timeout=ANSWER_SECONDS
+                "POST",
+                self._path,
+                json={"instances": batch, **self._sampling},
+                timeout=ANSWER_SECONDS,
             )
         except HubtuneError as error:
             if isinstance(error, Unavailable):
@@ -101,6 +111,12 @@ class Scorer:
                 raise
             return error
         return list(reply["predictions"])
+
+
+def _setting(value: Any) -> Any:
+    """JSON has no NaN, so that goes as a text, for the server to refuse by name."""
+    value = as_json(value)
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _subject(found: re.Match[str]) -> str:

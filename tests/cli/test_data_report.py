@@ -7,7 +7,7 @@ from hubtune.reports import DataReport, Problem
 from hubtune.views import JobView
 
 
-def printed(capsys, **spec):
+def printed(capsys, more=(), **spec):
     data = DataReport(
         train=1_203,
         validation=300,
@@ -21,6 +21,7 @@ def printed(capsys, **spec):
         windows=2_400,
         mended=7,
         problems=[Problem(item=f"d.csv line {n}", reason="it is empty") for n in range(100)],
+        **dict(more),
     )
     now = datetime.now(UTC)
     spec |= {"model": "m", "dataset": "d"}
@@ -45,6 +46,14 @@ def test_a_check_prints_the_whole_report(capsys):
     assert {"Windows 2,400 to train on", "Mended 7 with offsets that were slightly off"} <= {*lines}
     assert "Skipped d.csv line 99: it is empty" in lines
     assert "Skipped and 20 more" in lines
+
+
+def test_a_check_prints_the_spread_of_numbers_and_marks_trained_tokens(capsys):
+    values = {"least": -0.5, "greatest": 2_500_000, "mean": 1234.5678, "deviation": 20}
+    example = [{"text": "user\x1b\nbot ", "is_trained": False}, {"text": "Hi", "is_trained": True}]
+    lines = printed(capsys, {"values": values, "example": example}, validate_only=True)
+    assert "Values -0.5 to 2500000, mean 1234.57, standard deviation 20" in lines
+    assert lines[-2:] == ["| user\\x1b", "| bot [[Hi]]"]
 
 
 def test_a_training_job_prints_its_start(capsys):

@@ -131,3 +131,39 @@ def test_a_detector_gives_a_row_for_each_box(run, service):
         ["photos/b.jpg", *[""] * 7],
     ]
     assert "2 yes" in run("predict", job, "photos").out
+
+
+def test_several_labels_stay_apart_and_inert_in_a_csv_file(run, service):
+    job = service.trained("several_labels", ["=a", "b, c"])
+
+    run("predict", job, "=a or b, c", "none", "--out", "out.csv", "--scores")
+
+    assert rows_of("out.csv") == [
+        ["input", "prediction", "score =a", "score b, c", "error"],
+        ["'=a or b, c", '["=a", "b, c"]', "0.750000", "0.750000", ""],
+        ["none", "[]", "0.250000", "0.250000", ""],
+    ]
+    printed = run("predict", job, "x=a", "none").out.splitlines()
+    assert [line.split() for line in printed] == [
+        ["x=a", "=a", "0.7500"],
+        ["none", "(no", "label)"],
+    ]
+
+
+def test_numbers_keep_their_digits_and_their_sign(run, service):
+    job = service.trained("text_regression", [])
+
+    run("predict", job, "--text=-0.123456789", "--out", "out.csv")
+
+    assert rows_of("out.csv")[1] == ["-0.123456789", "-0.123456789", ""]
+    assert run("predict", job, "1234567.8").out.split() == ["1234567.8", "1234568"]
+
+
+def test_a_question_about_the_labels_is_answered_by_a_rerun(run, service):
+    answers = ["multi_label=true", "decimal_mark=,", 'label_separator=" "', "columns.label=[a,1]"]
+
+    job = run("rerun", service.submit(), *(f"--set={each}" for each in answers)).out.strip()
+
+    spec = service.client.jobs.get(job).spec
+    assert (spec["multi_label"], spec["decimal_mark"], spec["label_separator"]) == (True, ",", " ")
+    assert spec["columns"]["label"] == ["a", 1]

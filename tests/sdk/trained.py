@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from hubtune.declaration import Metric, Part
 from hubtune.errors import ErrorInfo
 from hubtune.store import fleet, predictions
 from hubtune.store.sql import tables
@@ -28,13 +29,24 @@ DECLARATIONS = {
     "question_answering": answering.DECLARATION,
     "table_question_answering": table_answering.DECLARATION,
     "token_classification": entities.DECLARATION,
+    "chat": generation.DECLARATION.model_copy(
+        update={"inputs": [Part(name="messages", type="messages")], "keyed": True}
+    ),
+    "several_labels": OF_TEXTS.model_copy(
+        update={
+            "answer": [Part(name="labels", type="labels"), Part(name="scores", type="scores")],
+            "class_metrics": [*OF_TEXTS.class_metrics, Metric(name="threshold", title="Threshold")],
+        }
+    ),
+    "text_regression": OF_TEXTS.model_copy(update={"answer": [Part(name="value", type="number")]}),
 }
 
 
 class TrainedService(Service):
     """Its models give a text the last class if it holds "yes", and otherwise the first.
 
-    A language model says its text again, and a detector finds one box for each "yes".
+    A language model says its text or last message again, a word to a token, and a detector finds
+    one box for each "yes". A text has the several labels that it names, and is its own number.
     The answer to a question is its last word, wherever the passage or the table has that, and a
     question with "long" in it is truncated. Each word with a capital is an entity.
     An image's bytes count as its text, and `UNUSABLE` is refused as the trainer would.
@@ -61,7 +73,7 @@ class TrainedService(Service):
         with self.changing(job_id) as (_, job):
             declared = OF_PAIRS if "text_pair" in (columns or {}) else DECLARATIONS[task]
             own = {"task": task, "declaration": declared.model_dump(), "columns": columns or {}}
-            job.plan = job.resolved = PLAN | own
+            job.plan = job.resolved = PLAN | own | {"multi_label": task == "several_labels"}
             job.data = {"train": 8, "validation": 2, "classes": [*classes]}
         self.succeed(job_id)
         return job_id
@@ -109,7 +121,32 @@ def _entities(text, label):
     ]
 
 
+def _reply(instance):
+    if isinstance(instance, str):
+        return {"text": instance}
+    text = instance["messages"][-1]["content"] if "messages" in instance else instance["source"]
+    words = text.split(" ")
+    written = words[: instance.get("max_tokens")]
+    return {
+        "text": " ".join(written),
+        "finish_reason": "stop" if written == words else "length",
+        "prompt_tokens": len(words) + 2,
+        "completion_tokens": len(written),
+    }
+
+
+def _labels(text, classes):
+    labels = [name for name in classes if name in text]
+    return {"labels": labels, "scores": {name: 0.75 if name in text else 0.25 for name in classes}}
+
+
 def _answers(task, classes, instances):
+    if task in ("chat", "text_to_text"):
+        replies = [*map(_reply, instances)]
+        if UNUSABLE not in (texts := [each["text"] for each in replies]):
+            return replies, None
+        message = f"Instance {texts.index(UNUSABLE)} cannot be used: the template refuses it."
+        return [], ErrorInfo(code="invalid_instance", message=message)
     if DECLARATIONS[task].keyed:
         return [*map(_answer, instances)], None
     texts = [
@@ -119,8 +156,10 @@ def _answers(task, classes, instances):
     if UNUSABLE in texts:
         message = f"Instance {texts.index(UNUSABLE)} cannot be used: it is not an image."
         return [], ErrorInfo(code="invalid_instance", message=message)
-    if task == "text_to_text":
-        return [{"text": text} for text in texts], None
+    if task == "several_labels":
+        return [_labels(text, classes) for text in texts], None
+    if task == "text_regression":
+        return [{"value": float(text)} for text in texts], None
     if task == "token_classification":
         return [{"entities": _entities(text, classes[-1])} for text in texts], None
     if task == "object_detection":

@@ -1,12 +1,13 @@
 // How the exported model did on the validation data: by class, and example by example.
+import { scatterPlot } from "../charts/scatter.js";
 import { get } from "../lib/api.js";
-import { saveCsv } from "../lib/csv.js";
 import { el, redraw } from "../lib/dom.js";
-import { count, figure, label, percent } from "../lib/format.js";
-import { artifactLink, hasEnded } from "../lib/jobs.js";
-import { bar, button, card, emptyState, longTable } from "../parts/widgets.js";
+import { count, figure, inUnits, label, percent } from "../lib/format.js";
+import { artifactLink, classNoun, hasEnded } from "../lib/jobs.js";
+import { bar, card, emptyState, longTable } from "../parts/widgets.js";
 import { confusionMatrix } from "./confusion.js";
-import { isHighlighted } from "./highlights.js";
+import { isHighlighted, partOf } from "./highlights.js";
+import { classMistakes, labelMistakes, largestErrors } from "./mistakes.js";
 import { imageSamples, textSamples } from "./samples.js";
 import { wrongAnswers } from "./wrong-answers.js";
 
@@ -22,14 +23,22 @@ export default function evaluationTab(id, signal) {
     const evaluation = isKept && (await get(artifactLink(job, "evaluation.json"), {}, signal));
     const classes = Object.entries(job.result.per_class);
     const { confusion = [], mistakes, texts = [], images = [], wrong_answers: wrong = [] } = evaluation || {};
+    const { label_mistakes: mislabelled = [], points = [], largest_errors: errors = [] } = evaluation || {};
     const { declaration } = job.resolved;
+    const [format, [noun]] = [inUnits(job.data?.values), classNoun(job)];
     const overview = [
       confusion.length > 0 && card("Confusion matrix", confusionMatrix(evaluation, signal)),
-      classes.length > 0 && card("By class, weakest first", classTable(classes, declaration)),
+      classes.length > 0 && card(`By ${noun}, weakest first`, classTable(classes, declaration, noun)),
+      points.length > 0 && card("Predicted against true",
+        el("p.muted", "Each point is a validation example. A perfect model would put them all on the dashed line."),
+        scatterPlot(points, format, signal),
+      ),
     ].filter(Boolean);
     const parts = [
       overview.length > 0 && el("div.side-by-side", { class: (classes.length > 6 || overview.length < 2) && "wide" }, overview),
-      confusion.length > 0 && card("Most confident mistakes", mistakeList(mistakes)),
+      confusion.length > 0 && card("Most confident mistakes", classMistakes(mistakes)),
+      isKept && partOf(declaration.answer, "labels") && card("Worst mistakes", labelMistakes(mislabelled)),
+      errors.length > 0 && card("Largest errors", largestErrors(errors, format)),
       isKept && isHighlighted(declaration) && card("Worst mistakes", wrongAnswers(job, wrong)),
       texts.length > 0 && card("Samples", textSamples(texts, declaration)),
       images.length > 0 && card("Samples", imageSamples(images, evaluation.classes)),
@@ -47,12 +56,12 @@ export const noModel = (job, whatAppears) =>
     ? emptyState("No model", el("p", "This job ended without one."))
     : emptyState("No model yet", el("p", `${whatAppears} here when the job has succeeded.`));
 
-function classTable(classes, { class_metrics: metrics, counted }) {
+function classTable(classes, { class_metrics: metrics, counted }, noun) {
   const [first] = metrics;
   // A class with no validation example has no score, and comes last.
   const rank = ([, scores]) => (scores[first.name] ?? NaN) * (first.higher_is_better ? 1 : -1);
   return longTable(
-    ["Class", `${label(counted)}#`, ...metrics.map(({ title }) => `${title}#`), ""],
+    [label(noun), `${label(counted)}#`, ...metrics.map(({ title }) => `${title}#`), ""],
     classes.sort((a, b) => isNaN(rank(a)) - isNaN(rank(b)) || rank(a) - rank(b)),
     ([name, scores]) => [
       name,
@@ -62,30 +71,3 @@ function classTable(classes, { class_metrics: metrics, counted }) {
     ],
   );
 }
-
-function mistakeList(mistakes) {
-  if (!mistakes.length) return el("p.muted", "None: the model got every validation example right.");
-  return [
-    el("div.heading",
-      el("small", "When a model is sure and wrong, it is often the label that needs another look."),
-      el("div.actions", button("Download CSV", () => saveMistakes(mistakes))),
-    ),
-    el("ul.mistakes", { class: !mistakes[0].thumbnail && "of-texts" }, mistakes.map(mistake)),
-  ];
-}
-
-function saveMistakes(mistakes) {
-  saveCsv("mistakes.csv", [
-    ["item", "label", "predicted", "confidence", "text"],
-    ...mistakes.map((each) => [each.item, each.label, each.predicted, each.confidence, each.texts.join("\n")]),
-  ]);
-}
-
-const mistake = ({ item, label, predicted, confidence, texts, thumbnail }) =>
-  el("li",
-    thumbnail && el("img", { src: `data:image/jpeg;base64,${thumbnail}`, alt: item }),
-    texts.map((text) => el("blockquote", { dir: "auto" }, text)),
-    el("div", el("span.muted", "Said "), el("strong", el("bdi", predicted)), el("span.muted", ` ${percent(confidence)}`)),
-    el("div", el("span.muted", "Labelled "), el("bdi", label)),
-    el("small.clamped", { title: item }, item),
-  );

@@ -4,7 +4,7 @@ import { metricFeed } from "../charts/feed.js";
 import { savePoints } from "../charts/points.js";
 import { el, redraw } from "../lib/dom.js";
 import { count, duration, label, metric, plural, secondsBetween } from "../lib/format.js";
-import { bestOf, hasEnded } from "../lib/jobs.js";
+import { bestOf, classNoun, hasEnded } from "../lib/jobs.js";
 import { emptyState, stat, warning } from "../parts/widgets.js";
 
 const COLOUR_OF_SPLIT = { train: 0, validation: 1, system: 2 };
@@ -58,7 +58,7 @@ function headline(job) {
     result
       ? job.resolved.declaration.metrics.filter(({ name }) => name in result.metrics).map(score)
       : best && stat(`${label(best.name)}, best so far`, metric(best.name, best.value), `at step ${count(best.step)}`),
-    data && stat("Training examples", count(data.train), data.classes.length > 0 && `in ${plural(data.classes.length, "class", "classes")}`),
+    data && stat("Training examples", count(data.train), data.classes.length > 0 && `${job.resolved?.multi_label ? "with" : "in"} ${plural(data.classes.length, ...classNoun(job))}`),
     started_at && stat(finished_at ? "Took" : "Since its start", duration(secondsBetween(started_at, finished_at)),
       gpu_seconds > 0 && `${duration(gpu_seconds)} of device time`),
     devices && stat("Devices", count(devices.length), `${kind}${devices.length > 1 ? "s" : ""}`),

@@ -1,6 +1,8 @@
 // Code that loads a job's model. It holds no text of the user's, so it is safe to paste.
 import { takesImages } from "../lib/jobs.js";
+import { writesText } from "./sampling.js";
 
+const MESSAGES = [{ role: "user", content: "Hello" }];
 const TABLE = [["Name", "Age"], ["Ann", "31"], ["Bo", "27"]];
 const EXAMPLES = { text: "How old is Ann?", passage: "Ann is 31, and Bo is 27.", table: { header: TABLE[0], rows: TABLE.slice(1) } };
 
@@ -12,9 +14,10 @@ export function snippets(job, artifactNames) {
   const server = new URL(".", location.href).href.replace(/\/$/, "");
   const isImage = takesImages(job);
   const { inputs, keyed } = job.resolved.declaration;
+  const isChat = inputs[0].type === "messages";
   const parts = inputs.map(({ name }) => `"Your ${name.replaceAll("_", " ")}"`).join(", ");
   const texts = inputs.length > 1 ? `[[${parts}]]` : `[${parts}]`;
-  const asked = keyed && question(inputs);
+  const asked = keyed && (isChat ? chat(inputs[0].name) : question(inputs));
   const fetchArtifact = (name) => `# hubtune download ${job.id} model --artifact ${name}`;
 
   const sdk = `import hubtune
@@ -42,9 +45,20 @@ model = keras.saving.load_model("model/model.keras")
 inputs = ${isImage ? `keras.utils.img_to_array(keras.utils.load_img("photo.jpg"))[None]` : `tf.constant(${texts})`}
 print(model.predict(inputs))${artifactNames.includes("labels.txt") ? "  # In the order of labels.txt." : ""}`;
 
+  const openai = `import os
+
+from openai import OpenAI
+
+client = OpenAI(base_url="${server}/v1", api_key=os.environ["HUBTUNE_TOKEN"])
+reply = client.chat.completions.create(
+    model="${job.id}",
+    messages=${literal(MESSAGES)},
+)
+print(reply.choices[0].message.content)`;
+
   const shell = asked
-    ? `hubtune predict ${job.id} "${EXAMPLES.text}" --about ${asked.file}
-hubtune predict ${job.id} questions.jsonl --out results.csv`
+    ? `hubtune predict ${job.id} ${asked.arguments}
+hubtune predict ${job.id} ${asked.file} --out results.csv`
     : `hubtune predict ${job.id} ${isImage ? "./photos" : "texts.csv"} --out results.csv`;
 
   const curl = `curl "${server}/jobs/${job.id}/predict" \\
@@ -53,6 +67,7 @@ hubtune predict ${job.id} questions.jsonl --out results.csv`
 
   return [
     ["SDK", sdk],
+    writesText(job.resolved.declaration) && ["OpenAI", openai],
     ["TensorFlow", savedModel],
     artifactNames.includes("model.keras") && ["Keras", keras],
     ["Terminal", shell],
@@ -73,6 +88,14 @@ function question(inputs) {
   return {
     instance: `{\n${fields.join(",\n")}\n}`,
     tensors: inputs.map((part) => `    ${tensor(part)}\n`).join(""),
-    file: isOfTable ? "table.csv" : "passage.txt",
+    arguments: `"${EXAMPLES.text}" --about ${isOfTable ? "table.csv" : "passage.txt"}`,
+    file: "questions.jsonl",
   };
 }
+
+const chat = (name) => ({
+  instance: literal({ [name]: MESSAGES }),
+  tensors: "",
+  arguments: `"${MESSAGES[0].content}" --temperature 0.7`,
+  file: "chats.jsonl",
+});

@@ -1,14 +1,18 @@
 // A box to try a job's model on pictures or text.
 import { request } from "../lib/api.js";
 import { el, redraw } from "../lib/dom.js";
-import { figure, label, percent } from "../lib/format.js";
+import { inUnits, label, percent } from "../lib/format.js";
 import { takesImages } from "../lib/jobs.js";
+import { showAtField } from "../new-job/form.js";
 import { dropZone } from "../parts/drop-zone.js";
 import { frame } from "../parts/field.js";
 import { bar, stat, warning } from "../parts/widgets.js";
 import { boxedPicture, scoreSlider } from "./boxes.js";
+import { chat } from "./chat.js";
 import { conversation, predictionProblem } from "./conversation.js";
-import { highlighted, isHighlighted } from "./highlights.js";
+import { highlighted, isHighlighted, partOf } from "./highlights.js";
+import { labelList } from "./mistakes.js";
+import { aboutReply, samplingSettings, writesText } from "./sampling.js";
 
 const MOST_PICTURES = 12;
 const CLASSES_SHOWN = 5;
@@ -16,6 +20,8 @@ const CLASSES_SHOWN = 5;
 export function tryModel(job, signal) {
   const { declaration } = job.resolved;
   if (declaration.keyed && isHighlighted(declaration)) return conversation(job, signal);
+  if (partOf(declaration.inputs, "messages")) return chat(job, signal);
+  const settings = writesText(declaration) ? samplingSettings() : null;
   const answers = el("div.stack", { "aria-live": "polite" });
   let asking = new AbortController();
 
@@ -31,21 +37,20 @@ export function tryModel(job, signal) {
       try {
         const { preview, picture, instance } = await example();
         if (preview) answer.prepend(preview);
-        const body = { instances: [instance] };
+        const body = { instances: [instance], ...settings?.read() };
         const { predictions } = await request("POST", `jobs/${job.id}/predict`, { body, signal: stop });
-        const parts = declaration.answer;
-        const boxes = parts.find(({ type }) => type === "boxes");
+        const boxes = partOf(declaration.answer, "boxes");
         if (boxes) answer.replaceChildren(await found(predictions[0][boxes.name], preview, picture, job));
         else if (isHighlighted(declaration)) result.replaceChildren(el("div", highlighted(job, instance, predictions)));
-        else redraw(result, shown(predictions[0], parts));
+        else redraw(result, shown(predictions[0], job), aboutReply(predictions[0]));
       } catch (error) {
         if (stop.aborted) return;
-        redraw(result, predictionProblem(error));
+        redraw(result, !showAtField(settings?.fields ?? [], error) && predictionProblem(error));
       }
     }
   }
 
-  return el("div.stack", takesImages(job) ? pictureInput(ask) : textInput(job, ask), answers);
+  return el("div.stack", takesImages(job) ? pictureInput(ask) : textInput(job, ask, settings), answers);
 }
 
 function pictureInput(ask) {
@@ -72,7 +77,7 @@ async function pictureOf(file) {
   };
 }
 
-function textInput(job, ask) {
+function textInput(job, ask, settings) {
   const names = job.resolved.declaration.inputs.map(({ name }) => name);
   const fields = names.map((name) => frame(name, el("textarea", { rows: 3, dir: "auto" })));
   function onsubmit(event) {
@@ -80,7 +85,7 @@ function textInput(job, ask) {
     const texts = fields.map((field) => field.control.value);
     ask([() => ({ instance: texts.length > 1 ? texts : texts[0] })]);
   }
-  return el("form.stack", { onsubmit }, fields.map((field) => field.node), el("div", el("button.primary", "Predict")));
+  return el("form.stack", { onsubmit }, fields.map((field) => field.node), settings?.node, el("div", el("button.primary", "Predict")));
 }
 
 async function found(predicted, preview, picture, job) {
@@ -92,8 +97,13 @@ async function found(predicted, preview, picture, job) {
   return el("div.stack", boxed, el("div.heading", preview.querySelector("small"), el("div.actions", scoreSlider(boxed))));
 }
 
-function shown(prediction, parts) {
-  const views = { scores: ranking, number: (value, name) => stat(label(name), figure(value)) };
+function shown(prediction, job) {
+  const parts = job.resolved.declaration.answer;
+  const views = {
+    labels: (labels) => el("p.verdict", labelList(labels)),
+    scores: (scores) => ranking(scores, prediction[partOf(parts, "labels")?.name]),
+    number: (value, name) => stat(label(name), inUnits(job.data?.values)(value)),
+  };
   const isRanked = parts.some(({ type }) => type === "scores"); // The ranking starts with the label.
   return parts
     .filter(({ type }) => !(isRanked && type === "label"))
@@ -102,8 +112,11 @@ function shown(prediction, parts) {
 
 const asText = (value) => el("pre", { dir: "auto" }, typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
-function ranking(scores) {
-  const likeliest = Object.entries(scores).sort((a, b) => b[1] - a[1]).slice(0, CLASSES_SHOWN);
+/** Where each label has a threshold of its own, the `chosen` ones need not be the likeliest. */
+function ranking(scores, chosen) {
+  const ranked = Object.entries(scores).sort((a, b) => b[1] - a[1]);
+  const isChosen = (name) => (chosen ?? [ranked[0][0]]).includes(name);
+  const likeliest = ranked.filter(([name], place) => place < CLASSES_SHOWN || isChosen(name));
   return el("ol.scores", { "aria-label": "Prediction" },
-    likeliest.map(([name, score]) => el("li", el("span", name), bar(score, name), el("span", percent(score)))));
+    likeliest.map(([name, score]) => el("li", { class: isChosen(name) && "picked" }, el("span", name), bar(score, name), el("span", percent(score)))));
 }

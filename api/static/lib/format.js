@@ -4,6 +4,7 @@ const NONE = "–";
 const SHARES = new Set(["utilization", "input_wait_share"]);
 const LABELS = {
   lora_rank: "LoRA rank",
+  multi_label: "Multi-label",
   gpus: "GPUs",
   ema_decay: "EMA decay",
   webhook_url: "Webhook URL",
@@ -35,6 +36,13 @@ export function figure(number) {
   if (number == null) return NONE;
   const isExtreme = number !== 0 && (Math.abs(number) < 0.001 || Math.abs(number) >= 1e6);
   return isExtreme ? Number(number.toPrecision(3)).toExponential() : fourDigits.format(number);
+}
+
+/** Writes numbers that spread like `values` in full, down to about a hundredth of their spread. */
+export function inUnits(values) {
+  const decimals = 2 - Math.floor(Math.log10(values?.deviation));
+  if (!(Math.abs(decimals) <= 12)) return figure;
+  return new Intl.NumberFormat([], { maximumFractionDigits: Math.max(decimals, 0), signDisplay: "negative" }).format;
 }
 
 export function bytes(size) {

@@ -9,6 +9,7 @@ export const isWorking = (job) => job.state === "validating" || job.state === "r
 export const jobLink = (id) => `#/jobs/${id}`;
 export const artifactLink = (job, name) => `jobs/${job.id}/artifacts/${encodeURIComponent(name)}`;
 export const takesImages = (job) => job.resolved.declaration.inputs[0].type === "image";
+export const classNoun = (job) => (job.resolved?.multi_label ? ["label", "labels"] : ["class", "classes"]);
 
 const PHASES = { features: "Embedding examples", head: "Fitting the head", tune: "Tuning" };
 

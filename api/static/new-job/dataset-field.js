@@ -11,13 +11,14 @@ import { frame, textInput } from "../parts/field.js";
 const IMAGE = /\.(jpe?g|png|webp|bmp|gif|tiff?)$/i;
 const TEXT = /\.(csv|tsv|txt|jsonl?|xlsx)(\.gz)?$/i;
 const TAGGED = /\.(conll\w*|iob2?|bio)(\.gz)?$/i;
+const MESSAGE = /"(role|from)"\s*:\s*"(system|developer|user|human)"/;
 
-/** `onChosen` is told whether the files look like "images", "text" or "entities", if any. */
+/** `onChosen` is told whether the files look like "images", "text", "chats" or "entities", if any. */
 export function datasetField(signal, onChosen) {
   const input = textInput({ placeholder: "Or a URL, bucket or server path" });
   const zone = dropZone({
     title: "Drop a folder or files here",
-    note: "Photos in one folder for each class, a table of texts, questions or entities, or an archive of either.",
+    note: "Photos in one folder for each class, a table of texts, chats, questions or entities, or an archive of either.",
     folders: true,
     onFiles: (listing) => (finished = send(listing)),
   });
@@ -56,8 +57,9 @@ export function datasetField(signal, onChosen) {
     chosen.querySelector("button").focus();
     try {
       const { name, blob, paths } = pack(await listing);
+      const start = await blob.slice(0, 2 ** 14).text();
       stop.throwIfAborted();
-      onChosen(kindOf(paths));
+      onChosen(kindOf(paths, start));
       const size = dotted(paths.length > 1 && plural(paths.length, "file"), bytes(blob.size));
       const title = name.replace(/\.tar$/, "");
       const onProgress = (sent) => {
@@ -89,8 +91,8 @@ export function datasetField(signal, onChosen) {
   };
 }
 
-function kindOf(paths) {
+function kindOf(paths, start) {
   if (paths.some((path) => TAGGED.test(path))) return "entities";
   const [images, texts] = [IMAGE, TEXT].map((kind) => paths.filter((path) => kind.test(path)).length);
-  return images > texts ? "images" : texts > 0 ? "text" : null;
+  return images > texts ? "images" : texts > 0 ? (MESSAGE.test(start) ? "chats" : "text") : null;
 }

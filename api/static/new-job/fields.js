@@ -3,6 +3,8 @@ import { el } from "../lib/dom.js";
 import { label } from "../lib/format.js";
 import { frame, textInput } from "../parts/field.js";
 
+const MARKS = { ".": "Point, as in 1.5", ",": "Comma, as in 1,5" };
+
 /** A field for a property of the spec's JSON Schema, so a new setting needs no work here. */
 export function fieldFor(param, schema) {
   const kinds = alternatives(schema);
@@ -18,7 +20,7 @@ const alternatives = (schema) =>
 
 function menu(param, { description }, all) {
   const choices = [undefined, ...all.filter((choice) => choice !== "auto")];
-  const select = el("select", choices.map((choice) => el("option", String(choice ?? "Automatic"))));
+  const select = el("select", choices.map((choice) => el("option", MARKS[choice] ?? String(choice ?? "Automatic"))));
   return {
     ...frame(param, select, description),
     read: () => choices[select.selectedIndex],
@@ -41,11 +43,12 @@ function typed(param, schema, types) {
   const usual = typeof schema.default === "number" ? String(schema.default) : null;
   const input = textInput({ placeholder: usual ?? (param.includes(".") ? "Automatic" : null) });
   const help = [schema.description, types.has("array") && "Separate several with commas."];
+  const text = () => (param.endsWith("separator") ? input.value : input.value.trim()); // A space can be one.
   let written = { text: "" };
   return {
     ...frame(param, input, help.filter(Boolean).join(" ")),
     // What the user has not touched goes back as it came, even if its text could be read two ways.
-    read: () => (input.value === written.text ? written.value : parse(input.value.trim(), types)),
+    read: () => (input.value === written.text ? written.value : parse(text(), types)),
     write(value) {
       if (value === schema.default) return;
       const isMap = typeof value === "object" && !Array.isArray(value);

@@ -12,7 +12,7 @@ const SUGGESTED = [
   ["text", "DistilBERT", "Medium; for English", "hf://distilbert/distilbert-base-uncased"],
   ["text", "RoBERTa base", "Large; best on a GPU", "hf://FacebookAI/roberta-base"],
   ["writing", "BART base", "Summaries and titles", "hf://facebook/bart-base"],
-  ["writing", "SmolLM2 135M", "Follows instructions", "hf://HuggingFaceTB/SmolLM2-135M-Instruct"],
+  ["chats", "SmolLM2 135M", "Chats and instructions", "hf://HuggingFaceTB/SmolLM2-135M-Instruct"],
   ["boxes", "ResNet-50", "Finds objects, as does ResNet-18", "hf://timm/resnet50.a1_in1k"],
   ["questions", "DistilBERT SQuAD", "Answers from a passage", "hf://distilbert/distilbert-base-cased-distilled-squad"],
   ["tables", "MiniLM L12", "Answers from a table", "hf://sentence-transformers/all-MiniLM-L12-v2"],

@@ -123,8 +123,9 @@ export default function newJobPage({ signal, query }) {
 
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
-const planOf = ({ task, fine_tune, epochs, batch_size }) =>
-  dotted(label(task), fine_tune ? "tuning the whole model" : "training the head alone",
+const planOf = ({ task, multi_label, fine_tune, lora_rank, epochs, batch_size }) =>
+  dotted(label(task), multi_label && "several labels for each example",
+    lora_rank ? `training LoRA adapters of rank ${lora_rank}` : fine_tune ? "tuning the whole model" : "training the head alone",
     `up to ${plural(epochs, "epoch")}`, `batches of ${batch_size}`);
 
 function gpusField(signal) {

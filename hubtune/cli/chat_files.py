@@ -1,0 +1,129 @@
+"""A file of chats, as instances. The assistant's last turn is left for the model to write."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hubtune.chats import CHAT_COLUMNS, Chat, before_answer, chat_in, holds_messages, with_messages
+from hubtune.cli import output
+from hubtune.cli.table_items import Item, Items, Key, lacking, opened, shown
+from hubtune.sdk.instances import refusal
+from hubtune.tables.cells import WrongShape, laid_out
+from hubtune.tables.names import SOURCE, positions_of
+from hubtune.tables.table import Row, Table, TableFile
+
+_BESIDE = ("system", "tools", "functions", "instruction", "history")
+_ADDED = ["last_message", "expected"]
+_LARGEST_CHAT_BYTES = 16 * 2**20
+
+
+@dataclass
+class Chats:
+    system: str | None
+    """For each chat that has no system message."""
+
+    def of_text(self, text: str) -> Chat:
+        return self._opened({"messages": [{"role": "user", "content": text}]})
+
+    def in_file(
+        self, path: Path, encoding: str, named: Sequence[str], trained_on: Mapping[str, Any]
+    ) -> Items:
+        if len(named) > 1:
+            raise refusal("this model takes one column, of chats or of a user's messages.")
+        if not named and (only := _only_chat(path, encoding)):
+            item = self._item([str(path)], str(path), partial(chat_in, only))
+            return Items(["input", *_ADDED], lambda: iter([item]))
+        given: list[Key] = [int(key) if key.isdecimal() else key for key in named]
+        own = [key for key in [trained_on.get("messages")] if isinstance(key, str)]
+        is_headerless = any(isinstance(key, int) for key in given)
+        known = [] if is_headerless else [*given, *own, *CHAT_COLUMNS, *_BESIDE, *SOURCE]
+        table = opened(path, known, encoding)
+        for warning in table.warnings:
+            output.note(warning)
+        names = [name or f"column {at}" for at, name in enumerate(table.columns)]
+        column = _column(table, given, [*own, *CHAT_COLUMNS])
+        is_of_texts = column is not None and not _has_chats(table, column)
+
+        def chat_of(row: Row) -> Chat:
+            if row.fault:
+                raise WrongShape(f"cannot be read, as {row.fault}")
+            cells = dict(zip(names, row.cells, strict=True))
+            if column is None:
+                return chat_in(cells)
+            cells[names[column]] = row.cells[column]  # Two columns may share a name.
+            if is_of_texts:
+                if not (text := laid_out([row.cells[column]])):
+                    raise WrongShape("is empty")
+                cells[names[column]] = [{"role": "user", "content": text}]
+            return chat_in(cells, names[column])
+
+        def each() -> Iterator[Item]:
+            for row in table.rows():
+                cells = [*map(shown, row.cells)] or [""] * len(names)
+                place = f"{table.unit} {row.number}"
+                yield self._item(cells, place, partial(chat_of, row))
+
+        return Items([*names, *_ADDED], each, [len(names)])
+
+    def _item(self, cells: list[str], place: str, read: Callable[[], Chat]) -> Item:
+        try:
+            chat = read()
+            asked = before_answer(chat)
+            if not asked["messages"]:
+                raise WrongShape("has no message to answer")
+        except WrongShape as error:
+            return Item([*cells, "", ""], refusal(f"in {place}, the chat {error}."))
+        expected = [each["content"] for each in chat["messages"][len(asked["messages"]) :]]
+        last = asked["messages"][-1]["content"]
+        return Item([*cells, last, "".join(expected)], self._opened(asked))
+
+    def _opened(self, chat: Chat) -> Chat:
+        if not self.system or chat["messages"][0]["role"] == "system":
+            return chat
+        return with_messages(chat, [{"role": "system", "content": self.system}, *chat["messages"]])
+
+
+def _only_chat(path: Path, encoding: str) -> dict[str, Any] | None:
+    """Of a file that is one chat. Read as a table, each of its messages would be a row."""
+    if path.suffix.lower() not in (".json", ".jsonl") or path.stat().st_size > _LARGEST_CHAT_BYTES:
+        return None
+    try:
+        whole = json.loads("".join(TableFile(path, str(path), encoding).lines()))
+    except (ValueError, RecursionError):
+        return None
+    row = whole if isinstance(whole, dict) else {"messages": whole}
+    return row if any(holds_messages(row.get(name)) for name in CHAT_COLUMNS) else None
+
+
+def _column(table: Table, given: Sequence[Key], usual: Sequence[Key]) -> int | None:
+    """That of the chats, or else of single messages. None for Alpaca's several columns."""
+
+    def found(keys: Sequence[Key]) -> list[int]:
+        return [at for key in keys for at in positions_of(key, table.columns)]
+
+    if given:
+        fit = found(given)
+    else:
+        others = [at for at in range(len(table.columns)) if at not in found(["history"])]
+        fit = [at for at in [*found(usual), *others] if _has_chats(table, at)]
+        if not fit and found(["instruction"]):
+            return None
+        if not fit and (roles := found(["role", "from"])):
+            speakers = [{"role": row[roles[0]]} for row in table.sample]
+            if holds_messages(speakers):
+                raise table.file.refusal(
+                    "has a row for each message, which does not tell where a chat ends",
+                    'Save each chat as a line of JSON: {"messages": [...]}.',
+                )
+        fit = fit or found([*usual, "message", *SOURCE])
+    if not fit:
+        raise lacking(table, given or ["messages"])
+    return fit[0]
+
+
+def _has_chats(table: Table, column: int) -> bool:
+    """One is enough, so that a broken chat is never sent as a user's text."""
+    return any(holds_messages(row[column]) for row in table.sample)
