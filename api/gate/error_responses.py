@@ -49,43 +49,49 @@ class TooLarge(HTTPException):
 
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(HubtuneError)
-    async def ours(_: Request, error: HubtuneError) -> Response:
+    async def ours(request: Request, error: HubtuneError) -> Response:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
-        return _reply(status, error.info, _HEADERS.get(status))
+        return _reply(request, status, error.info, _HEADERS.get(status))
 
     @app.exception_handler(TooFast)
-    async def hurried(_: Request, error: TooFast) -> Response:
-        return _reply(429, error.info, {"Retry-After": str(error.retry_after)})
+    async def hurried(request: Request, error: TooFast) -> Response:
+        return _reply(request, 429, error.info, {"Retry-After": str(error.retry_after)})
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
-        return _reply(422, explain_invalid(error.errors()))
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        return _reply(request, 422, explain_invalid(error.errors()))
 
     @app.exception_handler(HTTPException)
     async def frameworks(request: Request, error: HTTPException) -> Response:
         if isinstance(error, TooLarge):
-            return _reply(error.status_code, error.info)
+            return _reply(request, error.status_code, error.info)
         info = ErrorInfo(
             code=ErrorCode.NOT_FOUND if error.status_code == 404 else ErrorCode.INVALID_REQUEST,
             message=f"{request.method} {request.url.path}: {error.detail}.",
             hint="/docs lists the routes. Bodies are JSON in UTF-8.",
         )
-        return _reply(error.status_code, info, error.headers)
+        return _reply(request, error.status_code, info, error.headers)
 
     @app.exception_handler(ClientDisconnect)
-    async def abandoned(_: Request, error: ClientDisconnect) -> Response:
-        return _reply(400, ErrorInfo(code=ErrorCode.INVALID_REQUEST, message="The body broke off."))
+    async def abandoned(request: Request, error: ClientDisconnect) -> Response:
+        return _reply(
+            request, 400, ErrorInfo(code=ErrorCode.INVALID_REQUEST, message="The body broke off.")
+        )
 
     @app.exception_handler(Exception)
-    async def unforeseen(_: Request, error: Exception) -> Response:
+    async def unforeseen(request: Request, error: Exception) -> Response:
         info = ErrorInfo(
             code=ErrorCode.INTERNAL_ERROR,
             message="The server failed on this request.",
             hint="Its log has the cause.",
         )
-        return _reply(500, info)
+        return _reply(request, 500, info)
 
 
-def _reply(status: int, info: ErrorInfo, headers: Mapping[str, Any] | None = None) -> Response:
+def _reply(
+    request: Request, status: int, info: ErrorInfo, headers: Mapping[str, Any] | None = None
+) -> Response:
+    if info.hint and request.url.path.startswith("/v1/"):  # OpenAI's clients show only the message.
+        info = info.model_copy(update={"message": f"{info.message} {info.hint}", "hint": None})
     # As ASCII: a message may quote half a surrogate pair, which UTF-8 cannot hold.
     return Response(json.dumps({"error": dict(info)}), status, headers, "application/json")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from hubtune.store.sql.tables import new_id
 
@@ -63,6 +63,7 @@ class Completion(BaseModel):
     model: str
     choices: list[Choice]
     usage: TokenUsage
+    truncated: bool = Field(description="The chat lost early turns, to fit the job's `max_length`.")
 
 
 def choice_of(index: int, prediction: dict[str, Any], asked: CompletionRequest) -> Choice:

@@ -45,6 +45,13 @@ async def create_chat_completion(
     instances = await run_in_threadpool(_instances, body, services)
     await run_in_threadpool(get_model, body.model, services)
     answers = await _replies(services, body.model, instances, afterwards)
+    if "prompt_tokens" not in answers[0]:
+        raise Refusal(
+            ErrorCode.INVALID_REQUEST,
+            "An earlier version of hubtune made this job's export, which does not count tokens.",
+            param="model",
+            hint=f"Use POST /jobs/{body.model}/predict, or train the job again.",
+        )
     read = answers[0]["prompt_tokens"]
     written = sum(each["completion_tokens"] for each in answers)
     completion = Completion(
@@ -52,6 +59,7 @@ async def create_chat_completion(
         created=int(time.time()),
         model=body.model,
         choices=[choice_of(index, answer, body) for index, answer in enumerate(answers)],
+        truncated=answers[0].get("truncated", False),
         usage=TokenUsage(
             prompt_tokens=read, completion_tokens=written, total_tokens=read + written
         ),

@@ -14,6 +14,7 @@ LIKELY = 0.5
 """The screen counts the boxes with at least this score. Files hold them all."""
 TRUNCATED = "The question or its table did not fit whole."
 CUT_OFF = "[cut off at the limit of tokens]"
+LOST_TURNS = "[the earliest turns did not fit]"
 
 
 class Answers:
@@ -21,8 +22,9 @@ class Answers:
         """`classes` are those to give a score column each, where the task has such scores."""
         self._parts, self._classes = declared.answer, classes
         self._are_to_questions = any(part.type in ("span", "cells") for part in self._parts)
-        self._flags = ["truncated"] if self._are_to_questions else []
-        self._notes = ["finish_reason"] if declared.takes("messages") else []
+        is_chat = declared.takes("messages")
+        self._flags = ["truncated"] if self._are_to_questions or is_chat else []
+        self._notes = ["finish_reason"] if is_chat else []
         self._names = {part.type: part.name for part in self._parts}
 
     def line(self, prediction: Prediction) -> list[str]:
@@ -31,8 +33,9 @@ class Answers:
         if "labels" in self._names:
             return self._labels_line(prediction)
         *first, last = (_shown(part.type, prediction[part.name]) for part in self._parts)
-        is_cut = prediction.get("finish_reason") == "length"
-        return [" ".join(first), f"{last} {CUT_OFF}" if is_cut else last]
+        notes = [CUT_OFF] * (prediction.get("finish_reason") == "length")
+        notes += [LOST_TURNS] * bool(prediction.get("truncated"))
+        return [" ".join(first), " ".join([last, *notes])]
 
     def _labels_line(self, prediction: Prediction) -> list[str]:
         labels, scores = (prediction[self._names[type_]] for type_ in ("labels", "scores"))

@@ -6,7 +6,7 @@ import openai
 import pytest
 
 from tests.api.service import TOKEN
-from tests.sdk.trained import UNUSABLE, service, shared_service
+from tests.sdk.trained import OF_OLD_EXPORT, UNUSABLE, service, shared_service
 
 __all__ = ["service", "shared_service"]
 
@@ -51,6 +51,13 @@ def test_a_reply_has_its_usage_and_neutral_parameters_pass(service, client, job)
     assert reply.usage.to_dict() == {"prompt_tokens": 5, "completion_tokens": 2, "total_tokens": 7}
     messages = [{"role": "system", "content": "Be brief."}, *said("two oat lattés")]
     assert service.asked == [[{"messages": messages, "temperature": 1, "max_tokens": 2}]]
+
+
+def test_lost_turns_and_an_export_that_counts_no_tokens_are_told(client, job):
+    assert client.chat.completions.create(model=job, messages=said("so long")).truncated
+    assert not client.chat.completions.create(model=job, messages=said("short")).truncated
+    with pytest.raises(openai.UnprocessableEntityError, match="train the job again"):
+        client.chat.completions.create(model=job, messages=said(OF_OLD_EXPORT))
 
 
 def test_choices_have_their_own_seeds_and_end_at_the_first_stop(service, client, job):

@@ -53,8 +53,8 @@ def test_each_layout_asks_for_the_last_turn_again(run, service, name, content):
 
     assert service.asked == [[{"messages": ASKED, "max_tokens": 1}] * 2]
     header, row, _ = rows_of("out.csv")
-    assert header[-5:] == ["last_message", "expected", "prediction", "finish_reason", "error"]
-    assert row[-5:] == ["'=two teas", "Coming.", "'=two", "length", ""]
+    assert header[-6:-1] == ["last_message", "expected", "prediction", "truncated", "finish_reason"]
+    assert row[-6:] == ["'=two teas", "Coming.", "'=two", "", "length", ""]
 
 
 @pytest.mark.parametrize(
@@ -87,6 +87,7 @@ def test_texts_and_a_column_of_them_are_single_messages(run, service):
         service.asked == [[{"messages": messages, "temperature": 0.5, "top_p": 0.9, "seed": 0}]] * 2
     )
     assert "two [cut off at" in run("predict", job, "two teas", "--max-tokens", "1").out
+    assert "earliest turns did not fit" in run("predict", job, "a long order").out
 
 
 def test_a_broken_chat_keeps_its_row(run, service):

@@ -40,7 +40,7 @@ def test_each_label_has_its_scores_and_mistakes_outline_what_differs(service, pa
 
     visit(f"/jobs/{job}/evaluation")
 
-    expect(page.get_by_role("row").first).to_have_text("LabelExamplesF1PrecisionRecallThreshold")
+    expect(page.get_by_role("row").first).to_have_text("LabelExamplesF1PrecisionRecallThresholdF1")
     expect(page.get_by_role("row").last).to_contain_text("bug460%50%75%")
     expect(page.locator(".differs")).to_have_text([SHOWN, "a, b"])
     expect(page.locator(".mistakes li").last).to_contain_text("Labelled no label")

@@ -49,6 +49,7 @@ class Site:
         shutil.copy(self._data.texts, folder / "tickets.csv")
         shutil.copy(self._data.passages, folder / "questions.jsonl")
         shutil.copy(self._data.table_questions, folder / "table-questions.jsonl")
+        shutil.copy(self._data.chats, folder / "chats.jsonl")
         shutil.copy(self._data.entities, folder / "names.conll")
         shutil.make_archive(folder / "flowers", "zip", self._data.images)
         with Image.open(self._data.images / "red/0.png") as image:
@@ -100,13 +101,14 @@ class Site:
             "JOB": ("image_preset", self._data.images, ["keras", "tflite"]),
             "TEXT_JOB": ("text_preset", self._data.texts, []),
             "PASSAGE_JOB": ("hub_bert", self._data.passages, []),
+            "CHAT_JOB": ("hub_llama", self._data.chats, []),
             "TABLE_JOB": ("hub_bert", self._data.table_questions, []),
         }[placeholder]
         job = self.client.jobs.create(
             getattr(self._models, model),
             data,
             exports=exports,
-            hyperparameters={"fine_tune": False},
+            hyperparameters={"epochs": 1} if placeholder == "CHAT_JOB" else {"fine_tune": False},
         )
         assert job.wait(300).result.warnings == []
         return job.id

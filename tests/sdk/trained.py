@@ -21,6 +21,7 @@ from tests.api.service import Service, settings_in
 from tests.support.scripted_trainer import PLAN
 
 UNUSABLE = "unusable"
+OF_OLD_EXPORT = "no tokens are counted"
 DECLARATIONS = {
     "text_classification": OF_TEXTS,
     "image_classification": OF_IMAGES,
@@ -29,9 +30,7 @@ DECLARATIONS = {
     "question_answering": answering.DECLARATION,
     "table_question_answering": table_answering.DECLARATION,
     "token_classification": entities.DECLARATION,
-    "chat": generation.DECLARATION.model_copy(
-        update={"inputs": [Part(name="messages", type="messages")], "keyed": True}
-    ),
+    "chat": generation.CHAT_DECLARATION,
     "several_labels": OF_TEXTS.model_copy(
         update={
             "answer": [Part(name="labels", type="labels"), Part(name="scores", type="scores")],
@@ -48,7 +47,7 @@ class TrainedService(Service):
     A language model says its text or last message again, a word to a token, and a detector finds
     one box for each "yes". A text has the several labels that it names, and is its own number.
     The answer to a question is its last word, wherever the passage or the table has that, and a
-    question with "long" in it is truncated. Each word with a capital is an entity.
+    question or a chat with "long" in it is truncated. Each word with a capital is an entity.
     An image's bytes count as its text, and `UNUSABLE` is refused as the trainer would.
     """
 
@@ -125,6 +124,8 @@ def _reply(instance):
     if isinstance(instance, str):
         return {"text": instance}
     text = instance["messages"][-1]["content"] if "messages" in instance else instance["source"]
+    if text == OF_OLD_EXPORT:
+        return {"text": text}
     words = text.split(" ")
     written = words[: instance.get("max_tokens")]
     return {
@@ -132,7 +133,7 @@ def _reply(instance):
         "finish_reason": "stop" if written == words else "length",
         "prompt_tokens": len(words) + 2,
         "completion_tokens": len(written),
-    }
+    } | ({"truncated": True} if "long" in words else {})
 
 
 def _labels(text, classes):

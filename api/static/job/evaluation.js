@@ -61,7 +61,7 @@ function classTable(classes, { class_metrics: metrics, counted }, noun) {
   // A class with no validation example has no score, and comes last.
   const rank = ([, scores]) => (scores[first.name] ?? NaN) * (first.higher_is_better ? 1 : -1);
   return longTable(
-    [label(noun), `${label(counted)}#`, ...metrics.map(({ title }) => `${title}#`), ""],
+    [label(noun), `${label(counted)}#`, ...metrics.map(({ title }) => `${title}#`), first.is_share ? first.title : ""],
     classes.sort((a, b) => isNaN(rank(a)) - isNaN(rank(b)) || rank(a) - rank(b)),
     ([name, scores]) => [
       name,

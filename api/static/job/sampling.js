@@ -29,6 +29,10 @@ export function samplingSettings(...otherNodes) {
   };
 }
 
-export const aboutReply = ({ finish_reason, completion_tokens }) =>
+export const aboutReply = ({ finish_reason, completion_tokens, truncated }) =>
   completion_tokens != null
-  && el("small", dotted(plural(completion_tokens, "token"), finish_reason === "length" && "cut off at the limit of tokens"));
+  && el("small", dotted(
+    plural(completion_tokens, "token"),
+    finish_reason === "length" && "cut off at the limit of tokens",
+    truncated && "the model had no room for the earliest turns",
+  ));

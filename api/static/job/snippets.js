@@ -27,12 +27,13 @@ job = client.jobs.get("${job.id}")
 ${asked ? `instance = ${asked.instance}\nprint(job.predict(instance))` : `print(job.predict(${isImage ? `["photo.jpg"]` : texts}))`}`;
 
   const call = asked
-    ? `print(model.signatures["serving_default"](\n${asked.tensors}))`
+    ? asked.call
     : `inputs = ${isImage ? `tf.stack([tf.io.read_file("photo.jpg")])` : `tf.constant(${texts})`}
 print(model.signatures["serving_default"](inputs=inputs))`;
 
   const savedModel = `# hubtune download ${job.id} model
-import tensorflow as tf${isImage ? "" : "\nimport tensorflow_text  # Registers the tokenizer's operations."}
+import tensorflow as tf${isImage ? "" : "\nimport tensorflow_text  # Registers the tokenizer's operations."}${
+    isChat ? "\nfrom transformers import AutoTokenizer  # Renders the chat template." : ""}
 
 model = tf.saved_model.load("model")
 ${call}`;
@@ -87,7 +88,7 @@ function question(inputs) {
   const fields = inputs.filter(({ optional }) => !optional).map(({ name, type }) => `    "${name}": ${literal(EXAMPLES[type] ?? "")}`);
   return {
     instance: `{\n${fields.join(",\n")}\n}`,
-    tensors: inputs.map((part) => `    ${tensor(part)}\n`).join(""),
+    call: `print(model.signatures["serving_default"](\n${inputs.map((part) => `    ${tensor(part)}\n`).join("")}))`,
     arguments: `"${EXAMPLES.text}" --about ${isOfTable ? "table.csv" : "passage.txt"}`,
     file: "questions.jsonl",
   };
@@ -95,7 +96,10 @@ function question(inputs) {
 
 const chat = (name) => ({
   instance: literal({ [name]: MESSAGES }),
-  tensors: "",
+  call: `tokenizer = AutoTokenizer.from_pretrained("model/assets.extra")
+messages = ${literal(MESSAGES)}
+prompt = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+print(model.signatures["serving_default"](inputs=tf.constant([prompt])))`,
   arguments: `"${MESSAGES[0].content}" --temperature 0.7`,
   file: "chats.jsonl",
 });
