@@ -19,6 +19,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from hubtune.orders import Inputs, TrainOrder, ValidateOrder
@@ -60,6 +61,24 @@ def untuned_export(task, order):
     return work / "export"
 
 
+def print_worth_of_history(ask, questions):
+    from hubtune.trainer.tasks.answering.scores import scores_of
+
+    def f1s(some):
+        pairs = zip(ask(some), some, strict=True)
+        return np.array([scores_of(own.prediction["answer"], e.answer)[0] for own, e in pairs])
+
+    told, alone = f1s(questions), f1s([each._replace(history=[]) for each in questions])
+    later = np.array([bool(each.history) for each in questions])
+    error = (told - alone)[later].std(ddof=1) / np.sqrt(later.sum())
+    print(
+        f"F1 without earlier turns: {alone.mean():.4f}. On the {later.sum()} questions that have "
+        f"any: {told[later].mean():.4f} with, {alone[later].mean():.4f} without, "
+        f"and the difference has a standard error of {error:.4f}",
+        flush=True,
+    )
+
+
 def compare(asked, folder):
     import_libraries()
     from hubtune.trainer.data.examples import Split, SplitWriter
@@ -92,10 +111,7 @@ def compare(asked, folder):
     rows = [[json.loads(example), each.prediction] for example, each in known.items()]
     (folder / "ours.json").write_text(json.dumps(rows))
     if isinstance(task, QuestionAnswering) and any(example[2] for example, _ in rows):
-        alone = score(
-            lambda some: ask([e._replace(history=[]) for e in some]), Split(folder / "all"), []
-        )
-        print("hubtune, without earlier turns:", alone.metrics, flush=True)
+        print_worth_of_history(ask, codec.read(split := Split(folder / "all"), range(len(split))))
     more = [
         *(["--scorer", asked.scorer] if asked.scorer else ()),
         *(() if is_tuned else ["--model", model]),

@@ -96,6 +96,15 @@ def round_trips(tokenizer):
     }
 
 
+def conversation(question, history, max_length):
+    """The tokens before the passage, and whether any turn is lost."""
+    words = tiny_tokenizers.bert()
+    codec = PassageCodec(SimpleNamespace(tokenizer=Tokenizer(words)), Limits(max_length), ())
+    windows = as_arrays(codec.windows(codec.tensors([OnPassage(question, "a", history)])))
+    ids = windows["token_ids"][windows["turn"] > 0]
+    return [*map(words.id_to_token, ids)], windows["loses_turns"][0]
+
+
 def scores(answers, split, entities):
     """Of answers with their right ones, and of entities in a prepared split's texts."""
     of_answers = [

@@ -54,6 +54,15 @@ def test_offsets_hold_through_accents_emoji_cjk_and_window_edges(forks, tokenize
         assert all(one["end"] <= other["start"] for one, other in pairwise(own["entities"]))
 
 
+def test_a_question_comes_before_its_earlier_turns_and_the_earliest_are_lost(forks):
+    history = [("rain", "snow"), ("goal", "team")]
+
+    roomy, tight = (forks.call(f"{FORK}:conversation", "soup", history, n) for n in (32, 16))
+
+    assert roomy == [["soup", "goal", "team", "rain", "snow"], False]
+    assert tight == [["soup", "goal", "team"], True]
+
+
 def test_scores_are_those_of_the_official_scorers_and_seqeval(forks, tmp_path):
     """The figures come from SQuAD 2.0's script, CoQA's, and seqeval's default mode."""
     answers = [
@@ -192,6 +201,20 @@ def test_a_published_span_head_is_scored_before_tuning(trainers, tiny_data, tmp_
 
     assert run.resolved.own_head
     assert run.result.metrics_before.keys() == {"f1", "exact_match", "loss"}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("data", ["passages", "table_questions", "entities"])
+def test_mixed_precision_trains_as_float32_does(trainers, tiny_models, tiny_data, data):
+    validated = trainers.validate(tiny_models.hub_bert, getattr(tiny_data, data), epochs=1)
+
+    plain, mixed = (
+        trainers.train(validated, export=False, changes={"precision": each})
+        for each in ("float32", "mixed_bfloat16")
+    )
+
+    assert mixed.losses != plain.losses
+    assert mixed.losses == pytest.approx(plain.losses, rel=0.05)
 
 
 @pytest.mark.full

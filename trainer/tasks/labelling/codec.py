@@ -32,8 +32,9 @@ class Limits(NamedTuple):
 class Codec(ABC, Generic[Example]):
     """It has no weights. `encode` and `decode` are graph operations, which the export keeps.
 
-    Windows are a row for each window and a column for each token, under each name. `owner` alone is
-    a vector: each window's example, in rising order. So is `truncated`, for each example.
+    Windows are a row for each window and a column for each token, under each name. But `owner` is a
+    vector of each window's example, in rising order, and what a limit cut, such as `truncated`, is
+    a vector with an entry for each example.
     """
 
     inputs: ClassVar[dict[str, tf.TensorSpec]]
