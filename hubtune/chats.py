@@ -36,6 +36,10 @@ class Chat(TypedDict):
     tools: NotRequired[list[dict[str, Any]]]
 
 
+class LeftOut(WrongShape):
+    """A model's template would drop a part of a chat without a word."""
+
+
 class Sampling(BaseModel):
     """How a reply is written. Each field may stand in an instance, beside `messages`."""
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 # TensorFlow leaves this folder of a SavedModel to its author.
-_ABOUT = Path("assets.extra/hubtune.json")
+EXTRA = Path("assets.extra")
+_ABOUT = EXTRA / "hubtune.json"
 
 
 class About(BaseModel):
@@ -18,6 +19,10 @@ class About(BaseModel):
     classes: list[str] = []
     pairs: bool = False
     """`inputs` has two columns: a text and its pair."""
+    samples: bool = False
+    """It has `write`, which a language model from the first release lacks."""
+    chat_length: int | None = None
+    """`inputs` are chats as the template beside this file renders them, of up to so many tokens."""
 
 
 def save_model(
@@ -44,6 +49,7 @@ def save_model(
 
 class ExportedModel:
     def __init__(self, folder: Path) -> None:
+        self.extra = folder / EXTRA
         self.about = About.model_validate_json((folder / _ABOUT).read_bytes())
         with tf.device("CPU:0"):  # A GPU still holds the model that was trained.
             self._loaded = tf.saved_model.load(str(folder))
@@ -61,6 +67,11 @@ class ExportedModel:
         """What `serve` gives, then the windows and logits that a labeller made it from."""
         with tf.device("CPU:0"):
             return self._loaded.traced(inputs)
+
+    def write(self, *inputs: tf.Tensor) -> dict[str, NDArray[Any]]:
+        """A language model's texts, with settings for each row."""
+        with tf.device("CPU:0"):
+            return {name: value.numpy() for name, value in self._loaded.write(*inputs).items()}
 
     def losses(self, *inputs: Any) -> NDArray[Any]:
         """Each example's summed loss and its count, for a task whose answers do not tell it."""

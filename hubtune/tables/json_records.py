@@ -195,9 +195,10 @@ def _table(file: TableFile, values: Callable[[], Values], unit: str) -> Table:
 
 
 def _is_bare_chat(value: object) -> bool:
-    return isinstance(value, list) and any(
-        isinstance(each, dict) and ("role" in each or "from" in each) for each in value
-    )
+    turns = value if isinstance(value, list) else []
+    return {isinstance(each, dict) and ("role" in each or "from" in each) for each in turns} == {
+        True
+    }
 
 
 def _named_chats(values: Values) -> Values:

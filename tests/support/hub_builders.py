@@ -7,7 +7,7 @@ from pathlib import Path
 from safetensors.numpy import save_file
 
 from . import tiny_tokenizers
-from .hub_references import FILE, IMAGE_SIZE, seeded
+from .hub_references import CAUSAL, FILE, IMAGE_SIZE, seeded
 
 REFERENCES = json.loads(FILE.read_text())
 CHAT_TEMPLATE = (
@@ -18,6 +18,7 @@ CHAT_TEMPLATE = (
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
 )
 _TOKENIZERS = {"deberta": "xlm_roberta", "modernbert": "roberta", "flan": "t5"}
+_TOKENIZERS |= dict.fromkeys(CAUSAL, "llama")
 _PROCESSORS = {
     "vit": {"image_processor_type": "ViTImageProcessor"},
     "dinov2": {"image_processor_type": "BitImageProcessor"},
@@ -38,7 +39,7 @@ def write_checkpoint(name, folder, **changes):
         return str(folder)
     make = getattr(tiny_tokenizers, _TOKENIZERS.get(name, name), tiny_tokenizers.bert)
     make().save(str(folder / "tokenizer.json"))
-    if name == "llama":
+    if name in CAUSAL:
         (folder / "chat_template.jinja").write_text(CHAT_TEMPLATE)
         (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|end|>"}))
     return str(folder)

@@ -24,6 +24,10 @@ _T5 |= {"num_heads": 2, "decoder_start_token_id": 0, "relative_attention_max_dis
 _DEBERTA_V3 = {"relative_attention": True, "share_att_key": True, "pos_att_type": ["p2c", "c2p"]}
 _DEBERTA_V3 |= {"position_buckets": 8, "position_biased_input": False, "norm_rel_ebd": "layer_norm"}
 _MODERN = {"local_attention": 8, "pad_token_id": 0, "classifier_pooling": "mean"}
+_DECODER = _TEXT | {"num_key_value_heads": 1, "rms_norm_eps": 1e-2}
+_LLAMA3_ROPE = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "low_freq_factor": 1.0}
+_LLAMA3_ROPE |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 32}
+CAUSAL = ("llama", "llama3", "qwen2", "qwen3")
 _STAGES = {"hidden_sizes": [64, 16, 16, 16], "depths": [1, 1, 1, 1]}
 CONFIGS = {
     "bert": _TEXT,
@@ -36,7 +40,10 @@ CONFIGS = {
     "modernbert": _TEXT | _MODERN,
     "t5": _T5,
     "flan": _T5 | {"model_type": "t5", "feed_forward_proj": "gated-gelu"},
-    "llama": _TEXT | {"num_key_value_heads": 1, "rms_norm_eps": 1e-2, "tie_word_embeddings": True},
+    "llama": _DECODER | {"tie_word_embeddings": True},
+    "llama3": _DECODER | {"model_type": "llama", "rope_parameters": _LLAMA3_ROPE},
+    "qwen2": _DECODER | {"tie_word_embeddings": True},
+    "qwen3": _DECODER | {"head_dim": 12},
     "resnet": _STAGES | {"layer_type": "basic"},
     "convnext": _STAGES,
     "dinov2": _BLOCKS | {"image_size": 72, "patch_size": 8},
@@ -67,7 +74,7 @@ def _reference(name, config, folder):
         **dict.fromkeys(
             ("resnet", "convnext", "vit", "dinov2"), hf.AutoModelForImageClassification
         ),
-        "llama": hf.AutoModelForCausalLM,
+        **dict.fromkeys(CAUSAL, hf.AutoModelForCausalLM),
     }.get(name, hf.AutoModelForSequenceClassification)
     kind.from_config(config).save_pretrained(folder)
     saved = json.loads((folder / "config.json").read_text())
@@ -82,7 +89,7 @@ def _reference(name, config, folder):
     model, target = kind.from_pretrained(folder), torch.tensor([TARGET])
 
     def outputs(ids):
-        if name == "llama":
+        if name in CAUSAL:
             return model(torch.tensor([ids + TARGET])).logits[0, -2, :8]
         if name in ("t5", "flan"):
             return model(torch.tensor([ids]), labels=target).logits[0, -1, :8]

@@ -53,6 +53,20 @@ def write_targets(path, count):
     return _write_records(path, records)
 
 
+def write_chats(path, count):
+    """Of one or two exchanges, some with a system message or an answer that is not trained."""
+    random, records = np.random.default_rng(0), []
+    for index in range(count):
+        messages = [{"role": "system", "content": "good"}] * (index % 5 == 0)
+        for turn in range(1 + index % 2, 0, -1):
+            words = random.choice(TOPICS[topic := random.choice([*TOPICS])], random.integers(1, 4))
+            answer = {"role": "assistant", "content": " ".join(TOPICS[topic][: len(words)])}
+            weight = {"weight": 0} if turn == 2 and index % 3 == 0 else {}
+            messages += [{"role": "user", "content": " ".join(words)}, answer | weight]
+        records.append({"messages": messages})
+    return _write_records(path, records)
+
+
 def _write_records(path, records):
     path.write_text("\n".join(map(json.dumps, records)))
     return path
@@ -147,6 +161,10 @@ class TinyData:
     @cached_property
     def targets(self):
         return write_targets(self._folder / "targets.jsonl", 45)
+
+    @cached_property
+    def chats(self):
+        return write_chats(self._folder / "chats.jsonl", 45)
 
     @cached_property
     def boxes(self):

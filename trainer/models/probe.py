@@ -34,11 +34,20 @@ class ModelFacts:
     embedding_share: float = 0.0
     """The share of the tunable numbers that are in lookup tables."""
     rate_factor: float = 1.0
+    parameters: int = 0
+    """How many numbers can be tuned."""
+    adaptable: bool = False
+    """LoRA's adapters fit it."""
 
 
 def _facts_of(model: Model, features: tf.Tensor) -> ModelFacts:
     facts = ModelFacts(model.capabilities, model.format, model.mixes_precision, features.shape[-1])
-    return replace(facts, rate_factor=model.rate_factor)
+    return replace(
+        facts,
+        rate_factor=model.rate_factor,
+        parameters=sum(weight.size for weight in model.weights),
+        adaptable=isinstance(model, LanguageModel) and bool(model.projections),
+    )
 
 
 def probe_model(request: ModelRequest, *, for_tuning: bool) -> tuple[Model, ModelFacts]:

@@ -23,6 +23,8 @@ from .pre_tokenizers import byte_letters, pre_tokenizer
 from .unigram import Unigram
 from .wordpiece import WordPiece
 
+CHARACTERS_PER_TOKEN = 32
+"""More than any text averages. What lies past this need not be tokenized."""
 _SHORTEST_CUT = 1024
 _UNSURE_TOKENS = 128
 """At the end of a text that is cut, so many may be of a word that goes on."""

@@ -8,7 +8,7 @@ from hubtune.tables.table import Table
 
 from ..columns import Column, ColumnFinder, check_has_rows, named
 from ..split_column import split_column
-from .chats import refuse_chats, refuse_earlier_turns
+from .chats import ChatRoles, whole_chats, with_earlier_turns
 
 
 class Roles(NamedTuple):
@@ -17,14 +17,29 @@ class Roles(NamedTuple):
     guessed: bool = False
     """Only their order told them apart."""
 
+    @property
+    def used(self) -> list[Column | None]:
+        return [*self.sources, self.target]
+
     def as_used(self) -> dict[str, Any]:
         keys = [column.key for column in self.sources]
         return {"source": keys if len(keys) > 1 else keys[0], "target": self.target.key}
 
 
-def find_roles(table: Table, given: Columns) -> Roles:
+def find_roles(table: Table, given: Columns, *, reads_chats: bool) -> Roles | ChatRoles:
     check_has_rows(table)
     finder = ColumnFinder(table)
+    if chats := whole_chats(finder, given):
+        return chats
+    roles = _source_and_target(finder, given)
+    if roles.guessed or (given.source is not None and given.target is not None):
+        return roles
+    chats = with_earlier_turns(finder, roles.sources, roles.target)
+    # A model that reads no chats can still read the contents of a prompt's messages.
+    return chats if chats and (reads_chats or chats.beside) else roles
+
+
+def _source_and_target(finder: ColumnFinder, given: Columns) -> Roles:
     keys = given.source if isinstance(given.source, list) else [given.source]
     sources = [finder.given(key, "source") for key in keys if key is not None]
     target = None if given.target is None else finder.given(given.target, "target")
@@ -34,11 +49,7 @@ def find_roles(table: Table, given: Columns) -> Roles:
     free = [column for column in finder.every if column not in taken and not column.is_index]
     free = _without_provenance(free)
 
-    usual = None if sources or target else _usual_set(free)
-    refuse_chats(table, [chosen] if (chosen := target or (usual and usual.target)) else free)
-    if not (sources and target):
-        refuse_earlier_turns(table, free)
-    if usual:
+    if usual := None if sources or target else _usual_set(free):
         return usual
     free = [column for column in free if column.values]
     sources = sources or _by_name(finder, free, names.SOURCE, "source")

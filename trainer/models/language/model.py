@@ -11,13 +11,14 @@ import tensorflow as tf
 
 from hubtune.tables.cells import BLANK_STARTS
 
+from ...tokenizing.tokenizer import CHARACTERS_PER_TOKEN
 from ..model import Capability, Model
+from ..parts import Layer
+from .sampling import Sampler
 from .wording import Wording
 
 PAD = -1
 TEXTS = tf.TensorSpec([None], tf.string)
-CHARACTERS_PER_TOKEN = 32
-"""More than any text averages. What lies past this is cut before it is tokenized."""
 _BLANK_END = r"[\t-\r\x1c-\x1f\x85\p{Z}]+$", ""
 """As Python's `rstrip` sees it."""
 
@@ -38,12 +39,16 @@ class LanguageModel(Model):
     def target_states(self, prompts: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """The hidden state that predicts each token of the targets."""
 
+    def states(self, ids: tf.Tensor) -> tf.Tensor:
+        """A causal model's hidden state after each token."""
+        raise NotImplementedError("A sequence-to-sequence model reads no chats.")
+
     @abstractmethod
     def logits(self, states: tf.Tensor) -> tf.Tensor: ...
 
     @abstractmethod
-    def _write(self, prompts: tf.Tensor, limit: int) -> tf.Tensor:
-        """`limit` ids for each prompt. Those after the end token do not matter."""
+    def _write(self, prompts: tf.Tensor, sampler: Sampler) -> tf.Tensor:
+        """Ids for each prompt. Those past its end token or its `max_tokens` do not matter."""
 
     @property
     def framing_tokens(self) -> int:
@@ -89,11 +94,49 @@ class LanguageModel(Model):
         real = tf.cast(targets != PAD, tf.float32)
         return tf.stack([tf.reduce_sum(losses * real, 1), tf.reduce_sum(real, 1)], axis=1)
 
+    def chat_losses(self, ids: tf.Tensor, trained: tf.Tensor) -> tf.Tensor:
+        """As `losses`, over the tokens that `trained` marks. No other token gets logits."""
+        states = self.states(ids)
+        with tf.xla.experimental.jit_scope(compile_ops=False):  # It would compile for each count.
+            is_target = trained[:, 1:]
+            places = tf.where(is_target)
+            logits = self.logits(tf.gather_nd(states, places)[None])[0]
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+                tf.gather_nd(ids[:, 1:], places), tf.cast(logits, tf.float32)
+            )
+            sums = tf.math.unsorted_segment_sum(losses, places[:, 0], tf.shape(ids)[0])
+        return tf.stack([sums, tf.reduce_sum(tf.cast(is_target, tf.float32), 1)], axis=1)
+
+    def write(self, prompts: tf.Tensor, limit: int, sampler: Sampler) -> tf.Tensor:
+        """`limit` ids for each prompt, with padding after the end token or `max_tokens`."""
+        most = tf.minimum(sampler.max_tokens, limit)
+        if self.is_causal and self.positions:
+            most = tf.minimum(most, self.positions - lengths_of(prompts))
+        ids = self._write(prompts, sampler._replace(max_tokens=most))
+        ids = tf.pad(ids, [[0, 0], [0, limit - tf.shape(ids)[1]]])
+        ends = tf.cumsum(tf.cast(ids == self.wording.end, tf.int32), axis=1, exclusive=True)
+        is_written = (ends == 0) & tf.sequence_mask(most, limit)
+        return tf.ensure_shape(tf.where(is_written, ids, PAD), [None, limit])
+
     def generate(self, prompts: tf.Tensor, limit: int) -> tf.Tensor:
         """`limit` ids for each prompt: the likeliest token at each step, until the end token."""
-        ids = self._write(prompts, limit)
-        ended = tf.cumsum(tf.cast(ids == self.wording.end, tf.int32), axis=1) > 0
-        return tf.ensure_shape(tf.where(ended, PAD, ids), [None, limit])
+        return self.without_end(
+            self.write(prompts, limit, Sampler.greedy(tf.shape(prompts)[0], limit))
+        )
+
+    def without_end(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.where(ids == self.wording.end, PAD, ids)
+
+
+def lengths_of(ids: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(ids != PAD, tf.int32), axis=1)
+
+
+def by_token(layer: Layer, vectors: tf.Tensor) -> tf.Tensor:
+    """As one matrix product, which with its gradient is far cheaper than a batch of them."""
+    outputs = layer(tf.reshape(vectors, [-1, vectors.shape[-1]]))
+    shaped = tf.reshape(outputs, [*tf.unstack(tf.shape(vectors)[:-1]), outputs.shape[-1]])
+    return tf.ensure_shape(shaped, [*vectors.shape[:-1], outputs.shape[-1]])
 
 
 def on_each_row(ids: list[int], rows: tf.Tensor) -> tf.Tensor:

@@ -1,17 +1,19 @@
 """The language models that KerasHub builds, such as BART, GPT-2 and Llama."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
 import keras_hub
 import tensorflow as tf
 
-from ...patches import update_slices_without_xla
+from ...patches import replace_call, update_slices_without_xla
 from ..backbone import Preset, is_keras_preset
 from ..checkpoint import unsupported
 from ..model import ModelRequest
-from .model import PAD, LanguageModel, on_each_row
+from .llama_options import backbone_options
+from .model import PAD, LanguageModel, by_token, lengths_of, on_each_row
+from .sampling import Sampler
 from .wording import CheckpointWording, PresetWording
 
 _PROJECTIONS = ("query", "value", "query_dense", "value_dense")
@@ -24,7 +26,7 @@ update_slices_without_xla()
 class PresetLanguage(Preset, LanguageModel):
     def __init__(self, request: ModelRequest, config: dict[str, Any], task_class: Any) -> None:
         # Every step reads the whole table for its logits, so there is nothing to gain by sharding.
-        super().__init__(replace(request, embedding_devices=()))
+        super().__init__(replace(request, embedding_devices=()), **backbone_options(config))
         if set(self._backbone.input) not in (_CAUSAL_INPUTS, _SEQ2SEQ_INPUTS):
             raise unsupported(config)
         self.is_causal = set(self._backbone.input) == _CAUSAL_INPUTS
@@ -34,7 +36,11 @@ class PresetLanguage(Preset, LanguageModel):
         )
         with request.scope():
             self._task = task_class(self._backbone, compile=False)
-        self._task.sampler = keras_hub.samplers.GreedySampler()
+        for layer in self._backbone._flatten_layers():
+            if type(layer) is keras.layers.Dense:
+                _in_one_product(layer)
+            elif type(layer).__name__ == "Qwen3LayerNorm":  # Attention's own are never told it.
+                layer.epsilon = self._backbone.layer_norm_epsilon
         if is_keras_preset(config):
             self.wording = PresetWording(
                 task_class.preprocessor_cls.tokenizer_cls.from_preset(str(request.folder)),
@@ -60,37 +66,65 @@ class PresetLanguage(Preset, LanguageModel):
             inputs = _masked(prompts, "encoder_") | _masked(written, "decoder_")
             states = self._backbone(inputs, training=False)["decoder_sequence_output"]
             return states[:, len(self.wording.decoder_start) - 1 :]
-        lengths, both = _lengths(prompts), tf.concat([prompts, targets[:, :-1]], axis=1)
+        lengths, both = lengths_of(prompts)[:, None], tf.concat([prompts, targets[:, :-1]], axis=1)
         # Close the gap that padding leaves between each prompt and its target.
         places = tf.range(tf.shape(both)[1])[None]
         places += tf.where(places < lengths, 0, tf.shape(prompts)[1] - lengths)
         padded = tf.pad(both, [[0, 0], [0, 1]], constant_values=PAD)
         ids = tf.gather(padded, tf.minimum(places, tf.shape(both)[1]), batch_dims=1)
-        states = self._backbone(_masked(ids), training=False)
-        return tf.gather(states, lengths - 1 + tf.range(tf.shape(targets)[1]), batch_dims=1)
+        last = lengths - 1 + tf.range(tf.shape(targets)[1])
+        return tf.gather(self.states(ids), last, batch_dims=1)
+
+    def states(self, ids: tf.Tensor) -> tf.Tensor:
+        return self._backbone(_masked(ids), training=False)
 
     def logits(self, states: tf.Tensor) -> tf.Tensor:
-        return self._backbone.token_embedding(states, reverse=True)
+        return by_token(lambda each: self._backbone.token_embedding(each, reverse=True), states)
 
-    def _write(self, prompts: tf.Tensor, limit: int) -> tf.Tensor:
-        end = self.wording.end
+    def _write(self, prompts: tf.Tensor, sampler: Sampler) -> tf.Tensor:
         given = (
             prompts
             if self.is_causal
             else on_each_row(self.wording.decoder_start, tf.shape(prompts)[0])
         )
-        lengths = _lengths(given)
-        room = tf.pad(given[:, : tf.reduce_max(lengths)], [[0, 0], [0, limit]], constant_values=PAD)
+        lengths, most = lengths_of(given), tf.reduce_max(sampler.max_tokens)
+        width = tf.reduce_max(lengths + sampler.max_tokens)
+        room = tf.pad(given, [[0, 0], [0, most]], constant_values=PAD)[:, :width]
         side = "" if self.is_causal else "decoder_"
         inputs = _masked(room, side) | ({} if self.is_causal else _masked(prompts, "encoder_"))
-        # The sampler takes any unwritten place that holds the end token for the end.
-        inputs[f"{side}token_ids"] = tf.where(room == PAD, int(end == 0), room)
-        written = self._task.generate_step(inputs, stop_token_ids=[end])[f"{side}token_ids"]
-        return tf.gather(written, lengths + tf.range(limit), batch_dims=1)
+        self._task.sampler = _Loop(sampler, lengths, self.wording.end)
+        written = self._task.generate_step(inputs)[f"{side}token_ids"]
+        places = tf.minimum(lengths[:, None] + tf.range(most), width - 1)
+        return tf.gather(written, places, batch_dims=1)
 
 
-def _lengths(ids: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum(tf.cast(ids != PAD, tf.int32), axis=1, keepdims=True)
+@dataclass
+class _Loop:
+    """Stands in for KerasHub's sampler, which has one seed and one length for the whole batch."""
+
+    sampler: Sampler
+    lengths: tf.Tensor
+    end: int
+
+    def __call__(self, next: Any, prompt: tf.Tensor, cache: Any, index: Any, **_: Any) -> tf.Tensor:
+        def extend(ids: tf.Tensor, past: Any, at: tf.Tensor, done: tf.Tensor) -> tuple[Any, ...]:
+            logits, _, past = next(ids, past, at)
+            written = at - self.lengths  # Below 0, the row is still in its prompt.
+            picked, writes = self.sampler.pick(logits, written), (written >= 0) & ~done
+            here = writes[:, None] & (tf.range(tf.shape(ids)[1]) == at)
+            done |= writes & ((picked == self.end) | (written + 1 >= self.sampler.max_tokens))
+            state = tf.where(here, picked[:, None], ids), past, at + 1, done
+            return tf.nest.map_structure(
+                lambda new, old: tf.ensure_shape(new, old.shape), state, start
+            )  # type: ignore[no-any-return]
+
+        start = prompt, cache, index, tf.zeros_like(self.lengths, tf.bool)
+        return tf.while_loop(lambda *state: ~tf.reduce_all(state[-1]), extend, start)[0]
+
+
+def _in_one_product(layer: keras.Layer) -> None:
+    own = layer.call
+    replace_call(layer, lambda inputs, **_: by_token(own, inputs))
 
 
 def _masked(ids: tf.Tensor, side: str = "") -> dict[str, tf.Tensor]:

@@ -10,9 +10,10 @@ from ...dropout import dropout
 from ...json_files import read_json
 from ..checkpoint import Checkpoint
 from ..model import ModelRequest
-from ..parts import Layer, Parts, activation
+from ..parts import Parts, activation
 from ..text.positions import by_distance, distance_buckets
-from .model import PAD, LanguageModel, on_each_row
+from .model import PAD, LanguageModel, by_token, on_each_row
+from .sampling import Sampler
 from .wording import CheckpointWording
 
 Memory = tuple[tf.Tensor, tf.Tensor]
@@ -27,12 +28,6 @@ def recognises(folder: Path) -> bool:
 
 def load(request: ModelRequest) -> LanguageModel:
     return _T5(request)
-
-
-def _by_token(layer: Layer, vectors: tf.Tensor) -> tf.Tensor:
-    """As one matrix product, whose gradient is far cheaper than a batch of them."""
-    outputs = layer(tf.reshape(vectors, [-1, vectors.shape[-1]]))
-    return tf.reshape(outputs, [*tf.unstack(tf.shape(vectors)[:2]), outputs.shape[-1]])
 
 
 def _norm(parts: Parts, name: str, stored: str) -> Any:
@@ -57,11 +52,11 @@ class _Attention:
         shares = dropout(tf.nn.softmax(scores + biases), self._rate)
         mixed = tf.transpose(shares @ memory[1], [0, 2, 1, 3])
         joined = tf.reshape(mixed, [*tf.unstack(tf.shape(vectors)[:2]), self.value.units])
-        return dropout(_by_token(self._output, joined), self._rate)
+        return dropout(by_token(self._output, joined), self._rate)
 
     def _by_head(self, layer: Any, vectors: tf.Tensor) -> tf.Tensor:
         shape = [*tf.unstack(tf.shape(vectors)[:2]), self._heads, layer.units // self._heads]
-        return tf.transpose(tf.reshape(_by_token(layer, vectors), shape), [0, 2, 1, 3])
+        return tf.transpose(tf.reshape(by_token(layer, vectors), shape), [0, 2, 1, 3])
 
 
 class _FeedForward:
@@ -134,7 +129,7 @@ class _Stack:
             if self.cross:
                 cross = self.cross[number]
                 vectors += cross(cross.norm(vectors), source[number], padding)
-            vectors += _by_token(self._feed_forwards[number], vectors)
+            vectors += by_token(self._feed_forwards[number], vectors)
         return dropout(self._norm(vectors), self._rate), memories
 
 
@@ -181,9 +176,9 @@ class _T5(LanguageModel):
                 tokens, tf.cast(self._words.embeddings, tokens.dtype), transpose_b=True
             )
 
-        return _by_token(self._output or tied, states * self._scale)
+        return by_token(self._output or tied, states * self._scale)
 
-    def _write(self, prompts: tf.Tensor, limit: int) -> tf.Tensor:
+    def _write(self, prompts: tf.Tensor, sampler: Sampler) -> tf.Tensor:
         padding, source = self._read(prompts)
 
         def unfinished(ids: tf.Tensor, _: list[Memory]) -> tf.Tensor:
@@ -191,7 +186,9 @@ class _T5(LanguageModel):
 
         def extend(ids: tf.Tensor, past: list[Memory]) -> tuple[tf.Tensor, list[Memory]]:
             states, past = self._decoder(self._words(ids[:, -1:]), padding, source, past)
-            return tf.concat([ids, tf.argmax(self.logits(states), -1, tf.int32)], axis=1), past
+            written = tf.fill(tf.shape(ids)[:1], tf.shape(ids)[1] - 1)
+            picked = sampler.pick(self.logits(states)[:, 0], written)
+            return tf.concat([ids, picked[:, None]], axis=1), past
 
         nothing = [(keys[:, :, :0], values[:, :, :0]) for keys, values in source]
         shapes = tf.nest.map_structure(
@@ -202,9 +199,9 @@ class _T5(LanguageModel):
             extend,
             (self._start(prompts), nothing),
             shape_invariants=(tf.TensorShape([None, None]), shapes),
-            maximum_iterations=limit,
+            maximum_iterations=tf.reduce_max(sampler.max_tokens),
         )
-        return tf.pad(ids[:, 1:], [[0, 0], [0, limit + 1 - tf.shape(ids)[1]]], constant_values=PAD)
+        return ids[:, 1:]
 
     def _start(self, prompts: tf.Tensor) -> tf.Tensor:
         return on_each_row(self.wording.decoder_start[:1], tf.shape(prompts)[0])

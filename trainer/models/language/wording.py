@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tokenizers import Tokenizer
 
 from ...tokenizing.files import read_settings
 from ...tokenizing.tokenizer import load_tokenizer
 from ..backbone import resources_of
-from .chat_template import read_turn
+from .chat_template import DEFAULT, ChatTemplate
 
 _SEPARATOR = "\n\n###\n\n"
 _LONGEST_FRAME = 4096
@@ -32,6 +33,10 @@ class Wording(ABC):
     decoder_start: list[int]
     """What a sequence-to-sequence model's decoder is given before the target."""
     kept: list[Any]
+    template: ChatTemplate | None = None
+    """For a model that can read chats: its own, or the default."""
+    library: Tokenizer
+    """Where there is a template."""
     lead = ""
     """Put before a target, where the tokenizer would take its first space for its own."""
 
@@ -54,6 +59,7 @@ class CheckpointWording(Wording):
     def __init__(self, folder: Path, config: dict[str, Any], *, is_causal: bool) -> None:
         self._tokenizer = tokenizer = load_tokenizer(folder)
         self.kept, library, settings = tokenizer.kept, tokenizer.library, read_settings(folder)
+        self.library = library
         first, last = tokenizer.around()
         ends = library.token_to_id(settings.get("eos_token") or ""), config.get("eos_token_id")
         end = next(each for each in ends if each is not None)
@@ -62,12 +68,16 @@ class CheckpointWording(Wording):
         self.lead = " " * (library.encode(" a").ids == library.encode("a").ids)
         if not is_causal:
             self.frame = Frame(first, last_ids=last)
-        elif turn := read_turn(folder, settings):
+        elif template := ChatTemplate.read(folder):
+            self.template, turn = template, template.turn
             self.frame = Frame(before=turn.before, after=turn.after, trims=turn.trims)
             closing = library.encode(turn.closing.strip(), add_special_tokens=False).ids[:1]
             self.end = next(iter(library.get_added_tokens_decoder().keys() & closing), self.end)
         else:
             self.frame = Frame(first, after=_SEPARATOR)
+            named = {"bos_token": first, "eos_token": [self.end]}
+            spelt = {name: library.id_to_token(ids[0]) for name, ids in named.items() if ids}
+            self.template = ChatTemplate({"default": DEFAULT}, spelt)
 
     def ids(self, texts: tf.Tensor, limit: int) -> tf.RaggedTensor:
         return self._tokenizer.ids(texts, limit)

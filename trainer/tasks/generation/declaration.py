@@ -5,9 +5,12 @@ from hubtune.declaration import Declaration, Metric, Part
 from ..declaring import LOOP_SETTINGS, LOSS
 
 DECLARATION = Declaration(
-    roles=["source", "target"],
+    roles=["source", "target", "messages"],
     inputs=[Part(name="source", type="prompt")],
     answer=[Part(name="text", type="text")],
     metrics=[Metric(name="rouge_l", title="ROUGE-L"), LOSS],
     settings=[*LOOP_SETTINGS, "max_length", "max_target_length", "lora_rank"],
+)
+CHAT_DECLARATION = DECLARATION.model_copy(
+    update={"inputs": [Part(name="messages", type="messages")], "keyed": True}
 )

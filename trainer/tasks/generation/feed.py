@@ -3,6 +3,7 @@
 They are tokenized batch by batch while the devices work, so a table of any size starts at once.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,24 @@ class TargetFeed:
         cells = [cell.split(ALTERNATIVE) for cell in self._split.read("target", share.batch)]
         picks = np.random.default_rng([self._seed, share.step, 1]).integers([*map(len, cells)])
         return [answers[pick] for answers, pick in zip(cells, picks, strict=True)]
+
+
+class PromptFeed:
+    """What the model answers in validation."""
+
+    def __init__(self, split: Split, field: str, prompts: Callable[[tf.Tensor], tf.Tensor]) -> None:
+        self.signature = {"prompt": tf.TensorSpec([None, None], tf.int32)}
+        self.lengths = split.sizes(field)
+        self._split, self._field = split, field
+        self._prompts = tf.function(prompts, autograph=False).get_concrete_function(TEXTS)
+
+    def __len__(self) -> int:
+        return len(self._split)
+
+    def load(self, share: Share) -> Batch:
+        with tf.device("CPU:0"):
+            ids = self._prompts(tf.constant(self._split.read(self._field, share.rows))).numpy()
+        return {"prompt": _widened(ids, 2**31)}
 
 
 def _widened(ids: NDArray[np.int32], widest: int) -> NDArray[np.int32]:

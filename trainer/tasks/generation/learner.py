@@ -18,7 +18,8 @@ from ...training.inference import Inference
 from ...training.protocols import Batch, Validation
 from ...weights import Arrays, write_weights
 from ..loading import inference_rows, model_request
-from .feed import TargetFeed, limits_of, tokenizer_for
+from .feed import PromptFeed
+from .forms import form_of
 from .scores import metrics_of, sampled_rows
 
 
@@ -30,20 +31,23 @@ class Generator:
         request = replace(model_request(order), precision=resolved.precision, scope=devices.scope)
         model = load_model(request)
         assert isinstance(model, LanguageModel)
-        self._model, self.weights = model, model.weights
+        self.weights = model.weights
         self.regularization_losses = model.regularization_losses
         if resolved.lora_rank:
             with devices.scope():
                 self.weights = lora.attach(model, resolved.lora_rank, resolved.seed)
 
         self._split = Split(order.examples_dir / "validation")
-        tokenize, (_, limit) = tokenizer_for(model, resolved), limits_of(resolved)
-        self.train = TargetFeed(Split(order.examples_dir / "train"), model, resolved, tokenize)
-        self._validation = TargetFeed(self._split, model, resolved, tokenize)
-        where = self._validation.signature, devices, inference_rows(order)
-        self._losses = Inference(lambda rows: model.losses(rows["prompt"], rows["target"]), *where)
-        self._generate = Inference(lambda rows: model.generate(rows["prompt"], limit), *where)
-        self._texts = tf.function(model.texts, autograph=False).get_concrete_function(
+        self._form = form = form_of(model, resolved)
+        self.train = form.feed(Split(order.examples_dir / "train"))
+        self._validation = form.feed(self._split)
+        self._prompts = PromptFeed(self._split, form.prompt_field, form.prompts)
+        limit, where = form.limit, (devices, inference_rows(order))
+        self._losses = Inference(form.losses, self._validation.signature, *where)
+        self._generate = Inference(
+            lambda rows: model.generate(rows["prompt"], limit), self._prompts.signature, *where
+        )
+        self._texts = tf.function(form.texts, autograph=False).get_concrete_function(
             tf.TensorSpec([None, limit], tf.int32)
         )
 
@@ -54,7 +58,7 @@ class Generator:
         return self
 
     def loss(self, batch: Batch, real: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        rows = self._model.losses(batch["prompt"], batch["target"]) * real[:, None]
+        rows = self._form.losses(batch) * real[:, None]
         return tf.reduce_sum(rows[:, 0]), tf.reduce_sum(rows[:, 1])
 
     def validate(self) -> Validation:
@@ -63,7 +67,7 @@ class Generator:
         for _, outputs in self._losses(self._validation):
             losses.append(outputs)
             self._channel.show_life()
-        for rows, ids in self._generate(self._validation, sampled_rows(self._split)):
+        for rows, ids in self._generate(self._prompts, sampled_rows(self._split)):
             with tf.device("CPU:0"):
                 texts |= dict(zip(rows, self._texts(tf.constant(ids)).numpy(), strict=True))
             self._channel.show_life()

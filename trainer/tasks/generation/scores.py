@@ -12,13 +12,15 @@ from ...data.targets.prepare import ALTERNATIVE
 from ...training.batches import Rows
 
 ROWS_GENERATED = 200
+CHATS_ANSWERED = 48
+"""Fewer, since the untuned model answers them too, and at length."""
 
 _WITHOUT_SPACES = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Thai, kana and Han.
 
 
 def sampled_rows(split: Split) -> Rows:
     """Prepared examples lie in a seeded, random order."""
-    return np.arange(min(len(split), ROWS_GENERATED))
+    return np.arange(min(len(split), CHATS_ANSWERED if split.has("ids") else ROWS_GENERATED))
 
 
 def targets_of(split: Split, rows: Rows) -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""Text to text: a language model learns to write each row's target from its source."""
+"""Text to text: a language model learns to write each row's target, or a chat's answers."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,6 @@ from ...data.examples import Split
 from ...data.targets.prepare import prepare_targets
 from ...exported import ExportedModel
 from ...exports.export import Export
-from ...models.language import lora
 from ...models.language.model import LanguageModel
 from ...models.model import Capability, Model
 from ...models.probe import ModelFacts
@@ -22,7 +21,6 @@ from ...training.batches import divide_up
 from ...training.devices import Devices
 from ...training.protocols import Learner
 from ...weights import Arrays
-from ..instances import parse_each, text_instance
 from ..planning import (
     clamp,
     decay_for,
@@ -30,16 +28,24 @@ from ..planning import (
     invalid,
     plan_phase,
     resolve_plan,
+    text_rate,
 )
 from ..task import Inspection, Task
-from .declaration import DECLARATION
-from .export import GeneratorExport, write_texts
+from .chat_report import ChatRenderer
+from .declaration import CHAT_DECLARATION, DECLARATION
+from .export import GeneratorExport
 from .learner import Generator
 from .limits import choose_limits
+from .replies import replies
 
 STEPS = 600
+CHAT_STEPS = 200
+"""Fewer, because a chat has several answers, and a model soon learns them by heart."""
 RATE = 5e-5
 LORA_RATE = 5e-4
+LORA_RANK = 16
+MOST_TUNED_IN_FULL = 1_000_000_000
+"""Parameters. With its gradient and Adam's two moments, each takes 16 bytes."""
 
 
 class TextToText(Task):
@@ -62,40 +68,51 @@ class TextToText(Task):
                 "A language model has no head to train alone.",
                 "Leave `fine_tune` out. To train few weights, set `lora_rank`.",
             )
+        if asked.lora_rank and not model.adaptable:
+            raise invalid(
+                "lora_rank",
+                "The model has no attention projections that adapters fit.",
+                "Leave `lora_rank` out.",
+            )
 
     def inspect(
         self, order: ValidateOrder, model: Model, facts: ModelFacts, report: Report
     ) -> Inspection:
         assert isinstance(model, LanguageModel)
         asked = order.spec.hyperparameters
-        adaptable = bool(lora.projections(model))
-        if asked.lora_rank and not adaptable:
-            raise invalid(
-                "lora_rank",
-                "The model has no attention projections that adapters fit.",
-                "Leave `lora_rank` out.",
-            )
-        columns, data = prepare_targets(order, report)
-        limits = choose_limits(asked, model, Split(order.examples_dir / "train"), data, report)
+        chats = ChatRenderer(asked, model) if model.wording.template else None
+        columns, data = prepare_targets(order, report, chats)
+        train, declaration = Split(order.examples_dir / "train"), DECLARATION
+        if chats and train.has("ids"):
+            limits, declaration = chats.limits(train), CHAT_DECLARATION
+            chats.describe(train, data)
+        else:
+            limits = choose_limits(asked, model, train, data, report)
         return Inspection(
             task=self.name,
-            declaration=self.declaration,
+            declaration=declaration,
             model=facts,
             data=data,
             settings={"columns": columns, **limits},
-            reusable=adaptable,
         )
 
     def resolve(self, order: ValidateOrder, inspection: Inspection) -> Resolved:
-        asked, count = order.spec.hyperparameters, inspection.data.train
+        asked, count, model = order.spec.hyperparameters, inspection.data.train, inspection.model
+        is_chat = inspection.declaration.takes("messages")
+        is_large = model.parameters > MOST_TUNED_IN_FULL and model.adaptable
+        rank = asked.lora_rank or (LORA_RANK if is_large and asked.fine_tune == "auto" else None)
         batch_size = asked.batch_size or clamp(2 ** round(math.log2(count / 250)), 8, 64)
-        epochs = asked.epochs or clamp(STEPS / divide_up(count, batch_size), 1, 5)
-        usual = LORA_RATE if asked.lora_rank else RATE * inspection.model.rate_factor
-        automatic = for_optimizer(usual, asked.optimizer)
+        steps = CHAT_STEPS if is_chat else STEPS
+        epochs = asked.epochs or clamp(steps / divide_up(count, batch_size), 1, 5)
+        in_full = text_rate(model.feature_size) if is_chat else RATE * model.rate_factor
+        automatic = for_optimizer(LORA_RATE if rank else in_full, asked.optimizer)
         rate, decay = asked.learning_rate or automatic, decay_for(asked, 0.01)
         phases = [plan_phase("tune", 0, count, epochs, batch_size, rate, decay)]
         best = asked.best_metric or "loss"
-        return resolve_plan(asked, inspection, phases, lora_rank=asked.lora_rank, best_metric=best)
+        # A chat model can answer as it was published, so it is scored before the first step too.
+        return resolve_plan(
+            asked, inspection, phases, lora_rank=rank, best_metric=best, own_head=is_chat
+        )
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:
         return Generator(order, devices, channel)
@@ -104,5 +121,4 @@ class TextToText(Task):
         return GeneratorExport(order, weights)
 
     def predict(self, model: ExportedModel, instances: Sequence[Any]) -> list[dict[str, Any]]:
-        sources = parse_each(instances, text_instance)
-        return [{"text": text} for text in write_texts(model, sources, lambda _: None)]
+        return replies(model, instances)
