@@ -64,6 +64,8 @@ class Resolved(BaseModel):
     """The model runs on several devices. If not, one of them embeds the examples."""
     columns: dict[str, Any] = {}
     multi_label: bool = False
+    label_separator: str | None = None
+    decimal_mark: str | None = None
     fine_tune: bool
     epochs: int
     head_epochs: int
@@ -87,6 +89,8 @@ class Resolved(BaseModel):
     max_length: int | None
     pooling: str | None = None
     """How a text's tokens become one vector."""
+    pairing: Open[Literal["cosine", "cosine+vectors"]] | None = None
+    """What the head reads of a pair whose texts are embedded apart. None: they are read as one."""
     own_head: bool = False
     """Training starts from the head that the checkpoint was published with."""
     max_target_length: int | None = None
@@ -185,7 +189,7 @@ class Result(BaseModel):
     metrics: dict[str, float]
     test_metrics: dict[str, float] | None = None
     metrics_before: dict[str, float] | None = None
-    """On the validation data, of a model that came with a head for these classes."""
+    """On the validation data, of a model that could answer before training."""
     per_class: dict[str, ClassScores] = {}
     best_step: int
     warnings: list[str] = []

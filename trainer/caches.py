@@ -111,7 +111,7 @@ class Caches:
     def of_model(self, kind: str, split: str) -> ArrayFile:
         """Something that the pretrained model makes of a split."""
         decisive = {"model_digest", "preprocessor_digest", "image_size", "max_length", "precision"}
-        decisive |= {"resizing", "pooling"}
+        decisive |= {"resizing", "pooling", "pairing"}
         path = self._path(kind, split, self._order.resolved.model_dump(include=decisive))
         return ArrayFile(path, self._order.work_dir, self._room, self._on_all_hosts)
 

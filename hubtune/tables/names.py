@@ -14,6 +14,11 @@ LABEL = (
     *("labels", "classes", "categories", "tags", "class_name", "label_name", "label_text"),
     *("class_label", "gold_label"),
 )
+VALUE = (
+    *("score", "value", "rating", "price", "amount", "count", "age", "similarity"),
+    *("similarity_score", "relatedness_score"),
+)
+"""Of a number to learn. They are too common to mark a row as a header."""
 IMAGE = (
     *("image", "img", "path", "file", "filename", "file_name", "filepath", "file_path"),
     *("image_path", "img_path", "image_file", "image_name", "image_id", "photo", "picture"),

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import json
 import tarfile
 from typing import NamedTuple, get_args
 
@@ -13,6 +14,7 @@ from hubtune.orders import PredictOrder, PredictRequest
 from hubtune.spec import TaskName
 from hubtune.trainer.data.examples import Split
 from tests.support.hard_texts import hard_texts
+from tests.support.labelled_data import LabelledData
 from tests.support.trainers import Run
 
 # SGD, because Adam hides a gradient that is scaled wrongly. Batches of 7 divide unevenly.
@@ -31,6 +33,9 @@ CLASSIFIER = (
     {"head_epochs": 0, "learning_rate": 0.05},
     {"loss", "accuracy", "balanced_accuracy", "macro_f1"},
 )
+SEVERAL = {"loss", "macro_f1", "micro_f1"}
+NUMBER = {"loss", "rmse", "mae", "pearson", "spearman"}
+GENTLE = {"head_epochs": 0, "learning_rate": 0.01}
 WRITER = {"loss", "rouge_l"}
 LABELLERS = ("passages", "tables", "entities")
 CASES = {
@@ -38,6 +43,15 @@ CASES = {
     "texts": Case("text_classification", "text_preset", "texts", *CLASSIFIER),
     "encoder": Case("text_classification", "hub_mpnet", "texts", *CLASSIFIER),
     "convnext": Case("image_classification", "hub_convnext", "images", *CLASSIFIER),
+    "tagged_texts": Case("text_classification", "hub_bert", "tagged_texts", CLASSIFIER[0], SEVERAL),
+    "tagged_images": Case(
+        "image_classification", "image_saved_model", "tagged_images", CLASSIFIER[0], SEVERAL
+    ),
+    "priced_texts": Case("text_regression", "hub_bert", "priced_texts", GENTLE, NUMBER),
+    "scored_pairs": Case("text_regression", "text_saved_model", "scored_pairs", GENTLE, NUMBER),
+    "measured_images": Case(
+        "image_regression", "image_saved_model", "measured_images", GENTLE, NUMBER
+    ),
     "t5": Case("text_to_text", "hub_flan", "targets", {"learning_rate": 0.03}, WRITER),
     "chat": Case(
         "text_to_text", "hub_llama", "targets", {"learning_rate": 0.3, "lora_rank": 2}, WRITER
@@ -86,11 +100,14 @@ def every_case(*quick, but=()):
 
 
 @pytest.fixture(scope="module")
-def on_one_device(trainers, tiny_models, tiny_data):
+def on_one_device(trainers, tiny_models, tiny_data, fixtures_root):
+    labelled = LabelledData(fixtures_root / "contract")
+
     @functools.cache
     def make(name):
         case = CASES[name]
-        model, data = getattr(tiny_models, case.model), getattr(tiny_data, case.data)
+        model, data = getattr(tiny_models, case.model), getattr(tiny_data, case.data, None)
+        data = data or getattr(labelled, case.data)
         validated = trainers.validate(model, data, **SETTINGS | case.settings)
         return validated, trainers.train(validated)
 
@@ -119,7 +136,7 @@ def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device,
     assert losses[-1] < losses[0]
     for metric, value in run.result.metrics.items():
         in_training = dict(run.series("validation", metric))[run.result.best_step]
-        assert value == pytest.approx(in_training, abs=1e-4)
+        assert value == pytest.approx(in_training, rel=1e-5, abs=1e-4)
     assert run.result.warnings == []
     artifacts = run.last(Finished).artifacts
     assert {"model_card.md", "evaluation.json", "weights.safetensors"} < artifacts.keys()
@@ -176,7 +193,7 @@ def predicted(forks, run, *requests):
     return predictor.all(Predicted)
 
 
-@every_case("t5", "causal", "boxes", but=LABELLERS)
+@every_case("t5", "causal", "boxes", but=(*LABELLERS, "scored_pairs"))
 def test_the_download_answers_as_predict_does(on_one_device, forks, name, tmp_path):
     _, run = on_one_device(name)
     unpack_download(run, tmp_path)
@@ -185,8 +202,11 @@ def test_the_download_answers_as_predict_does(on_one_device, forks, name, tmp_pa
         for each in Split(run.order.examples_dir / "validation").read("input", range(4))
     ]
     (tmp_path / "inputs").write_text("\n".join(encoded))
+    instances = [{"b64": each} for each in encoded]
+    if name == "messages":
+        instances = [{"messages": json.loads(base64.b64decode(each))} for each in encoded]
 
-    [answer] = predicted(forks, run, [{"b64": each} for each in encoded])
+    [answer] = predicted(forks, run, instances)
     alone = forks.call("tests.trainer.in_fork:serve_one_by_one", tmp_path, tmp_path / "inputs")
 
     assert answer.error is None
@@ -196,6 +216,11 @@ def test_the_download_answers_as_predict_does(on_one_device, forks, name, tmp_pa
         elif "label" in prediction:
             assert prediction["label"] == served["label"]
             assert [*prediction["scores"].values()] == pytest.approx(served["scores"], abs=1e-5)
+        elif "labels" in prediction:
+            assert sorted(prediction["labels"]) == [*filter(None, served["labels"])]
+            assert [*prediction["scores"].values()] == pytest.approx(served["scores"], abs=1e-5)
+        elif "value" in prediction:
+            assert prediction["value"] == pytest.approx(served["value"], rel=1e-5)
         else:
             found, count = prediction["boxes"], served["count"]
             assert [each["label"] for each in found] == served["labels"][:count]

@@ -24,7 +24,7 @@ from .splitting import SPLITS, SplitName, default_validation_count, hold_out
 
 MAX_PROBLEMS = 100
 _LEFT_OUT = -1
-_STAND_IN = re.compile(
+STAND_IN = re.compile(
     r"-1(\.0)?|[?_-]|n/?a|nan|none|null|unk(nown)?|hidden|(unlabell?ed|test|images?)([ _-]?\w+)?",
     re.I,
 )
@@ -130,7 +130,7 @@ class Collection:
         ):
             return False
         label = [*self.labels][own[0]]
-        if not _STAND_IN.fullmatch(label.strip()):
+        if not STAND_IN.fullmatch(label.strip()):
             return False
         alike = [n for each, n in self.labels.items() if each.casefold() == label.casefold()]
         if np.isin(self._label_numbers[~in_test], alike).any():

@@ -4,7 +4,7 @@ A prepared folder holds `classes.json` and a folder for each split (`train`, `va
 if there is one, `test`). A split holds `labels.npy` and, for each field, the rows' bytes end to
 end (`NAME.bin`) with their offsets (`NAME.offsets.npy`). Classifiers use the fields `input`
 (UTF-8 text, or an encoded image), `origin` (the file or line) and sometimes `input_pair`.
-`targets/prepare.py` and `boxes/prepare.py` describe the other tasks' fields.
+`labelled/truths.py`, `targets/prepare.py` and `boxes/prepare.py` describe other fields.
 """
 
 import json
@@ -80,6 +80,10 @@ class Split:
 
     def sizes(self, field: str) -> NDArray[np.int64]:
         return np.asarray(np.diff(self._offsets[field]), np.int64)
+
+    def whole(self, field: str) -> bytes:
+        """Every row's bytes, end to end."""
+        return (self._folder / f"{field}.bin").read_bytes()
 
     def read(self, field: str, rows: Iterable[int]) -> list[bytes]:
         offsets, at = self._offsets[field], np.fromiter(rows, np.int64)

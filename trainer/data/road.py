@@ -48,6 +48,9 @@ class DataKind(ABC):
     def check(self, examples: Arranged, classes: list[str]) -> None:  # noqa: B027
         """Before any split is drawn."""
 
+    def draw_splits(self, examples: Arranged) -> None:
+        examples.make_splits(self.order.spec)
+
     def describe(self, examples: Arranged, report: DataReport) -> None:  # noqa: B027
         """Add to the report, once the examples are written."""
 
@@ -80,7 +83,7 @@ def prepare(kind: DataKind) -> PreparedData:
                     "All the questions are on one passage or table, so the scores say nothing "
                     "about any other."
                 )
-        examples.make_splits(order.spec)
+        kind.draw_splits(examples)
         if examples.groups is not None:  # Equal examples may be of different groups.
             leaks += examples.leave_out_leaks()
         warnings += collection.note_leaks(examples, leaks)

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
@@ -22,6 +23,8 @@ _WHOLE_NAMES: dict[str, SplitName] = {
     **dict.fromkeys(("tst", "holdout", "heldout"), "test"),
 }
 """As a part of a name, these are too often about something else."""
+_MOST_GROWTH = 2
+"""Of a held-out split, for the sake of rare labels."""
 
 
 def split_named(name: str) -> SplitName | None:
@@ -85,6 +88,49 @@ def hold_out(
         if room and len(groups):
             held[groups[_fill(sizes[groups], room)]] = True
     return np.asarray(held[group_of], np.bool_)
+
+
+def rarest_labels(labels: csr_array) -> NDArray[np.int64]:
+    """Strata for examples with several labels. Those with none make one more."""
+    ranks = np.argsort(np.argsort(labels.sum(axis=0), kind="stable"))
+    rarest = np.full(labels.shape[0], len(ranks))
+    rows, columns = labels.nonzero()
+    np.minimum.at(rarest, rows, ranks[columns])
+    return np.unique(rarest, return_inverse=True)[1]
+
+
+def keep_on_both_sides(
+    labels: csr_array, keys: NDArray[np.uint64], splits: NDArray[np.int8]
+) -> NDArray[np.int8]:
+    """Mends a drawn split, in which a label that is never an example's rarest had no stratum.
+
+    Each label gets a training example, and then one in each other split if training can spare it.
+    """
+    splits, by_label = splits.copy(), labels.T.tocsr()
+    counts = {split: labels[splits == split].sum(axis=0) for split in np.unique(splits).tolist()}
+    drawn = np.bincount(splits)
+    sizes = drawn.copy()
+
+    def move(example: int, to: int, *, if_spare: bool) -> bool:
+        equal = slice(keys.searchsorted(keys[example]), keys.searchsorted(keys[example], "right"))
+        moved, origin, size = labels[equal].sum(axis=0), splits[example], equal.stop - equal.start
+        if sizes[origin] == size or (if_spare and (moved >= counts[origin])[moved > 0].any()):
+            return False
+        counts[origin], counts[to] = counts[origin] - moved, counts[to] + moved
+        sizes[origin], sizes[to] = sizes[origin] - size, sizes[to] + size
+        splits[equal] = to
+        return True
+
+    rarest_first = np.argsort(labels.sum(axis=0), kind="stable")
+    for to in counts:
+        for label in (each for each in rarest_first if not counts[to][each]):
+            if to and sizes[to] >= _MOST_GROWTH * drawn[to]:
+                break
+            holders = by_label.indices[by_label.indptr[label] : by_label.indptr[label + 1]]
+            givers = holders[splits[holders] == 0] if to else holders
+            if not any(move(each, to, if_spare=True) for each in givers) and not to:
+                any(move(each, to, if_spare=False) for each in givers)
+    return splits
 
 
 def _fill(sizes: NDArray[np.int64], room: int) -> list[int]:

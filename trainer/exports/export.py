@@ -32,6 +32,8 @@ class Export(ABC):
     """It is built again in float32, on the CPU, outside the strategy."""
 
     model: Model
+    output_range = 1.0
+    """A format's tolerance is a share of it."""
 
     def __init__(self, order: TrainOrder, weights: Arrays) -> None:
         self.order = order
@@ -51,7 +53,7 @@ class Export(ABC):
         raise NotImplementedError
 
     def as_keras(self) -> keras.Model:
-        """For `keras`: layers that load without hubtune, the last named as in the SavedModel."""
+        """For `keras`: layers that load without hubtune, with the SavedModel's output names."""
         raise NotImplementedError
 
     def samples(self, split: Split) -> list[Any]:

@@ -77,7 +77,8 @@ def _write_checked(each: Format, export: Export, saved: ExportedModel, path: Pat
         log.warning("%s could not be made.", each.FILE, exc_info=True)
         return f"it failed ({summary_of(error)})"
     log.info("%s is within %.1e of the SavedModel.", each.FILE, gap)
-    if gap <= (limit := each.tolerance(export.order.resolved)):  # This way round, NaN fails too.
+    limit = each.tolerance(export.order.resolved) * export.output_range
+    if gap <= limit:  # This way round, NaN fails too.
         return None
     return f"its outputs are {gap:.1e} from the SavedModel's, more than {limit:g}"
 

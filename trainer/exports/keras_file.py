@@ -36,9 +36,13 @@ def write(export: Export, path: Path) -> None:
 
 def run(path: Path, export: Export, inputs: list[Any]) -> dict[str, NDArray[Any]]:
     loaded = keras.saving.load_model(path)
-    [name] = loaded.output_names
+
+    def by_name(outputs: Any) -> dict[str, Any]:
+        return outputs if isinstance(outputs, dict) else {loaded.output_names[0]: outputs}
+
     if Capability.TEXTS in export.model.capabilities:
-        return {name: loaded.predict(tf.constant(inputs), verbose=0)}
+        return by_name(loaded.predict(tf.constant(inputs), verbose=0))
     pictures = (tf.cast(decode_image(tf.constant(each)), tf.float32) for each in inputs)
     # In twos, as oneDNN can take a minute over a batch of one.
-    return {name: np.stack([loaded(tf.stack([picture, picture]))[0] for picture in pictures])}
+    answers = [by_name(loaded(tf.stack([picture, picture]))) for picture in pictures]
+    return {name: np.stack([each[name][0] for each in answers]) for name in answers[0]}

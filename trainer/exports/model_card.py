@@ -44,8 +44,8 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
         _table(["Input", "From", "SHA-256 of the snapshot"], inputs),
         _table([name.capitalize() for name in counts], [counts.values()]) if counts else "",
         "## Figures",
-        "They come from the reloaded SavedModel. The validation data also chose the weights, so "
-        "only a test figure is unbiased.",
+        "They come from the reloaded SavedModel. The validation data also chose the weights"
+        f"{' and the thresholds' * resolved.multi_label}, so only a test figure is unbiased.",
         _metrics(resolved.declaration, result),
         _by_class(resolved.declaration, result),
         "## Warnings\n\n" + "\n".join(f"- {_plain(each)}" for each in warnings) if warnings else "",

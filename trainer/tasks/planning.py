@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hubtune.declaration import Declaration
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.reports import Phase, PhaseName, Resolved
 from hubtune.spec import Hyperparameters, JobSpec, OptimizerName
@@ -26,16 +27,15 @@ def check_asked(spec: JobSpec, task: Task, model: ModelFacts) -> None:
                 param=f"columns.{role}",
                 hint=f"{f'Use {own}' if own else 'Leave it out'}, or set `model` or `task` anew.",
             )
-    for name, value in asked.model_dump(exclude_defaults=True).items():
-        if value and name not in declared.settings:  # To switch off what is not there is true.
-            raise invalid(name, f"{task.name} has no use for `{name}`.", f"Leave `{name}` out.")
-    metrics = [each.name for each in declared.metrics]
-    if asked.best_metric not in (None, *metrics):
-        raise invalid(
-            "best_metric",
-            f"{task.name} has no metric named {asked.best_metric!r}.",
-            f"Set `best_metric` to one of {', '.join(metrics)}.",
-        )
+    for name in ("multi_label", "label_separator", "decimal_mark"):
+        if getattr(spec, name) and name not in task.label_fields(spec):
+            raise Refusal(
+                ErrorCode.INVALID_LABELS,
+                f"The task is {task.name}, which has no use for `{name}`.",
+                param=name,
+                hint="Leave it out, or set `model` or `task` anew.",
+            )
+    check_settings(asked, task.name, task.declarations(spec))
     task.check(asked, model)
     if model.untunable_because and asked.fine_tune is True:
         raise Refusal(
@@ -43,6 +43,20 @@ def check_asked(spec: JobSpec, task: Task, model: ModelFacts) -> None:
             f"The model cannot be fine-tuned: {model.untunable_because}.",
             param="hyperparameters.fine_tune",
             hint="Leave `fine_tune` out to train a head on the frozen model.",
+        )
+
+
+def check_settings(asked: Hyperparameters, who: str, possible: list[Declaration]) -> None:
+    settings = {name for each in possible for name in each.settings}
+    for name, value in asked.model_dump(exclude_defaults=True).items():
+        if value and name not in settings:  # To switch off what is not there is true.
+            raise invalid(name, f"{who} has no use for `{name}`.", f"Leave `{name}` out.")
+    metrics = {metric.name: None for each in possible for metric in each.metrics}
+    if asked.best_metric not in (None, *metrics):
+        raise invalid(
+            "best_metric",
+            f"{who} has no metric named {asked.best_metric!r}.",
+            f"Set `best_metric` to one of {', '.join(metrics)}.",
         )
 
 

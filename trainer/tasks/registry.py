@@ -6,7 +6,12 @@ from hubtune.orders import ValidateOrder
 from ..data.glance import Glance
 from ..models.model import Capability
 from .answering.task import QuestionAnswering
-from .classification.task import ImageClassification, TextClassification
+from .classification.task import (
+    ImageClassification,
+    ImageRegression,
+    TextClassification,
+    TextRegression,
+)
 from .detection.task import ObjectDetection
 from .entities.task import TokenClassification
 from .generation.task import TextToText
@@ -23,6 +28,7 @@ def register(*tasks: Task) -> None:
 
 register(ImageClassification(), TextClassification(), TextToText(), ObjectDetection())
 register(QuestionAnswering(), TableQuestionAnswering(), TokenClassification())
+register(ImageRegression(), TextRegression())
 
 
 def task_for(order: ValidateOrder, offered: Capability) -> Task:

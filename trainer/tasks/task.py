@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from hubtune.declaration import Declaration
 from hubtune.orders import TrainOrder, ValidateOrder
 from hubtune.reports import DataReport, Resolved
-from hubtune.spec import Hyperparameters
+from hubtune.spec import Hyperparameters, JobSpec
 
 from ..channel import Channel, Report
 from ..data.glance import Glance
@@ -43,6 +43,14 @@ class Task(ABC):
     """Of the model."""
     example_model: str
     """A handle that has those, for refusals."""
+
+    def label_fields(self, spec: JobSpec) -> Sequence[str]:
+        """Those that it reads, of the job's fields which say how labels are written."""
+        return ()
+
+    def declarations(self, spec: JobSpec) -> list[Declaration]:
+        """Those that the data may turn out to need."""
+        return [self.declaration]
 
     def recognises(self, data: Glance) -> bool:
         """Whether the data's own shape asks for this task."""

@@ -33,8 +33,10 @@ def real_lengths(mask: tf.Tensor) -> tf.Tensor:
 
 
 class Tokenizer:
-    def __init__(self, encoder: TextEncoder, split: Split) -> None:
-        self._fields = [name for name in ("input", "input_pair") if split.has(name)]
+    def __init__(self, encoder: TextEncoder, split: Split, only: str = "") -> None:
+        """`only` names the field of one text of a pair, to be read by itself."""
+        self.only = only
+        self._fields = [only] if only else [*filter(split.has, ("input", "input_pair"))]
         self._mask_name = encoder.mask_name or ""
         self._function: Callable[..., Tensors] = tf.function(
             lambda *segments: encoder.tokenize(segments), autograph=False
@@ -90,7 +92,9 @@ class TokenFeed:
         self.signature = {
             name: tf.TensorSpec([None, None], each.dtype) for name, each in self._blank.items()
         }
-        files = [caches.of_model(kind, split.name) for kind in ("tokens", "lengths")]
+        files = [
+            caches.of_model(kind, split.name + tokenizer.only) for kind in ("tokens", "lengths")
+        ]
         tokens, lengths = (file.read() for file in files)
         if tokens is None or lengths is None:
             with TemporaryFile(dir=files[0].draft.parent) as spool:

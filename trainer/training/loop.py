@@ -124,8 +124,8 @@ class Loop:
         pace = Pace(phase)
         self._report_progress(phase, pace)
         self._channel.raise_if_stopped()
-        if state.step == 0 and self._resolved.own_head:
-            self._validate_own_head(objective)
+        if state.step == 0 and (self._resolved.own_head or self._resolved.pairing):
+            self._validate_start(objective)
 
         feed = objective.train
         steps_per_epoch = divide_up(len(feed), phase.batch_size)
@@ -179,11 +179,11 @@ class Loop:
             self._channel.measure(split, name, step, value)
             self._history.add(split, name, step, value)
 
-    def _validate_own_head(self, objective: Objective) -> None:
+    def _validate_start(self, objective: Objective) -> None:
         self._consider(objective, phase=-1)
         self.state.metrics_before = self.state.metrics
         self._measure("validation", 0, self.state.metrics)
-        log.info("With the model's own head, before training: %s", _figures(self.state.metrics))
+        log.info("Before training: %s", _figures(self.state.metrics))
 
     def _consider(self, objective: Objective, phase: int) -> Rank:
         """Validate the current weights, and keep them if they are the best."""

@@ -1,6 +1,6 @@
 import io
 from dataclasses import dataclass
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from hubtune.reports import DataReport
 from hubtune.spec import JobSpec
 from hubtune.trainer.data.examples import Split, read_classes
 from hubtune.trainer.data.labelled.prepare import prepare_labelled
+from hubtune.trainer.data.labelled.truths import labels_of, values_of
 
 
 @dataclass
@@ -37,6 +38,15 @@ class Prepared:
         return {problem.item: problem.reason for problem in self.report.problems}
 
 
+def answers(split, classes):
+    """Each example's class, tuple of labels or number."""
+    if not split.has("truth"):
+        return [classes[at] for at in split.labels]
+    if not classes:
+        return values_of(split).tolist()
+    return [tuple(compress(classes, row)) for row in labels_of(split, len(classes)).toarray()]
+
+
 @pytest.fixture(scope="session")
 def prepare(tmp_path_factory):
     """Prepares a data set, and checks that the report's counts are those of the files."""
@@ -58,11 +68,9 @@ def prepare(tmp_path_factory):
             split = Split(folder)
             inputs = split.read("input", range(len(split)))
             inputs = [one.decode() for one in inputs] if kind == "text" else inputs
-            splits[split.name] = list(
-                zip(inputs, [classes[at] for at in split.labels], strict=True)
-            )
+            splits[split.name] = list(zip(inputs, answers(split, classes), strict=True))
         assert classes == data.report.classes
-        assert splits.keys() == data.report.class_counts.keys()
+        assert splits.keys() == data.report.class_counts.keys() or data.report.values
         for name in ("train", "validation", "test"):
             assert getattr(data.report, name) == len(splits.get(name, []))
         return Prepared(order.examples_dir, data.columns, data.report, progress, splits)

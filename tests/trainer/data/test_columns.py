@@ -66,33 +66,9 @@ def test_unclear_columns_are_listed_with_samples(header, row, columns, param, re
     assert "'t 0'" in error.message
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (table("text,label", "t {n},{n}.5\nu {n},{n}.5"), "continuous"),
-        (table("text;label", "t {n};{n},5\nu {n};{n},5"), "continuous"),
-        (table("text,label", "t {n},\"['{c}', 'z']\""), "lists"),
-        (table("text,label", "t {n},{c}") + "\nboth,a|b", "lists"),
-    ],
-    ids=["points", "commas", "written lists", "joined labels"],
-)
-def test_labels_that_are_no_classes_need_the_task(content, cause, prepare, refusal, write):
-    path = write("d", content)
-
-    error = refusal(path)
-
-    assert (error.code, error.param) == ("invalid_labels", "task")
-    assert cause in error.message
-    assert len(prepare(path, task="text_classification").report.classes) > 1
-
-
 @pytest.mark.parametrize("row", [",note {n},{c}", "t {n},{c},"])
 def test_no_other_column_stands_in_for_an_empty_one(row, refusal, write):
     assert "is empty" in refusal(write("d.csv", table("text,notes,label", row))).message
-
-
-def test_scores_without_a_usual_name_look_continuous(refusal, write):
-    assert "continuous" in refusal(write("d.csv", table("text,score", "t {n},0.{n}1"))).message
 
 
 def test_an_accent_is_one_label_however_it_is_stored(prepare, write):
@@ -149,11 +125,6 @@ def test_of_two_columns_the_one_with_few_values_is_the_label(header, prepare, wr
 def test_a_title_does_not_stand_in_for_a_longer_text(refusal, write):
     path = write("d.csv", table("title,ticket_body,label", "t {n},many more words {n},{c}"))
     assert refusal(path).param == "columns.text"
-
-
-def test_measurements_with_a_gap_look_continuous(refusal, write):
-    path = write("d.csv", table("text,label", "t {n},0.{n}1") + "\nlast,NA")
-    assert "looks continuous" in refusal(path).message
 
 
 @pytest.mark.parametrize("header", ["", "Anfrage,Thema\n"])

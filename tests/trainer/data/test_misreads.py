@@ -154,18 +154,6 @@ def test_a_list_of_one_label_is_that_label(prepare, write, save):
     assert "empty list of labels: 10 rows" in data.warnings
 
 
-@pytest.mark.parametrize(
-    "rows",
-    [
-        records(label=lambda n: [*CLASSES[: 1 + n % 2]]),
-        records(label=lambda n: (*CLASSES, "bug#refund")[n % 3]),
-        [{"text": f"a {n}", "rude": n % 2, "urgent": n // 2 % 2} for n in range(30)],
-    ],
-)
-def test_several_labels_are_refused_as_that(refusal, write, rows):
-    assert "several labels for each" in refusal(write("d.jsonl", as_lines(rows))).message
-
-
 @pytest.mark.parametrize("cell", ["2024-03-{:02}", "{} Mar 2024"])
 def test_a_column_without_words_is_not_taken_for_the_text(refusal, write, cell):
     rows = [{"label": CLASSES[n % 2], "when": cell.format(n + 1)} for n in range(20)]

@@ -1,74 +1,80 @@
-"""What a label cell may hold: one class. Measurements and several labels are refused by name."""
+"""What a label cell may hold: a name, a list of names, or one of a row's 0/1 flags."""
 
-import ast
 import re
 import unicodedata
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.tables.cells import WrongShape, text_of
-from hubtune.tables.names import is_number
+from hubtune.tables.literals import structured
 from hubtune.tables.table import Cell
 from hubtune.wording import listed, quoted
 
 from ..checks import is_name
 
-_PRINTED_LIST = re.compile(r"""\[\s*(|'[^'\\]*'|"[^"\\]*"|-?[1-9]?\d{1,9})\s*\]""")
-"""Of at most one item, as pandas writes a column of lists to a CSV file."""
+MOST_LABELS = 10_000
+"""Of a job with several labels, which scores every one of them for every example."""
+YES = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "x"})
+NO = frozenset({"0", "0.0", "0,0", "false", "no", "n"})
+
+_ITEM = "\0"
+"""Starts each item of a list that is kept as one string. No name holds it."""
+_PRINTED_SET = re.compile(r"""[({](\s*['"].*)[)}]""", re.DOTALL)
+_BARE_LIST = re.compile(r"\[([^\[\]]*,[^\[\]]*)\]")
 
 
-def several_labels(what: str, hint: str, param: str = "columns.label") -> Refusal:
-    message = f"{what}. That is several labels for each example, and a classifier learns one."
-    return Refusal(ErrorCode.INVALID_LABELS, message, param=param, hint=hint)
+def packed(names: Iterable[str]) -> str:
+    return _ITEM + _ITEM.join(names)
 
 
-def label_of(cell: Cell, place: str) -> str | None:
-    """None for an empty list, which says that the example has no class."""
-    if isinstance(cell, str) and cell.startswith("[") and _PRINTED_LIST.fullmatch(cell):
-        with suppress(SyntaxError, ValueError):
-            cell = [str(each) for each in ast.literal_eval(cell)]
+def is_packed(label: str) -> bool:
+    return label.startswith(_ITEM)
+
+
+def written_label(cell: Cell) -> str:
+    """The cell as one string, before it is known what the column holds."""
     if isinstance(cell, list) and all(isinstance(each, str) for each in cell):
-        if len(set(cell)) > 1:
-            what = f"The label of {place} is a list: {listed(map(quoted, cell))}"
-            raise several_labels(what, "Keep one label in each row, or set `columns.label`.")
-        if not cell:
-            return None
-        cell = cell[0]
+        return packed(map(written_label, cell))
     if isinstance(cell, list | dict):
         raise WrongShape(f"holds a nested value, not a name: {quoted(cell)}")
-    if not is_name(label := text_of(cell)):
-        raise WrongShape("is too long for a name, or holds NUL")
+    if "\0" in (label := text_of(cell)):
+        raise WrongShape("holds NUL")
     # An accent stored apart from its letter is the same label to every reader.
     return unicodedata.normalize("NFC", label)
 
 
-def check_labels_are_classes(labels: Sequence[str], examples: int, column: str) -> None:
-    hint = "Set `columns.label` to another column, or set `task` to train on each value as a class."
-    numbers = [float(label.replace(",", ".")) for label in labels if is_number(label)]
-    if len(numbers) < 0.9 * len(labels):  # Measurements often have an "NA" among them.
-        known = set(labels)
-        if lists := [quoted(label) for label in labels if _is_list(label, known)]:
-            what = f"The label column {column} holds lists: {listed(lists, 3)}"
-            raise several_labels(what, hint, "task")
-        return
-    mostly_distinct = len(labels) * 2 > examples
-    if all(number.is_integer() for number in numbers):
-        continuous = mostly_distinct and len(labels) > 20
-    else:
-        continuous = mostly_distinct or len(labels) > 10
-    if continuous:
+def items_of(label: str) -> list[str] | None:
+    """Of a list, also as Python, NumPy or JSON prints it. None for anything else."""
+    if is_packed(label):
+        return label[1:].split(_ITEM) if label[1:] else []
+    if not (text := label.strip()).startswith(("[", "(", "{")):
+        return None
+    if printed := _PRINTED_SET.fullmatch(text):
+        text = f"[{printed[1]}]"
+    if isinstance(items := structured(text), list) and all(isinstance(one, str) for one in items):
+        return items
+    return bare[1].split(",") if (bare := _BARE_LIST.fullmatch(text)) else None
+
+
+def class_of(cell: Cell, place: str) -> str | None:
+    """None for an empty list, which says that the example has no class."""
+    label = written_label(cell)
+    if (items := items_of(label)) == []:
+        return None
+    if items and len(set(items) if is_packed(label) else items) == 1:
+        label = items[0]
+    elif items and is_packed(label):
         raise Refusal(
             ErrorCode.INVALID_LABELS,
-            f"The label column {column} looks continuous: {listed(map(quoted, labels), 3)}. "
-            "A classifier learns one class for each example.",
-            param="task",
-            hint=hint,
+            f"The label of {place} is a list: {listed(map(quoted, items))}. That is several "
+            "labels for one example, and `multi_label` is false.",
+            param="multi_label",
+            hint="Leave `multi_label` out, or keep one label in each row.",
         )
+    if not is_name(label):
+        raise WrongShape("is too long for a name, or holds NUL")
+    return label
 
 
-def _is_list(label: str, known: set[str]) -> bool:
-    if re.fullmatch(r"\[(|\s*['\"\d].*|.*,.*)\]", label.strip(), re.DOTALL):
-        return True
-    parts = [part.strip() for part in re.split("[,;|#]", label)]
-    return len(parts) > 1 and known.issuperset(parts)
+def flag_word(cell: Cell) -> str:
+    return str(cell).strip().lower()

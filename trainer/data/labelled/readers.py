@@ -1,6 +1,7 @@
 """Streams a classifier's examples from class folders and from tables."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, cast
 
@@ -17,7 +18,7 @@ from ..source import Source, is_paperwork, readable_name
 from ..split_column import Placer
 from ..splitting import SplitName
 from .image_paths import ImagePaths
-from .labels import label_of
+from .labels import class_of
 from .roles import Kind, Roles
 
 _MAX_TEXT_FILE_BYTES = 64 * 2**20
@@ -82,6 +83,15 @@ def _without_copies(folders: list[Path], source: Source, warnings: list[str]) ->
     return classes
 
 
+def written_labels(
+    piece: Piece, finder: ColumnFinder, roles: Roles
+) -> Iterator[tuple[SplitName, str]]:
+    for row in Placer(finder, roles.split if piece.split == "train" else None, []).rows():
+        if not isinstance(row, Skipped):
+            with suppress(WrongShape):
+                yield row[2] or piece.split, roles.written(row[1]) or ""
+
+
 class TableReader:
     def __init__(self, warnings: list[str]) -> None:
         self._warnings = warnings
@@ -89,8 +99,11 @@ class TableReader:
         self._named: set[Path] = set()
         self._image_tables: list[Piece] = []
 
-    def examples(self, piece: Piece, finder: ColumnFinder, roles: Roles) -> Iterator[Item]:
-        rows = self._rows(piece, finder, roles)
+    def examples(
+        self, piece: Piece, finder: ColumnFinder, roles: Roles, *, as_written: bool
+    ) -> Iterator[Item]:
+        """Each with its class or, if `as_written`, with whatever its label cells hold."""
+        rows = self._rows(piece, finder, roles, as_written)
         if roles.kind != "image":
             return cast(Iterator[Item], rows)
         self._image_tables.append(piece)
@@ -114,10 +127,12 @@ class TableReader:
             if rest := [*map(source.name, images)]:
                 yield f"Not read, as no row names them: {listed(rest)}."
 
-    def _rows(self, piece: Piece, finder: ColumnFinder, roles: Roles) -> Iterator[Any]:
+    def _rows(
+        self, piece: Piece, finder: ColumnFinder, roles: Roles, as_written: bool
+    ) -> Iterator[Any]:
         paths, classless = ImagePaths(piece.path, piece.source), 0
-        label_role = f"label ({roles.label})"
-        if piece.split == "train":
+        label_role = "label" if roles.flags else f"label ({roles.labels[0]})"
+        if piece.split == "train" and not as_written:
             self._folder_names |= _folder_names(finder, roles)
         splits = roles.split if piece.split == "train" else None
         for row in Placer(finder, splits, self._warnings).rows():
@@ -127,9 +142,11 @@ class TableReader:
             place, cells, split = row
             role = label_role
             try:
-                if (label := label_of(cells[roles.label.position], place)) is None:
+                first = cells[roles.labels[0].position]
+                label = roles.written(cells) if as_written else class_of(first, place)
+                if label is None and not as_written:
                     classless += 1
-                elif is_blank(label):
+                elif label is None or (is_blank(label) and not as_written):
                     yield Skipped(place, f"its {role} is empty", split, unlabelled=True)
                 elif (role := roles.kind) == "text":
                     yield _text_row(place, cells, roles, label, split)
@@ -160,9 +177,9 @@ class TableReader:
 
 def _folder_names(finder: ColumnFinder, roles: Roles) -> dict[str, str]:
     """Where a bare list only numbers the class folders, their names are the better labels."""
-    if roles.kind != "image" or finder.table.has_header or not roles.label.is_numeric:
+    if roles.kind != "image" or finder.table.has_header or not roles.labels[0].is_numeric:
         return {}
-    at, label = roles.inputs[0].position, roles.label.position
+    at, label = roles.inputs[0].position, roles.labels[0].position
     rows = (row.cells for row in finder.table.rows() if not row.fault)
     pairs = {
         (str(row[label]), PurePath(str(row[at]).replace("\\", "/")).parent.name) for row in rows

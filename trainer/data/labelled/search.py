@@ -1,6 +1,7 @@
 """Finds a classifier's data, and opens its tables with the same columns in every split."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,17 +18,20 @@ from ..layouts.part import Found, Search
 from ..layouts.registry import find_parts
 from ..source import Source, census
 from .readers import is_example_file
-from .roles import Kind, Roles, find_roles, wrong_kind
+from .roles import Kind, Roles, find_roles, holds_numbers, wrong_kind
+from .survey import Wanted
 
 _NAMED_FOR_LABELS = re.compile("label|annotation", re.IGNORECASE)
 
 
 class LabelledSearch:
-    def __init__(self, given: Columns, kind: Kind, warnings: list[str]) -> None:
+    def __init__(
+        self, given: Columns, kind: Kind, wanted: Wanted | None, warnings: list[str]
+    ) -> None:
         self.kind = kind
         self.training_roles: Roles | None = None
         """Those of the first table."""
-        self._given, self._warnings = given, warnings
+        self._given, self._wanted, self._warnings = given, wanted, warnings
         self._headerless = False
         self._nearest = ""
         """Why the first table that was tried did not fit."""
@@ -78,14 +82,14 @@ class LabelledSearch:
         self._warnings += table.warnings
         finder = ColumnFinder(table)
         if self.training_roles is None:
-            roles = find_roles(finder, self._given, self.kind)
+            roles = find_roles(finder, self._given, self.kind, self._wanted)
             self.training_roles, self._headerless = roles, not table.has_header
             self._known_names |= names_in(Columns(**roles.as_used()))
-            self._known_labels = frozenset(map(str, roles.label.values))
+            self._known_labels = frozenset(str(one) for each in roles.labels for one in each.values)
             return finder, roles
         first = self.training_roles
         labels = (
-            finder.matching(first.label.key)
+            [one for each in first.labels for one in finder.matching(each.key)]
             or named(finder.every, names.LABEL)
             or list(filter(self._holds_known_labels, finder.every))
         )
@@ -97,7 +101,12 @@ class LabelledSearch:
         ):
             self._warnings.append(f"Not read, having no labels: {table.file.name}.")
             return None
-        roles = find_roles(finder, self._like(first, finder), self.kind)
+        roles = find_roles(finder, self._like(first, finder), self.kind, self._wanted)
+        if first.flags or roles.flags:
+            own = [[each.plain_name for each in one.labels] for one in (first, roles)]
+            if len(own[0]) != len(own[1]) or (all(map(any, own)) and own[0] != own[1]):
+                raise finder.refusal("must have the training data's label columns", "label")
+            roles = replace(roles, flags=first.flags)
         if bool(roles.pair) != bool(first.pair):
             raise finder.refusal(
                 "must have pairs of texts if, and only if, the training data has", "text_pair"
@@ -123,17 +132,26 @@ class LabelledSearch:
         known = {"known_names": self._known_names, "known_labels": self._known_labels}
         return open_table(source.file(path, headerless=self._headerless, **known))
 
+    @staticmethod
+    def _is_beside_its_images(source: Source, path: Path, roles: Roles) -> bool:
+        """One folder of images is no set of class folders, so the table has their labels."""
+        folders = source.listing(path.parent)[0]
+        is_flat = len(folders) == 1 and not source.listing(folders[0])[0]
+        return is_flat and bool(roles.flags or holds_numbers(roles.labels[0]))
+
     def _is_own_table(self, source: Source, path: Path) -> bool:
         """It has the input and a label. A list of files and their authors must not pass."""
         try:
             table = self._table(source, path)
-            roles = find_roles(ColumnFinder(table), self._given, self.kind)
+            roles = find_roles(ColumnFinder(table), self._given, self.kind, self._wanted)
         except Refusal as refusal:
             self._nearest = self._nearest or refusal.message
             return is_set(self._given) and has_table_suffix(path)
         return (
             is_set(self._given)
             or not table.has_header
-            or roles.label.plain_name in names.LABEL
+            or roles.labels[0].plain_name in names.LABEL
+            or (self._wanted in ("labels", "number") and has_table_suffix(path))
+            or (self.kind == "image" and self._is_beside_its_images(source, path, roles))
             or (self.kind == "image" and _NAMED_FOR_LABELS.search(path.name) is not None)
         )

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 from hubtune.reports import Phase, Resolved
 from hubtune.spec import Hyperparameters
 
-from ...data.examples import Split
 from ...models.model import Capability
 from ...models.probe import ModelFacts
 from ...training.batches import divide_up
@@ -32,6 +32,10 @@ HEAD_RATE = 0.1
 """Divided by the square root of the feature size, which is the length of a scaled feature."""
 HEAD_DECAY = 2000
 """Divided by the number of examples, as a fixed prior weighs less against more data."""
+NUMBER_PACE = 0.25
+"""On the head's rate. A squared error has no flat side, so every long step shows as noise."""
+COSINE_PACE = 0.5
+"""On the rate of tuning. The model already does nearly this task, and has much to forget."""
 TUNE_STEPS = {Capability.IMAGES: 150, Capability.TEXTS: 600}
 EMBEDDING_RATE = 1e-3
 """For a model that is nearly all lookup table: each row is seen in few steps."""
@@ -40,45 +44,63 @@ ENOUGH_TO_TUNE_ON = 32
 likely to lose to the head as to beat it."""
 
 
-def resolve_classifier(asked: Hyperparameters, inspection: Inspection, train: Split) -> Resolved:
-    model, classes = inspection.model, inspection.data.classes
-    tunes, phases, own_head = (
-        will_tune(asked, model),
-        [],
-        inspection.settings.get("own_head", False),
-    )
-    if own_head and tunes and asked.head_epochs is None:
+def resolve_classifier(asked: Hyperparameters, inspection: Inspection) -> Resolved:
+    model, data = inspection.model, inspection.data
+    tunes, phases = will_tune(asked, model), []
+    by_cosine = inspection.settings.get("pairing") == "cosine"
+    is_fitted = inspection.settings.get("own_head", False) or by_cosine
+    if is_fitted and tunes and asked.head_epochs is None:
         asked = asked.model_copy(update={"head_epochs": 0})
     if asked.head_epochs != 0:
-        head = _head_phase(asked, model, len(train), last=not tunes, is_fitted=own_head)
+        pace = NUMBER_PACE if data.values else 1
+        head = _head_phase(asked, model, data.train, pace, last=not tunes, is_fitted=is_fitted)
         phases += [Phase(name="features"), head]
     if tunes:
-        phases.append(_tune_phase(asked, model, len(train), phases[-1].last_step if phases else 0))
-    counts = np.bincount(train.labels, minlength=len(classes))
-    return resolve_plan(
-        asked,
-        inspection,
-        phases,
-        margin=_margin(asked, model, len(classes)),
-        class_weight=_class_weights(asked, counts, classes),
-        **_selection(asked, counts),
-    )
+        after_step, pace = phases[-1].last_step if phases else 0, COSINE_PACE if by_cosine else 1
+        phases.append(_tune_phase(asked, model, data.train, pace, after_step))
+    return resolve_plan(asked, inspection, phases, **_of_the_target(asked, inspection))
 
 
-def _selection(asked: Hyperparameters, counts: NDArray[np.int64]) -> dict[str, str]:
-    if asked.best_metric or asked.class_weight not in (None, "balanced"):
-        return {"best_metric": asked.best_metric or "accuracy", "selection": "best"}
+def _of_the_target(asked: Hyperparameters, inspection: Inspection) -> dict[str, Any]:
+    model, data = inspection.model, inspection.data
+    counts = np.array([*data.class_counts.get("train", {}).values()], np.int64)
+    if not (data.values or inspection.settings.get("multi_label")):
+        by_accuracy = {"best_metric": asked.best_metric or "accuracy", "selection": "best"}
+        return {
+            "margin": _margin(asked, model, len(counts)),
+            "class_weight": _class_weights(asked, counts, data.classes),
+            **_selection(asked, counts, "balanced_accuracy"),
+            **(by_accuracy if isinstance(asked.class_weight, dict) else {}),
+        }
+    # A crop may cut off what a label names, or what a number counts.
+    augment = will_tune(asked, model) and (asked.flips if asked.augment is None else asked.augment)
+    if not data.values:
+        return {"augment": augment, **_selection(asked, counts[counts > 0], "macro_f1")}
+    # Then the export never ranks the validation pairs worse than the cosine did.
+    usual = "spearman" if inspection.settings.get("pairing") else "rmse"
+    return {"augment": augment, "best_metric": asked.best_metric or usual}
+
+
+def _selection(asked: Hyperparameters, counts: NDArray[np.int64], usual: str) -> dict[str, str]:
+    if asked.best_metric:
+        return {"best_metric": asked.best_metric, "selection": "best"}
     is_scarce = statistics.harmonic_mean(counts.tolist()) < ENOUGH_TO_TUNE_ON
     selection = "proven" if is_scarce and asked.fine_tune is not True else "latest"
-    return {"best_metric": "balanced_accuracy", "selection": selection}
+    return {"best_metric": usual, "selection": selection}
 
 
 def _head_phase(
-    asked: Hyperparameters, model: ModelFacts, count: int, *, last: bool, is_fitted: bool
+    asked: Hyperparameters,
+    model: ModelFacts,
+    count: int,
+    pace: float,
+    *,
+    last: bool,
+    is_fitted: bool,
 ) -> Phase:
     batch_size = asked.batch_size or clamp(2 ** round(math.log2(count / 24)), 16, 256)
     epochs = asked.head_epochs or clamp(HEAD_STEPS / divide_up(count, batch_size), 3, 40)
-    rate = for_optimizer(HEAD_RATE / math.sqrt(model.feature_size), asked.optimizer)
+    rate = for_optimizer(pace * HEAD_RATE / math.sqrt(model.feature_size), asked.optimizer)
     decay = min(HEAD_DECAY / count, 3)
     if is_fitted:  # Long steps and decay would wipe out what it knows.
         rate, decay = rate / 10, 0
@@ -90,11 +112,13 @@ def _head_phase(
     return phase
 
 
-def _tune_phase(asked: Hyperparameters, model: ModelFacts, count: int, after_step: int) -> Phase:
+def _tune_phase(
+    asked: Hyperparameters, model: ModelFacts, count: int, pace: float, after_step: int
+) -> Phase:
     batch_size = asked.batch_size or 32
     steps = TUNE_STEPS[model.capabilities & Capability.INPUTS]
     epochs = asked.epochs or clamp(steps / divide_up(count, batch_size), 2, 10)
-    rate = asked.learning_rate or for_optimizer(_tune_rate(model), asked.optimizer)
+    rate = asked.learning_rate or for_optimizer(pace * _tune_rate(model), asked.optimizer)
     return plan_phase("tune", after_step, count, epochs, batch_size, rate, decay_for(asked, 0.01))
 
 

@@ -1,5 +1,7 @@
 """A classifier's head: one dense layer on centred, scaled features."""
 
+from typing import Any
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -8,7 +10,6 @@ from numpy.typing import NDArray
 from hubtune.reports import Resolved
 
 from ...dropout import dropout
-from ...models.model import OwnHead
 from ...weights import Weight
 
 CALIBRATION_ROWS = 10_000
@@ -16,7 +17,7 @@ CALIBRATION_ROWS = 10_000
 
 class Head:
     def __init__(self, width: int, classes: int, resolved: Resolved) -> None:
-        self._dropout = resolved.dropout
+        self._dropout = 0.0 if resolved.pairing else resolved.dropout  # A cosine is all or nothing.
         self._dense = keras.layers.Dense(classes, kernel_initializer="zeros", dtype="float32")
         self._dense.build((None, width))
         if resolved.head_epochs == 0:  # From zeros, the backbone would get no gradient at first.
@@ -40,17 +41,19 @@ class Head:
         self._mean.assign(np.float32(sample.mean(axis=0)))
         self._scale.assign(np.float32(1 / spread if spread > 1e-6 else 1))
 
-    def take_over(self, own: OwnHead) -> None:
-        """Once calibrated, give the logits that the published head gives."""
-        self._dense.kernel.assign(own.kernel / self._scale.numpy())
-        self._dense.bias.assign(own.bias + self._mean.numpy() @ own.kernel)
+    def take_over(self, kernel: NDArray[Any], bias: NDArray[Any]) -> None:
+        """Once calibrated, give the logits that this layer gives on the unscaled features."""
+        self._dense.kernel.assign(np.asarray(kernel / self._scale.numpy(), np.float32))
+        self.set_bias(bias + self._mean.numpy() @ kernel)
+
+    def set_bias(self, bias: NDArray[Any]) -> None:
+        self._dense.bias.assign(np.asarray(bias, np.float32))
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
         return self._dense(dropout((features - self._mean) * self._scale, self._dropout))
 
-    def keras_probabilities(self, features: keras.KerasTensor) -> keras.KerasTensor:
+    def keras_logits(self, features: keras.KerasTensor) -> keras.KerasTensor:
         mean = self._mean.numpy().tolist()
         variance = [float(self._scale) ** -2] * len(mean)
         scaled = keras.layers.Normalization(mean=mean, variance=variance)
-        logits = self._dense(keras.layers.Dropout(self._dropout)(scaled(features)))
-        return keras.layers.Softmax(name="scores")(logits)
+        return self._dense(keras.layers.Dropout(self._dropout)(scaled(features)))

@@ -2,10 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import tensorflow as tf
@@ -20,16 +20,16 @@ from ...channel import Channel, Tick
 from ...data.examples import Split, read_classes
 from ...models.registry import load_model
 from ...models.tuned import TunedWeights
-from ...training.batches import Share
+from ...training.batches import Rows, Share
 from ...training.devices import Devices, one_device
 from ...training.inference import Inference
-from ...training.protocols import Batch, Feed, Objective, Validation
+from ...training.protocols import Batch, Feed, Objective, Outputs, Validation
 from ...weights import Arrays, Weight, variables_of, write_weights
 from ..loading import inference_rows, model_request
 from .head import Head
 from .inputs import Inputs
 from .own_head import for_classes
-from .scores import Scores
+from .target import Target
 
 log = logging.getLogger(__name__)
 
@@ -53,27 +53,26 @@ class _FeatureFeed:
 
 
 class _Labelled:
-    def __init__(self, inputs: Feed, labels: NDArray[np.int32]) -> None:
+    def __init__(self, inputs: Feed, target: Target) -> None:
         self._inputs = inputs
-        self._labels = labels
+        self._target = target
         self.lengths = inputs.lengths
-        self.signature = inputs.signature | {"label": tf.TensorSpec([None], tf.int32)}
+        self.signature = inputs.signature | {"label": target.spec}
 
     def __len__(self) -> int:
         return len(self._inputs)
 
     def load(self, share: Share) -> Batch:
-        return self._inputs.load(share) | {"label": self._labels[share.rows]}
+        return self._inputs.load(share) | {"label": self._target.truths(share.rows)}
 
 
-class _CrossEntropy:
+class _Fit:
     def __init__(
         self,
         logits: Callable[[Batch], tf.Tensor],
         weights: Sequence[Weight],
         train: _Labelled,
-        class_weights: NDArray[np.float32],
-        margin: float,
+        losses: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
         penalties: Callable[[], list[tf.Tensor]],
         validate: Callable[[], Validation],
     ) -> None:
@@ -82,16 +81,12 @@ class _CrossEntropy:
         self.regularization_losses = penalties
         self.validate = validate
         self._logits = logits
-        self._class_weights = class_weights
-        self._margin = margin
+        self._losses = losses
 
     def loss(self, batch: Batch, real: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        labels = batch["label"]
         inputs = {name: batch[name] for name in self.train.signature if name != "label"}
-        logits = self._logits(inputs) - tf.one_hot(labels, len(self._class_weights), self._margin)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-        weights = real * tf.gather(self._class_weights, labels)
-        return tf.reduce_sum(losses * weights), tf.reduce_sum(real)
+        losses = self._losses(batch["label"], self._logits(inputs))
+        return tf.reduce_sum(losses * real), tf.reduce_sum(real)
 
 
 class _Backbone:
@@ -129,7 +124,12 @@ class _Backbone:
 
 class Classifier:
     def __init__(
-        self, order: TrainOrder, inputs: type[Inputs], devices: Devices, channel: Channel
+        self,
+        order: TrainOrder,
+        inputs: type[Inputs],
+        target: type[Target],
+        devices: Devices,
+        channel: Channel,
     ) -> None:
         resolved = order.resolved
         self._order = order
@@ -139,15 +139,20 @@ class Classifier:
         self._caches = Caches(order, devices.least)
         self._splits = {name: Split(order.examples_dir / name) for name in ("train", "validation")}
         self._classes = classes = read_classes(order.examples_dir)
-        by_class = resolved.class_weight or {}
-        self._class_weights = np.array([by_class.get(name, 1) for name in classes], np.float32)
         with devices.scope():
-            self._head = Head(resolved.feature_size, len(classes), resolved)
-        self.fixed = self._head.fixed
+            self._target = target(resolved, classes, self._splits["train"])
+            self._head = Head(resolved.feature_size, self._target.width, resolved)
+        self.fixed = [*self._head.fixed, *self._target.fixed]
         earlier = TunedWeights.beside(order.model_dir, "head")
-        self._inherits_head = bool(earlier and earlier.arrays and earlier.about.classes == classes)
+        self._inherits_head = bool(earlier and self._can_inherit(earlier))
         if earlier and self._inherits_head:
             self.write(earlier.arrays)
+
+    def _can_inherit(self, earlier: TunedWeights) -> bool:
+        """A pair starts from its cosine instead."""
+        own = {weight.name: weight.size for weight in [*self._head.trainable, *self.fixed]}
+        fits = own == {name: array.size for name, array in earlier.arrays.items()}
+        return fits and earlier.about.classes == self._classes and not self._order.resolved.pairing
 
     @cached_property
     def _backbone(self) -> _Backbone:
@@ -167,7 +172,7 @@ class Classifier:
         if phase.name == "head":
             features = {name: _FeatureFeed(self._features(name)) for name in self._splits}
             if fresh:
-                self._start_head(features["train"].features)
+                self._start_head(features["train"].features, np.arange(len(features["train"])))
             return self._objective(
                 lambda batch: head(batch["features"]), head.trainable, features, list, HEAD_ROWS
             )
@@ -175,8 +180,8 @@ class Classifier:
         if fresh:
             random = np.random.default_rng(self._order.resolved.seed)
             rows = random.permutation(len(self._splits["train"]))[:ROWS_TO_CALIBRATE_ON]
-            embedded = [outputs for _, outputs in backbone.embed(backbone.feeds["train"], rows)]
-            self._start_head(np.concatenate(embedded))
+            order, embedded = zip(*backbone.embed(backbone.feeds["train"], rows), strict=True)
+            self._start_head(np.concatenate(embedded), np.concatenate(order))
         return self._objective(
             lambda batch: head(backbone.inputs.encode(batch)),
             [*head.trainable, *backbone.encoder.weights],
@@ -186,12 +191,13 @@ class Classifier:
             self._order.resolved.margin,
         )
 
-    def _start_head(self, features: NDArray[np.float32]) -> None:
+    def _start_head(self, features: NDArray[np.float32], rows: Rows) -> None:
         self._head.calibrate(features)
+        self._target.start(self._head, features, rows)
         if self._order.resolved.own_head:
             own = for_classes(self._backbone.encoder.own_head, self._classes)
             assert own
-            self._head.take_over(own)
+            self._head.take_over(own.kernel, own.bias)
 
     def _objective(
         self,
@@ -204,22 +210,24 @@ class Classifier:
     ) -> Objective:
         validation = feeds["validation"]
         predict = Inference(
-            lambda batch: tf.nn.softmax(logits(batch)),
+            lambda batch: self._target.activation(logits(batch)),
             validation.signature,
             self._devices,
             rows_to_validate_at_once,
         )
 
-        def validate() -> Validation:
-            scores = Scores(self._splits["validation"].labels)
-            for rows, probabilities in predict(validation):
-                scores.add(rows, probabilities)
+        def batches() -> Iterator[tuple[Rows, Outputs]]:
+            for batch in predict(validation):
+                yield batch
                 self._channel.show_life()
-            return scores.validation()
 
-        train = _Labelled(feeds["train"], self._splits["train"].labels)
-        return _CrossEntropy(
-            logits, weights, train, self._class_weights, margin, penalties, validate
+        return _Fit(
+            logits,
+            weights,
+            _Labelled(feeds["train"], self._target),
+            partial(self._target.losses, margin=margin),
+            penalties,
+            lambda: self._target.validate(self._splits["validation"], batches()),
         )
 
     def _tick(self) -> None:

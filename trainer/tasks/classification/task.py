@@ -1,12 +1,16 @@
-"""Classification, of images or of text: an encoder, a head and a softmax."""
+"""An encoder and one dense head, on images or texts: for a class, several labels or a number.
+
+A job that names no task comes here as classification, and its labels say which of the three it is.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from hubtune.declaration import Declaration
 from hubtune.orders import TrainOrder, ValidateOrder
 from hubtune.reports import Resolved
-from hubtune.spec import Hyperparameters
+from hubtune.spec import Hyperparameters, JobSpec
 
 from ...channel import Channel, Report
 from ...data.examples import Split
@@ -21,20 +25,37 @@ from ...training.protocols import Learner
 from ...weights import Arrays
 from ..instances import parse_each
 from ..loading import MOST_INFERENCE_ROWS
-from ..planning import invalid, will_tune
+from ..planning import check_settings, invalid, will_tune
 from ..task import Inspection, Task
-from .declaration import OF_IMAGES, OF_PAIRS, OF_TEXTS
+from .declaration import NUMBER, OF_IMAGES, OF_TEXTS, ONE_CLASS, SEVERAL_LABELS, declare
 from .defaults import resolve_classifier
 from .export import ClassifierExport
 from .image_inputs import ImageInputs
 from .inputs import Inputs
 from .learner import Classifier
+from .number import Number
+from .one_class import OneClass
 from .own_head import for_classes, knows_the_task, names_match
+from .pair_inputs import PAIRINGS, pairing_for
+from .several_labels import SeveralLabels
+from .target import Target
 from .text_inputs import TextInputs
 
 
 class _Classification(Task):
     _inputs: type[Inputs]
+    _target: type[Target] = OneClass
+
+    def label_fields(self, spec: JobSpec) -> Sequence[str]:
+        if self._target is Number:
+            return ["decimal_mark"]
+        return ["multi_label", "label_separator", *["decimal_mark"] * (spec.task is None)]
+
+    def declarations(self, spec: JobSpec) -> list[Declaration]:
+        if self._target is Number:
+            return [self.declaration]
+        targets = [ONE_CLASS, SEVERAL_LABELS, *[NUMBER] * (spec.task is None)]
+        return [declare(self._inputs.kind, each) for each in targets]
 
     def check(self, asked: Hyperparameters, model: ModelFacts) -> None:
         if asked.head_epochs == 0 and not will_tune(asked, model):
@@ -51,13 +72,22 @@ class _Classification(Task):
         prepared = prepare_labelled(order, self._inputs.kind, report)
         data, train = prepared.report, Split(order.examples_dir / "train")
         data.warnings += model.warnings
-        settings = self._inputs(model).inspect(train, data) | {"pooling": model.pooling}
-        if own := self._own_head(order, model, train, data.classes):
+        kind, pairs, inputs = self._inputs.kind, train.has("input_pair"), self._inputs(model)
+        settings = prepared.settings | {"pooling": model.pooling}
+        name, target = self.name, SEVERAL_LABELS if "multi_label" in settings else ONE_CLASS
+        if data.values:
+            name, target = f"{kind}_regression", NUMBER
+        if data.values and pairs:
+            pairing, width = pairing_for(model, order.inputs.model, train, facts.feature_size)
+            facts, settings["pairing"] = replace(facts, feature_size=width), pairing
+            inputs = PAIRINGS[pairing](model) if pairing else inputs
+        settings |= inputs.inspect(train, data)
+        if target is ONE_CLASS and (own := self._own_head(order, model, train, data.classes)):
             facts = replace(facts, feature_size=len(own.kernel))
             settings |= {"own_head": True, "pooling": own.pooling}
         return Inspection(
-            task=self.name,
-            declaration=OF_PAIRS if train.has("input_pair") else self.declaration,
+            task=name,
+            declaration=declare(kind, target, pairs=pairs),
             model=facts,
             data=data,
             settings=settings | {"columns": prepared.columns},
@@ -75,39 +105,54 @@ class _Classification(Task):
         return own if knows_the_task(own, self._inputs(load_model(request)), train) else None
 
     def resolve(self, order: ValidateOrder, inspection: Inspection) -> Resolved:
-        train = Split(order.examples_dir / "train")
-        return resolve_classifier(order.spec.hyperparameters, inspection, train)
+        asked, several = order.spec.hyperparameters, inspection.settings.get("multi_label")
+        who = f"{self.name} with several labels" if several else self.name
+        check_settings(asked, who, [inspection.declaration])
+        return resolve_classifier(asked, inspection)
+
+    def _parts(self, resolved: Resolved) -> tuple[type[Inputs], type[Target]]:
+        inputs = PAIRINGS[resolved.pairing] if resolved.pairing else self._inputs
+        return inputs, SeveralLabels if resolved.multi_label else self._target
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:
-        return Classifier(order, self._inputs, devices, channel)
+        return Classifier(order, *self._parts(order.resolved), devices, channel)
 
     def export(self, order: TrainOrder, weights: Arrays) -> Export:
-        return ClassifierExport(order, self._inputs, weights)
+        return ClassifierExport(order, *self._parts(order.resolved), weights)
 
     def predict(self, model: ExportedModel, instances: Sequence[Any]) -> list[dict[str, Any]]:
         raw = parse_each(instances, lambda each: self._inputs.from_instance(each, model.about))
-        classes = model.about.classes
-        return [
-            {
-                "label": classes[row.argmax()],
-                "scores": dict(zip(classes, row.tolist(), strict=True)),
-            }
-            for start in range(0, len(raw), MOST_INFERENCE_ROWS)
-            for row in model(raw[start : start + MOST_INFERENCE_ROWS])["scores"]
-        ]
+        predictions = []
+        for start in range(0, len(raw), MOST_INFERENCE_ROWS):
+            served = model(raw[start : start + MOST_INFERENCE_ROWS])
+            target = SeveralLabels if "labels" in served else self._target
+            predictions += target.predictions(served, model.about.classes)
+        return predictions
 
 
-class ImageClassification(_Classification):
-    name = "image_classification"
-    declaration = OF_IMAGES
+class _OfImages(_Classification):
     needs = Capability.IMAGES | Capability.VECTOR
     example_model = "hf://timm/resnet18.a1_in1k"
     _inputs = ImageInputs
 
 
-class TextClassification(_Classification):
-    name = "text_classification"
-    declaration = OF_TEXTS
+class _OfTexts(_Classification):
     needs = Capability.TEXTS | Capability.VECTOR
     example_model = "hf://sentence-transformers/all-MiniLM-L6-v2"
     _inputs = TextInputs
+
+
+class ImageClassification(_OfImages):
+    name, declaration = "image_classification", OF_IMAGES
+
+
+class TextClassification(_OfTexts):
+    name, declaration = "text_classification", OF_TEXTS
+
+
+class ImageRegression(_OfImages):
+    name, declaration, _target = "image_regression", declare("image", NUMBER), Number
+
+
+class TextRegression(_OfTexts):
+    name, declaration, _target = "text_regression", declare("text", NUMBER), Number

@@ -13,7 +13,8 @@ from ...caches import Caches
 from ...channel import Tick
 from ...data.examples import Split
 from ...exported import About
-from ...models.model import TextEncoder
+from ...models.model import Model, TextEncoder
+from ...training.batches import Rows
 from ...training.protocols import Batch, Feed
 from ..instances import text_instance
 from ..text_feed import TokenFeed, Tokenizer, WholeTextFeed, real_lengths
@@ -33,14 +34,18 @@ HARD_TEXTS = (
 class TextInputs(Inputs):
     kind = "text"
     encoder: TextEncoder
-    _tokenizer: Tokenizer | None = None
+
+    def __init__(self, encoder: Model, only: str = "") -> None:
+        """`only` names the field of one text of a pair, to be read by itself."""
+        super().__init__(encoder)
+        self._only = only
+        self._tokenizer: Tokenizer | None = None
 
     def inspect(self, train: Split, report: DataReport) -> dict[str, Any]:
         limit = self.encoder.max_length
         if limit and self.encoder.mask_name:
             sample = np.random.default_rng(0).permutation(len(train))[:TRUNCATION_SAMPLE]
-            counted = self._tokenizer_for(train).in_parallel(train, sample)
-            lengths = np.concatenate([each for _, each in counted])
+            lengths = self.lengths(train, sample)
             report.truncated_share = share = float(np.mean(lengths >= limit))
             if share >= 0.05:
                 report.warnings.append(
@@ -49,6 +54,10 @@ class TextInputs(Inputs):
                 )
         return {"max_length": limit}
 
+    def lengths(self, split: Split, rows: Rows) -> Rows:
+        counted = self._tokenizer_for(split).in_parallel(split, rows)
+        return np.concatenate([each for _, each in counted])
+
     def feed(self, split: Split, resolved: Resolved, caches: Caches, tick: Tick) -> Feed:
         if self.encoder.mask_name:
             return TokenFeed(split, self._tokenizer_for(split), caches, tick)
@@ -56,7 +65,7 @@ class TextInputs(Inputs):
 
     def _tokenizer_for(self, split: Split) -> Tokenizer:
         """Traced once: a job's splits have the same fields."""
-        self._tokenizer = self._tokenizer or Tokenizer(self.encoder, split)
+        self._tokenizer = self._tokenizer or Tokenizer(self.encoder, split, self._only)
         return self._tokenizer
 
     def encode(self, batch: Batch) -> tf.Tensor:

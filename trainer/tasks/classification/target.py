@@ -1,0 +1,89 @@
+"""The side of a classifier that differs between one class, several labels and a number."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from hubtune.reports import Resolved
+
+from ...data.examples import Split
+from ...exports.export import Scored
+from ...models.model import Tensors
+from ...training.batches import Rows
+from ...training.protocols import Outputs, Validation
+from ...weights import Weight
+from .head import Head
+
+MISTAKES_SHOWN = 48
+
+Batches = Iterable[tuple[Rows, Outputs]]
+Show = Callable[[int], dict[str, Any]]
+"""The fields that name and picture one row of a split."""
+
+
+class Target(ABC):
+    """It is made under the strategy's scope."""
+
+    width: int
+    """Of the head's output."""
+    spec: tf.TensorSpec
+    """Of `truths`."""
+    output: str
+    """The export's output that is scored."""
+    fixed: Sequence[Weight] = ()
+    output_range = 1.0
+
+    @abstractmethod
+    def __init__(self, resolved: Resolved, classes: list[str], train: Split) -> None: ...
+
+    @abstractmethod
+    def truths(self, rows: Rows) -> NDArray[Any]:
+        """Of some training examples."""
+
+    def start(self, head: Head, features: NDArray[np.float32], rows: Rows) -> None:  # noqa: B027
+        """Give a new head its first weights. `features` are of these training rows."""
+
+    @abstractmethod
+    def losses(self, truths: tf.Tensor, logits: tf.Tensor, margin: float) -> tf.Tensor:
+        """One for each example."""
+
+    @abstractmethod
+    def activation(self, logits: tf.Tensor) -> tf.Tensor:
+        """What `validate` is given."""
+
+    @abstractmethod
+    def validate(self, split: Split, batches: Batches) -> Validation: ...
+
+    @abstractmethod
+    def outputs(self, logits: tf.Tensor) -> Tensors:
+        """Those that every format has."""
+
+    @abstractmethod
+    def served(self, logits: tf.Tensor) -> Tensors:
+        """The SavedModel's."""
+
+    def reused(self, logits: tf.Tensor) -> tf.Tensor:
+        """What the SavedModel gives as a Hub layer."""
+        return logits
+
+    @abstractmethod
+    def keras_outputs(self, logits: keras.KerasTensor) -> Any: ...
+
+    @abstractmethod
+    def score(self, split: Split, batches: Batches, show: Show) -> Scored:
+        """From the SavedModel's `output`."""
+
+    @staticmethod
+    @abstractmethod
+    def predictions(served: dict[str, Outputs], classes: list[str]) -> list[dict[str, Any]]: ...
+
+
+def gathered(batches: Batches, into: NDArray[Any]) -> NDArray[Any]:
+    for rows, outputs in batches:
+        into[rows] = outputs
+    return into
