@@ -38,7 +38,7 @@ def baselines(model_folder, resolved, rows):
     from hubtune.trainer.models.language.model import TEXTS
     from hubtune.trainer.models.model import ModelRequest
     from hubtune.trainer.models.registry import load_model
-    from hubtune.trainer.tasks.generation.export import write_texts
+    from hubtune.trainer.tasks.generation.replies import write_texts
     from hubtune.trainer.tasks.generation.scores import rouge_l
 
     model = load_model(ModelRequest(model_folder))

@@ -51,6 +51,17 @@ def losses(folder, ids, trained):
     return [tf.function(model.chat_losses, autograph=False)(*padded).numpy(), np.array(plain)]
 
 
+def in_precision(folder, precision):
+    """A chat's loss and the first token of a reply."""
+    model = load_model(ModelRequest(Path(folder), precision=precision))
+
+    @tf.function(autograph=False)
+    def run(ids):
+        return model.chat_losses(ids, ids > 9)[0, 0], model.generate(ids, 2)[0, 0]
+
+    return [each.numpy() for each in run(tf.range(7, 19)[None])]
+
+
 def shares_drawn(chances, temperature, top_p, draws):
     """Half of the draws differ by their seed, and half by their place in the reply."""
     numbers = tf.range(draws)

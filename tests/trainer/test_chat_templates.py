@@ -100,6 +100,7 @@ def test_rewritten_turns_and_tool_calls_are_trained_as_the_template_shows_them(f
     assert found["answer"] == "sun"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("template", "expected"),
     [
@@ -133,6 +134,7 @@ def test_a_long_chat_loses_whole_early_turns_and_never_its_answer(forks, model):
     assert "even without its early turns" in hopeless
 
 
+@pytest.mark.full
 def test_what_a_template_would_drop_or_rejects_is_named(forks, model):
     calls = [*said("rain"), {"role": "assistant", "content": "a", "tool_calls": [CALL]}]
     rows = {

@@ -101,6 +101,7 @@ def test_replies_end_by_themselves_and_follow_their_settings(tuned, forks):
         assert named in refusal
 
 
+@pytest.mark.full
 def test_the_download_answers_a_rendered_prompt_and_holds_its_template(
     tuned, forks, tiny_models, tmp_path
 ):
@@ -136,6 +137,7 @@ def test_a_job_on_sources_samples_too_unless_its_export_is_older(
     assert "takes no `temperature`" in refusal
 
 
+@pytest.mark.full
 def test_a_padded_batch_has_the_loss_of_its_marked_tokens(forks, tiny_models):
     ids = [[*range(7, 19)], [*range(90, 95)]]
     trained = [[at % 4 > 1 for at in range(len(row))] for row in ids]
@@ -154,6 +156,7 @@ def test_tokens_are_drawn_as_often_as_they_should_be(forks, temperature, top_p, 
     np.testing.assert_allclose(shares, np.divide(weights, sum(weights)), atol=0.025)
 
 
+@pytest.mark.full
 def test_a_model_that_cannot_chat_says_so(trainers, tiny_models, tiny_data):
     error = trainers.validate(tiny_models.hub_flan, tiny_data.chats).error
     assert (error.code, "holds chats" in error.message) == ("unsupported_task", True)
@@ -178,7 +181,8 @@ def test_a_large_model_gets_lora(tuned, forks, parameters, settings, rank):
     assert run.resolved.lora_rank == rank
 
 
-@pytest.mark.parametrize("name", ["qwen3", pytest.param("llama3", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["qwen3", "llama3"])
 def test_a_decoder_writes_the_same_with_its_cache(forks, tiny_models, name):
     folder = getattr(tiny_models, f"hub_{name}")
     cached, plain = forks.call(
@@ -187,3 +191,12 @@ def test_a_decoder_writes_the_same_with_its_cache(forks, tiny_models, name):
 
     assert cached == plain
     assert len({*plain[0], *plain[1]}) > 2
+
+
+@pytest.mark.full
+def test_mixed_precision_gives_nearly_the_same(forks, tiny_models):
+    mixed, exact = (
+        forks.call(f"{IN_FORK}:in_precision", tiny_models.hub_qwen3, precision)
+        for precision in ("mixed_bfloat16", "float32")
+    )
+    assert mixed == pytest.approx(exact, rel=0.02)

@@ -16,7 +16,7 @@ from .model import OwnHead
 _TENSORFLOW_NAMES = {".gamma": ".weight", ".beta": ".bias"}  # The first BERTs still have them.
 _SUPPORTED = (
     "Supported from Hugging Face: BERT, DistilBERT, RoBERTa, XLM-R, MPNet, ELECTRA, DeBERTa-v3 and "
-    "ModernBERT to read text; BART, T5, GPT-2 and Llama to write it; TAPAS for tables; ViT, "
+    "ModernBERT to read text; BART, T5, GPT-2, Llama and Qwen to write it; TAPAS for tables; ViT, "
     "DINOv2, ResNet and ConvNeXt for images. Also KerasHub presets and TF Hub models."
 )
 

@@ -8,6 +8,7 @@ from keras_hub.src.utils.preset_utils import get_preset_loader, list_subclasses
 from ..json_files import read_json
 from .backbone import is_keras_preset
 from .checkpoint import unsupported
+from .language import llama
 from .language.preset import PresetLanguage
 from .model import Model, ModelRequest
 from .text.preset import ConvertedText, PresetText
@@ -31,7 +32,8 @@ def load(request: ModelRequest) -> Model:
             return ConvertedText(request) if describes_tokens else PresetText(request, preprocessor)
     for task in list_subclasses(keras_hub.models.CausalLM):
         if task.backbone_cls is backbone_class:
-            return PresetLanguage(request, config, task)
+            is_llama = config.get("model_type") in llama.MODEL_TYPES
+            return (llama.Llama if is_llama else PresetLanguage)(request, config, task)
     tokenizers = list_subclasses(keras_hub.tokenizers.Tokenizer)
     if any(tokenizer.backbone_cls is backbone_class for tokenizer in tokenizers):
         raise unsupported(config)

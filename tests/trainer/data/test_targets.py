@@ -158,7 +158,7 @@ def turns(*speakers, keys=("role", "content")):
         turns("user", "assistant"),
     ],
 )
-def test_a_chat_is_refused_as_one(prepared, tmp_path, row):
+def test_a_chat_is_refused_for_a_model_that_reads_none(prepared, tmp_path, row):
     (path := tmp_path / "rows.jsonl").write_text(f"{json.dumps(row)}\n" * 9)
 
     with pytest.raises(Refusal, match="holds chats"):

@@ -17,7 +17,11 @@ from ..parts import Layer
 from .sampling import Sampler
 from .wording import Wording
 
+Memory = tuple[tf.Tensor, tf.Tensor]
+"""Keys and values, each [batch, heads, tokens, width]."""
+
 PAD = -1
+MASKED = -1e9
 TEXTS = tf.TensorSpec([None], tf.string)
 _BLANK_END = r"[\t-\r\x1c-\x1f\x85\p{Z}]+$", ""
 """As Python's `rstrip` sees it."""
@@ -100,7 +104,7 @@ class LanguageModel(Model):
         with tf.xla.experimental.jit_scope(compile_ops=False):  # It would compile for each count.
             is_target = trained[:, 1:]
             places = tf.where(is_target)
-            logits = self.logits(tf.gather_nd(states, places)[None])[0]
+            logits = self.logits(tf.gather_nd(states, places))
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
                 tf.gather_nd(ids[:, 1:], places), tf.cast(logits, tf.float32)
             )

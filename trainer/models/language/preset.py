@@ -1,4 +1,4 @@
-"""The language models that KerasHub builds, such as BART, GPT-2 and Llama."""
+"""The language models that KerasHub builds, such as BART and GPT-2."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +11,6 @@ from ...patches import replace_call, update_slices_without_xla
 from ..backbone import Preset, is_keras_preset
 from ..checkpoint import unsupported
 from ..model import ModelRequest
-from .llama_options import backbone_options
 from .model import PAD, LanguageModel, by_token, lengths_of, on_each_row
 from .sampling import Sampler
 from .wording import CheckpointWording, PresetWording
@@ -24,9 +23,11 @@ update_slices_without_xla()
 
 
 class PresetLanguage(Preset, LanguageModel):
-    def __init__(self, request: ModelRequest, config: dict[str, Any], task_class: Any) -> None:
+    def __init__(
+        self, request: ModelRequest, config: dict[str, Any], task_class: Any, **options: Any
+    ) -> None:
         # Every step reads the whole table for its logits, so there is nothing to gain by sharding.
-        super().__init__(replace(request, embedding_devices=()), **backbone_options(config))
+        super().__init__(replace(request, embedding_devices=()), **options)
         if set(self._backbone.input) not in (_CAUSAL_INPUTS, _SEQ2SEQ_INPUTS):
             raise unsupported(config)
         self.is_causal = set(self._backbone.input) == _CAUSAL_INPUTS
@@ -39,8 +40,6 @@ class PresetLanguage(Preset, LanguageModel):
         for layer in self._backbone._flatten_layers():
             if type(layer) is keras.layers.Dense:
                 _in_one_product(layer)
-            elif type(layer).__name__ == "Qwen3LayerNorm":  # Attention's own are never told it.
-                layer.epsilon = self._backbone.layer_norm_epsilon
         if is_keras_preset(config):
             self.wording = PresetWording(
                 task_class.preprocessor_cls.tokenizer_cls.from_preset(str(request.folder)),

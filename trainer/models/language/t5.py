@@ -12,14 +12,9 @@ from ..checkpoint import Checkpoint
 from ..model import ModelRequest
 from ..parts import Parts, activation
 from ..text.positions import by_distance, distance_buckets
-from .model import PAD, LanguageModel, by_token, on_each_row
+from .model import MASKED, PAD, LanguageModel, Memory, by_token, on_each_row
 from .sampling import Sampler
 from .wording import CheckpointWording
-
-Memory = tuple[tf.Tensor, tf.Tensor]
-"""Keys and values, each [batch, heads, tokens, width]."""
-
-_MASKED = -1e9
 
 
 def recognises(folder: Path) -> bool:
@@ -116,7 +111,7 @@ class _Stack:
         places = tf.range(first + tf.shape(vectors)[1])
         ahead = places[None, :] - places[first:, None]
         biases = tf.transpose(self._biases(by_distance(self._buckets, ahead)), [2, 0, 1])
-        biases += tf.cast(ahead > 0, biases.dtype) * _MASKED if self.cross else padding
+        biases += tf.cast(ahead > 0, biases.dtype) * MASKED if self.cross else padding
         vectors, memories = dropout(vectors, self._rate), []
         for number, attend in enumerate(self.own):
             normed = attend.norm(vectors)
@@ -208,6 +203,6 @@ class _T5(LanguageModel):
 
     def _read(self, prompts: tf.Tensor) -> tuple[tf.Tensor, list[Memory]]:
         vectors = self._words(tf.maximum(prompts, 0))
-        padding = tf.cast(prompts == PAD, vectors.dtype)[:, None, None] * _MASKED
+        padding = tf.cast(prompts == PAD, vectors.dtype)[:, None, None] * MASKED
         states, _ = self._encoder(vectors, padding, [])
         return padding, [each.memory(states) for each in self._decoder.cross]

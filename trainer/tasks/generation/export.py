@@ -22,9 +22,10 @@ from ...models.registry import load_model
 from ...weights import Arrays, read_weights, write_weights
 from ..loading import model_request
 from .forms import form_of
-from .replies import ROWS_AT_ONCE, write_texts
+from .replies import write_texts
 from .scores import metrics_of, rouge_l, sampled_rows, targets_of
 
+ROWS_AT_ONCE = 8
 SAMPLES_SHOWN = 48
 PREVIEW_CHARACTERS = 2000
 MESSAGES_SHOWN = 6

@@ -19,7 +19,7 @@ from ...models.language.sampling import SAMPLER_SPECS
 from ...training.batches import inference_batches
 from ..instances import keyed_instance, parse_each, text_instance
 
-ROWS_AT_ONCE = 8
+_ROWS_AT_ONCE = 16
 _CHAT_HINT = 'Send each as {"messages": [{"role": "user", "content": "..."}]}.'
 _SOURCE_HINT = 'Send each as a text, or as {"source": "...", "temperature": 0.7}.'
 _FORMATS_KEPT = 8
@@ -62,7 +62,7 @@ def _batches(prompts: list[bytes]) -> list[list[int]]:
     """Prompts of a like length go together, as a batch takes as long as its longest."""
     lengths = np.array([*map(len, prompts)])
     return [
-        each.tolist() for each in inference_batches(np.arange(len(prompts)), ROWS_AT_ONCE, lengths)
+        each.tolist() for each in inference_batches(np.arange(len(prompts)), _ROWS_AT_ONCE, lengths)
     ]
 
 
