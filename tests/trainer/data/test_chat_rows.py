@@ -13,11 +13,14 @@ from hypothesis import strategies as st
 from hubtune.chats import read_chat
 from hubtune.errors import Refusal
 from hubtune.orders import Inputs, ValidateOrder
-from hubtune.spec import JobSpec
+from hubtune.spec import Columns, JobSpec
 from hubtune.tables.cells import WrongShape
+from hubtune.tables.formats import open_table
+from hubtune.tables.table import TableFile
 from hubtune.trainer.data.examples import Split
 from hubtune.trainer.data.targets.chats import RENDERED_FIELDS
 from hubtune.trainer.data.targets.prepare import prepare_targets
+from hubtune.trainer.data.targets.roles import Roles, find_roles
 
 ROLES = ("system", "user", "assistant", "user", "assistant")
 
@@ -169,6 +172,16 @@ def test_of_two_columns_of_chats_one_must_be_named(prepared, tmp_path):
 
     assert raised.value.param == "columns.messages"
     assert prepared(path, columns={"messages": "chosen"})[1][3] == {"messages": messages(3)}
+
+
+def test_a_dialogue_beside_its_summary_is_a_source(tmp_path):
+    rows = [{"dialogue": messages(n), "summary": f"Order {n} left."} for n in range(9)]
+    table = open_table(TableFile(save(tmp_path / "rows.jsonl", rows), "rows.jsonl"))
+
+    roles = find_roles(table, Columns(), reads_chats=True)
+
+    assert isinstance(roles, Roles)
+    assert roles.as_used() == {"source": "dialogue", "target": "summary"}
 
 
 KEYS = st.sampled_from(["role", "content", "tool_calls", "function", "name", "text", "weight"])

@@ -17,6 +17,7 @@ from hubtune.chats import (
 )
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.spec import Columns
+from hubtune.tables import names
 from hubtune.tables.cells import WrongShape, laid_out
 from hubtune.tables.literals import structured
 from hubtune.tables.table import Cell, Table
@@ -49,7 +50,7 @@ class ChatRoles(NamedTuple):
 
     def as_used(self) -> dict[str, Any]:
         keys = [column.key for column in self.sources]
-        own = {"messages": keys[0]}
+        own: dict[str, Any] = {"messages": keys[0]}
         if self.target:
             own = {"source": keys if len(keys) > 1 else keys[0], "target": self.target.key}
         return own | {name: column.key for name, column in self.beside.items()}
@@ -96,10 +97,10 @@ def whole_chats(finder: ColumnFinder, given: Columns) -> ChatRoles | None:
         return None
     else:
         found = [*filter(_holds_whole_chats, finder.every)]
-        # Beside a prompt's earlier turns, the answer is in a column of its own.
-        found = named(found, CHAT_COLUMNS) or [
-            each for each in found if each.plain_name not in ("history", "prompt")
-        ]
+        # A chat may also be what a model reads, such as a `dialogue` beside its `summary`.
+        has_target = any(each.plain_name in names.TARGET for each in finder.every)
+        read = ("history", *names.SOURCE * has_target)
+        found = named(found, CHAT_COLUMNS) or [c for c in found if c.plain_name not in read]
     if len(found) > 1:
         raise finder.refusal("has several columns of chats", "messages")
     if not found:
@@ -121,7 +122,7 @@ def with_earlier_turns(
         del beside["history"]
     # Elsewhere, `system` may say which program a ticket is about.
     is_prompt = sources[0].plain_name in ("instruction", "prompt")
-    has_turns = any(
+    has_turns = not any(map(_has_both_sides, sources[0].values[:_CELLS_TRIED])) and any(
         holds_messages(cell) and len(structured(cell)) > 1
         for column in (*sources, target)
         for cell in column.values

@@ -35,8 +35,9 @@ def find_roles(table: Table, given: Columns, *, reads_chats: bool) -> Roles | Ch
     if roles.guessed or (given.source is not None and given.target is not None):
         return roles
     chats = with_earlier_turns(finder, roles.sources, roles.target)
-    # A model that reads no chats can still read the contents of a prompt's messages.
-    return chats if chats and (reads_chats or chats.beside) else roles
+    # A model that reads no chats can still read a prompt, but Alpaca's turns must not go missing.
+    is_alpaca = roles.sources[0].plain_name == "instruction"
+    return chats if chats and (reads_chats or is_alpaca) else roles
 
 
 def _source_and_target(finder: ColumnFinder, given: Columns) -> Roles:

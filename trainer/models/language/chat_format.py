@@ -64,6 +64,7 @@ class ChatFormat:
         self._check_nothing_is_left_out(fitted, as_prompt=False)
         starts, ends = np.array(fitted.tokens.offsets).T
         trained, closing = np.zeros(len(starts), bool), self.tokenizer.id_to_token(end)
+        assert closing
         for message, start, stop in self._answers(fitted, closing):
             if is_trained(message):
                 trained |= (ends > start) & (starts < stop + len(closing))
@@ -91,9 +92,8 @@ class ChatFormat:
                 first:
             ]
             most = self.max_length * CHARACTERS_PER_TOKEN  # Spares rendering what cannot fit.
-            if sum(len(each["content"]) + 8 for each in kept) > most:
+            if len(str(shorter := with_messages(chat, kept))) > most:
                 return None
-            shorter = with_messages(chat, kept)
             if len(text := self._render(shorter, as_prompt=as_prompt)) > most:
                 return None
             tokens = self.tokenizer.encode(text, add_special_tokens=False)

@@ -106,7 +106,7 @@ class _Loop:
     end: int
 
     def __call__(self, next: Any, prompt: tf.Tensor, cache: Any, index: Any, **_: Any) -> tf.Tensor:
-        def extend(ids: tf.Tensor, past: Any, at: tf.Tensor, done: tf.Tensor) -> tuple[Any, ...]:
+        def extend(ids: tf.Tensor, past: Any, at: tf.Tensor, done: tf.Tensor) -> Any:
             logits, _, past = next(ids, past, at)
             written = at - self.lengths  # Below 0, the row is still in its prompt.
             picked, writes = self.sampler.pick(logits, written), (written >= 0) & ~done
@@ -115,7 +115,7 @@ class _Loop:
             state = tf.where(here, picked[:, None], ids), past, at + 1, done
             return tf.nest.map_structure(
                 lambda new, old: tf.ensure_shape(new, old.shape), state, start
-            )  # type: ignore[no-any-return]
+            )
 
         start = prompt, cache, index, tf.zeros_like(self.lengths, tf.bool)
         return tf.while_loop(lambda *state: ~tf.reduce_all(state[-1]), extend, start)[0]
