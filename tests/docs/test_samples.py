@@ -18,6 +18,7 @@ from PIL import Image
 import hubtune
 from tests.docs.samples import PAGES, SAMPLES, samples_in
 from tests.support.cluster import TOKEN, environment, running_cluster
+from tests.support.labelled_data import write_priced_texts, write_tagged_texts
 from tests.support.servers import free_port
 from tests.support.tiny_data import WORDS
 from tests.support.web import Reply, WebServer
@@ -25,6 +26,7 @@ from tests.support.web import Reply, WebServer
 MODELS = {
     "timm/resnet18.a1_in1k": "image_saved_model",
     "sentence-transformers/all-MiniLM-L6-v2": "text_saved_model",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "hub_llama",
     "facebook/bart-base": "seq2seq_preset",
     "distilbert/distilbert-base-cased-distilled-squad": "hub_distilbert",
     "distilbert/distilbert-base-uncased": "hub_distilbert",
@@ -51,6 +53,8 @@ class Site:
         shutil.copy(self._data.table_questions, folder / "table-questions.jsonl")
         shutil.copy(self._data.chats, folder / "chats.jsonl")
         shutil.copy(self._data.entities, folder / "names.conll")
+        write_tagged_texts(folder / "tagged.csv", 60)
+        write_priced_texts(folder / "prices.csv", 60)
         shutil.make_archive(folder / "flowers", "zip", self._data.images)
         with Image.open(self._data.images / "red/0.png") as image:
             image.save(folder / "rose.jpg")

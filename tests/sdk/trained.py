@@ -7,12 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from hubtune.declaration import Metric, Part
 from hubtune.errors import ErrorInfo
 from hubtune.store import fleet, predictions
 from hubtune.store.sql import tables
 from hubtune.trainer.tasks.answering import declaration as answering
-from hubtune.trainer.tasks.classification.declaration import OF_IMAGES, OF_PAIRS, OF_TEXTS
+from hubtune.trainer.tasks.classification import declaration as heads
 from hubtune.trainer.tasks.detection import declaration as detection
 from hubtune.trainer.tasks.entities import declaration as entities
 from hubtune.trainer.tasks.generation import declaration as generation
@@ -23,21 +22,16 @@ from tests.support.scripted_trainer import PLAN
 UNUSABLE = "unusable"
 OF_OLD_EXPORT = "no tokens are counted"
 DECLARATIONS = {
-    "text_classification": OF_TEXTS,
-    "image_classification": OF_IMAGES,
+    "text_classification": heads.OF_TEXTS,
+    "image_classification": heads.OF_IMAGES,
     "text_to_text": generation.DECLARATION,
     "object_detection": detection.DECLARATION,
     "question_answering": answering.DECLARATION,
     "table_question_answering": table_answering.DECLARATION,
     "token_classification": entities.DECLARATION,
     "chat": generation.CHAT_DECLARATION,
-    "several_labels": OF_TEXTS.model_copy(
-        update={
-            "answer": [Part(name="labels", type="labels"), Part(name="scores", type="scores")],
-            "class_metrics": [*OF_TEXTS.class_metrics, Metric(name="threshold", title="Threshold")],
-        }
-    ),
-    "text_regression": OF_TEXTS.model_copy(update={"answer": [Part(name="value", type="number")]}),
+    "several_labels": heads.declare("text", heads.SEVERAL_LABELS),
+    "text_regression": heads.declare("text", heads.NUMBER),
 }
 
 
@@ -70,7 +64,7 @@ class TrainedService(Service):
         job_id = self.submit(**spec)
         self._models[job_id] = task, classes
         with self.changing(job_id) as (_, job):
-            declared = OF_PAIRS if "text_pair" in (columns or {}) else DECLARATIONS[task]
+            declared = heads.OF_PAIRS if "text_pair" in (columns or {}) else DECLARATIONS[task]
             own = {"task": task, "declaration": declared.model_dump(), "columns": columns or {}}
             job.plan = job.resolved = PLAN | own | {"multi_label": task == "several_labels"}
             job.data = {"train": 8, "validation": 2, "classes": [*classes]}
