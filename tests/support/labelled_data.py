@@ -43,8 +43,8 @@ def write_scored_pairs(path, count):
     random, lines = np.random.default_rng(0), []
     for _ in range(count):
         first, second = (TOPICS[name] for name in random.permutation([*TOPICS])[:2])
-        first, kept = [*random.permutation(first)[:5]], int(random.integers(6))
-        texts = " ".join(first), " ".join([*first[:kept], *second[kept:5]])
+        first, kept = [*random.permutation(first)[:5]], int(random.integers(5))
+        texts = " ".join(first), " ".join([*first[:kept], *random.permutation(second)[kept:5]])
         score = round(kept + random.normal(0, 0.2), 2)
         lines.append(json.dumps({"sentence1": texts[0], "sentence2": texts[1], "score": score}))
     path.write_text("\n".join(lines))

@@ -43,7 +43,9 @@ CASES = {
     "texts": Case("text_classification", "text_preset", "texts", *CLASSIFIER),
     "encoder": Case("text_classification", "hub_mpnet", "texts", *CLASSIFIER),
     "convnext": Case("image_classification", "hub_convnext", "images", *CLASSIFIER),
-    "tagged_texts": Case("text_classification", "hub_bert", "tagged_texts", CLASSIFIER[0], SEVERAL),
+    "tagged_texts": Case(
+        "text_classification", "text_saved_model", "tagged_texts", CLASSIFIER[0], SEVERAL
+    ),
     "tagged_images": Case(
         "image_classification", "image_saved_model", "tagged_images", CLASSIFIER[0], SEVERAL
     ),

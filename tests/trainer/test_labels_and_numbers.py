@@ -83,12 +83,12 @@ def test_a_pair_starts_as_its_cosine_and_is_scored_as_scipy_does(
     [answer] = predicted(forks, run, pairs)
 
     truths, values = values_of(split), np.array([one["value"] for one in answer.predictions])
-    cosines = np.round(forks.call(f"{IN_FORK}:cosines", model, pairs), 6)
+    cosines = forks.call(f"{IN_FORK}:cosines", model, pairs)
     before, after = run.result.metrics_before, run.result.metrics
     assert (run.resolved.task, run.resolved.pairing) == ("text_regression", "cosine")
     assert before["pearson"] == pytest.approx(stats.pearsonr(truths, cosines)[0], abs=1e-4)
     assert before["rmse"] < truths.std()
-    assert after["spearman"] >= before["spearman"] - 0.02  # Equal texts tie, but for rounding.
+    assert after["spearman"] >= before["spearman"]
     assert after["rmse"] == pytest.approx(metrics.root_mean_squared_error(truths, values), rel=1e-5)
     assert after["mae"] == pytest.approx(metrics.mean_absolute_error(truths, values), rel=1e-5)
     assert after["pearson"] == pytest.approx(stats.pearsonr(truths, values)[0], abs=1e-5)

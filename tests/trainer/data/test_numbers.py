@@ -47,6 +47,8 @@ def test_other_things_are_no_numbers(text):
         lambda value: spelt(value, "", ","),
         lambda value: f"{spelt(value, ' ', ',')} €",
         lambda value: f"${spelt(value, ',', '.')}".replace("$-", "\u2212$"),
+        lambda value: f"({-value})" if value < 0 else value,
+        lambda value: f"{-value}-" if value < 0 else value,
         "{:e}".format,
     ],
 )
@@ -72,6 +74,20 @@ def test_mixed_marks_and_units_are_refused(prepare, refusal, column):
     assert "mixes decimal marks" in refusal(path := column([*VALUES, "3,5"])).message
     assert prepare(path, decimal_mark=".").report.skipped == 1
     assert "mixes units" in refusal(column([*VALUES, "50%"])).message
+
+
+def test_a_spreadsheets_total_is_no_example(prepare, write, column):
+    data = prepare(write("e.csv", f"{column(VALUES).read_text()}Total,{sum(VALUES)}"))
+
+    assert (values(data), data.report.skipped) == (VALUES, 1)
+
+
+def test_a_column_that_never_varies_is_not_the_label(prepare, tmp_path):
+    rows = [(f"house {n:02}", value, "checked") for n, value in enumerate(VALUES)]
+
+    data = prepare(write_rows(tmp_path / "d.csv", [("text", "price", "remarks"), *rows]))
+
+    assert values(data) == VALUES
 
 
 def test_gaps_are_skipped_and_reported(prepare, column):

@@ -73,6 +73,13 @@ def test_a_gap_among_zeros_and_ones_is_not_taken_for_no(prepare, tmp_path):
     assert [*data.problems.values()] == ["its label 'late' is neither 0 nor 1: ''"]
 
 
+def test_a_stray_value_among_flags_costs_only_its_row(prepare, tmp_path):
+    rows = [(text, *(int(each in names) for each in NAMES)) for text, names in EXPECTED]
+    path = write_rows(tmp_path / "d.csv", [("text", *NAMES), *rows, ("odd", 1, "#N/A", 0)])
+
+    assert prepare(path).examples == EXPECTED
+
+
 def test_a_list_of_zeros_and_ones_marks_labels_by_place(prepare, column):
     data = prepare(column([int(each in names) for each in NAMES] for names in SETS))
 

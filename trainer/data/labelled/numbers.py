@@ -7,6 +7,10 @@ from hubtune.errors import ErrorCode, Refusal
 from hubtune.wording import quoted
 
 _UNIT = re.compile(r"\s*([$€£¥₹%])\s*")
+_PLAIN = {0x2212: "-"} | {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
+"""The true minus sign, and full-width characters."""
+_NEGATIVE = re.compile(r"^\((.+)\)$|^(.+)-$")
+"""As accountants write it."""
 _LONGEST = 60
 _GREATEST = 1e30
 """An export's float32 must hold it."""
@@ -30,7 +34,7 @@ def number_of(text: str, mark: str) -> float | None:
     """None if it is no number with this decimal mark. A currency or percent sign is dropped."""
     if len(text := text.strip()) > _LONGEST:
         return None
-    bare = text.replace("\u2212", "-")
+    bare = _NEGATIVE.sub(r"-\1\2", text.translate(_PLAIN))
     if (unit := _UNIT.search(bare)) and (unit.end() == len(bare) or bare[: unit.start()] in "-+"):
         bare = bare[: unit.start()] + bare[unit.end() :]
     if not (found := _GRAMMARS[mark].fullmatch(bare)):

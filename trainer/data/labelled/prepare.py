@@ -130,7 +130,7 @@ class _Labelled(DataKind):
                 yield item
                 continue
             try:
-                if (truth := truths.encode(item.label)) is None:
+                if (truth := truths.encode(item)) is None:
                     yield Skipped(item.origin, "its label is empty", item.split, unlabelled=True)
                 else:
                     yield item._replace(values={**item.values, FIELD: truth}, label="")

@@ -10,7 +10,7 @@ from hubtune.errors import ErrorCode, Refusal
 from hubtune.spec import Columns
 from hubtune.tables import names
 from hubtune.tables.cells import WrongShape
-from hubtune.tables.table import Cell
+from hubtune.tables.table import SAMPLE_ROWS, Cell
 from hubtune.wording import quoted
 
 from ..columns import Column, ColumnFinder, check_has_rows, named
@@ -127,6 +127,12 @@ def _given(finder: ColumnFinder, keys: Any, role: str) -> list[Column]:
     return [finder.given(key, role) for key in keys]
 
 
+def _holds_flags(column: Column) -> bool:
+    """A stray value costs only its row."""
+    strays = sum(word not in YES and word not in NO for word in map(flag_word, column.values))
+    return strays <= 0.05 * len(column.values)
+
+
 def _holds_measurements(column: Column) -> bool:
     return holds_numbers(column) and has_fractions(map(str, column.values))
 
@@ -137,11 +143,15 @@ def _labels(
     numeric = [one for one in free if one.plain_name not in names.INDEX and holds_numbers(one)]
     # Whole numbers that all differ are taken for an index, unless their name says otherwise.
     values = named(numeric, names.VALUE) or [one for one in numeric if not one.is_index]
-    flags = [one for one in free if {*map(flag_word, one.values)} <= YES | NO]
+    flags = [one for one in free if _holds_flags(one)]
     if wanted == "number" and numeric:
         found = named(numeric, names.LABEL) or values or numeric
     else:
         found = _classes(finder, free, has_input=has_input)
+        if len(finder.table.sample) < SAMPLE_ROWS and not named(found, names.LABEL):
+            # One remark throughout is no class. In a longer table, the rows may just be sorted.
+            varied = [one for one in found if one.distinct > 1 or one in flags]
+            found = varied if varied or values else found
         others = set(found) - set(flags)
         asks = wanted == "labels" and not named(others, names.LABEL)
         are_all = wanted is None and not others and len(found) != 1

@@ -3,6 +3,8 @@
 It holds the numbers of the example's labels as int32, or its value as float64.
 """
 
+import math
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from typing import Any
@@ -19,7 +21,7 @@ from hubtune.tables.cells import WrongShape
 from hubtune.wording import listed, quoted
 
 from .. import checks
-from ..collection import Arranged
+from ..collection import Arranged, Example
 from ..examples import Split
 from ..spellings import one_spelling
 from ..splitting import SPLITS, keep_on_both_sides, rarest_labels
@@ -28,6 +30,7 @@ from .numbers import check_one_unit, decimal_mark_of, number_of
 
 FIELD = "truth"
 _MOST_STRATA = 10
+_TOTAL = re.compile(rb"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 def values_of(split: Split) -> NDArray[np.float64]:
@@ -47,7 +50,7 @@ class Truths(ABC):
     """For `Resolved`."""
 
     @abstractmethod
-    def encode(self, label: str) -> bytes | None:
+    def encode(self, example: Example) -> bytes | None:
         """None for an example that lacks its answer. It may raise WrongShape."""
 
     @abstractmethod
@@ -64,18 +67,24 @@ class Numbers(Truths):
         check_one_unit(written, column)
         self._mark, self._column = mark or decimal_mark_of(written, column), column
         self.classes, self.settings = [], {"decimal_mark": self._mark}
+        self._sum = 0.0
 
     @staticmethod
     def _unlisted(label: str) -> str:
         return label if (items := items_of(label)) is None else ", ".join(items)
 
-    def encode(self, label: str) -> bytes | None:
-        if not (text := self._unlisted(label).strip()):
+    def encode(self, example: Example) -> bytes | None:
+        if not (text := self._unlisted(example.label).strip()):
             return None
         if (value := number_of(text, self._mark)) is None:
             raise WrongShape(
                 f'is not a number with the decimal mark "{self._mark}": {quoted(text)}'
             )
+        if _TOTAL.fullmatch(example.values["input"]) and math.isclose(
+            value, self._sum, rel_tol=1e-3
+        ):
+            raise WrongShape("is the total of the rows above")
+        self._sum += value
         return np.float64(value).tobytes()
 
     def draw_splits(self, examples: Arranged, spec: JobSpec) -> None:
@@ -133,8 +142,8 @@ class SeveralLabels(Truths):
             return [str(at) for at, each in enumerate(names) if flag_word(each) in YES]
         return names
 
-    def encode(self, label: str) -> bytes:
-        if not self._numbers.keys() >= set(names := self._names(label.strip())):
+    def encode(self, example: Example) -> bytes:
+        if not self._numbers.keys() >= set(names := self._names(example.label.strip())):
             raise WrongShape("is too long for a name")
         return np.array(sorted({self._numbers[name] for name in names}), np.int32).tobytes()
 
