@@ -93,6 +93,8 @@ class Resolved(BaseModel):
     """What the head reads of a pair whose texts are embedded apart. None: they are read as one."""
     own_head: bool = False
     """Training starts from the head that the checkpoint was published with."""
+    scores_start: bool = False
+    """The model can answer before the first step. That is scored, and exported if it stays best."""
     max_target_length: int | None = None
     lora_rank: int | None = None
     precision: Open[Precision]

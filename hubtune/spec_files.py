@@ -79,6 +79,8 @@ def _from_yaml(node: yaml.Node | None, field: str | None, room: list[int]) -> An
 def assign(spec: dict[str, Any], assignment: str) -> None:
     """Apply `KEY=VALUE`. Dots nest, a hyperparameter needs no prefix, and VALUE is JSON or text."""
     key, equals, text = (part.strip() for part in assignment.partition("="))
+    if key == "label_separator":  # It may be a space.
+        text = text or assignment.partition("=")[2]
     if not (key and equals):
         raise ValueError(f"{assignment!r} is not KEY=VALUE.")
     path = key.split(".")

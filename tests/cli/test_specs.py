@@ -71,6 +71,7 @@ def test_any_name_survives_a_file_and_any_text_is_read_or_refused(read, text):
         ("test_dataset=./a=b.csv", {"test_dataset": "./a=b.csv"}),
         ("name=007", {"name": "007"}),
         ("name=7", {"name": "7"}),
+        ("label_separator= ", {"label_separator": " "}),
         ("epochs=", {"hyperparameters": {"epochs": None}}),
     ],
 )

@@ -98,6 +98,7 @@ def resolve_plan(
         "clip_norm": given(asked.clip_norm, 1.0 if tunes else 0.0),
         "dropout": given(asked.dropout, 0.1),
         "class_weight": None,
+        "scores_start": inspection.settings.get("own_head", False),
         "augment": augments,
         "flips": augments and asked.flips,
         "image_size": None,

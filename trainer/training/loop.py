@@ -124,7 +124,7 @@ class Loop:
         pace = Pace(phase)
         self._report_progress(phase, pace)
         self._channel.raise_if_stopped()
-        if state.step == 0 and (self._resolved.own_head or self._resolved.pairing):
+        if state.step == 0 and self._resolved.scores_start:
             self._validate_start(objective)
 
         feed = objective.train

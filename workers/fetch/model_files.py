@@ -11,7 +11,7 @@ _SAVED_MODEL = re.compile(r"[^/]+\.pb(txt)?|(variables|assets|assets\.extra)/.+"
 # What loading opens, besides the backbone's weights.
 DESCRIPTIONS = re.compile(
     r"[^/]+\.(json|model)|vocab\.txt|merges\.txt|chat_template\.jinja|assets/.+"
-    r"|\d+_\w+/(config\.json|model\.safetensors)"
+    r"|additional_chat_templates/tool_use\.jinja|\d+_\w+/(config\.json|model\.safetensors)"
 )
 _SAFETENSORS_INDEX = "model.safetensors.index.json"
 _WEIGHTS = (  # The first kind that a repository has is the one to take.

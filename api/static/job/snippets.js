@@ -83,7 +83,7 @@ function question(inputs) {
     if (type !== "turns") return `${name}=tf.constant([${literal(type === "table" ? TABLE : EXAMPLES[type] ?? "")}]),`;
     return isOfTable
       ? "previous=tf.zeros([1, 2, 2], tf.bool),  # The last answer's cells."
-      : `${name}=tf.constant([""]),  # Earlier questions and answers, joined by spaces.`;
+      : `${name}=tf.constant([""]),  # Earlier questions and answers, joined by spaces, the latest turn first.`;
   }
   const fields = inputs.filter(({ optional }) => !optional).map(({ name, type }) => `    "${name}": ${literal(EXAMPLES[type] ?? "")}`);
   return {

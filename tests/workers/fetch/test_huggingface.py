@@ -12,6 +12,7 @@ NEEDED = {
     "model.safetensors": b"weights",
     "vocab.txt": b"a",
     "1_Pooling/config.json": b"{ }",
+    "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
 }
 UNNEEDED = dict.fromkeys(
     ["README.md", "pytorch_model.bin", "tf_model.h5", "onnx/config.json", "model.py"], b"x"

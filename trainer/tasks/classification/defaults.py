@@ -77,8 +77,9 @@ def _of_the_target(asked: Hyperparameters, inspection: Inspection) -> dict[str, 
     if not data.values:
         return {"augment": augment, **_selection(asked, counts[counts > 0], "macro_f1")}
     # Then the export never ranks the validation pairs worse than the cosine did.
-    usual = "spearman" if inspection.settings.get("pairing") else "rmse"
-    return {"augment": augment, "best_metric": asked.best_metric or usual}
+    has_cosine = bool(inspection.settings.get("pairing"))
+    best = asked.best_metric or ("spearman" if has_cosine else "rmse")
+    return {"augment": augment, "best_metric": best, "scores_start": has_cosine}
 
 
 def _selection(asked: Hyperparameters, counts: NDArray[np.int64], usual: str) -> dict[str, str]:

@@ -109,9 +109,8 @@ class TextToText(Task):
         rate, decay = asked.learning_rate or automatic, decay_for(asked, 0.01)
         phases = [plan_phase("tune", 0, count, epochs, batch_size, rate, decay)]
         best = asked.best_metric or "loss"
-        # A chat model can answer as it was published, so it is scored before the first step too.
         return resolve_plan(
-            asked, inspection, phases, lora_rank=rank, best_metric=best, own_head=is_chat
+            asked, inspection, phases, lora_rank=rank, best_metric=best, scores_start=is_chat
         )
 
     def learner(self, order: TrainOrder, devices: Devices, channel: Channel) -> Learner:
