@@ -131,6 +131,15 @@ def test_two_texts_and_a_score_are_a_pair(prepare, tmp_path):
     assert (data.columns, len(data.examples)) == ({"text": 0, "text_pair": 1, "label": 2}, 30)
 
 
+def test_a_pairs_score_wins_over_its_genre_and_year(prepare, tmp_path):
+    rows = [("ab"[n % 2], 2012 + n % 3, f"a man {n}", f"a cat {n}", n % 26 / 5) for n in range(60)]
+    header = ("genre", "year", "sentence1", "sentence2", "score")
+
+    data = prepare(write_rows(tmp_path / "d.tsv", [header, *rows], delimiter="\t"))
+
+    assert sorted(values(data)) == sorted(row[-1] for row in rows)
+
+
 def test_a_test_file_of_stand_ins_is_left_out(prepare, column, tmp_path):
     column(VALUES, "train.csv")
     column([-1] * 5, "test.csv")

@@ -1,6 +1,7 @@
 """The ways in which people write several labels, and the class names that only look like them."""
 
 import json
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
+from hubtune.tables.table import SAMPLE_ROWS
 from hubtune.trainer.data.splitting import keep_on_both_sides
 from tests.support.labelled_data import write_rows
 
@@ -105,6 +107,14 @@ def test_numbered_labels_need_no_header(prepare, tmp_path):
         ["Portland, Maine", "Portland, Oregon", "Salem, Oregon"],
         ["Loan", "Loan, title loan, or lease", "Card"],
         ["C", "C#", "F#", "F"],
+        ["science", "science fiction", "fiction", "political science"],
+        [f"{how} {word}" for how in ("very", "not", "not very") for word in ("good", "bad")],
+        [*map(" to ".join, permutations(["Czech", "Dutch", "Irish", "Welsh"], 2))],
+        [
+            f"{colour} {thing}"
+            for colour in ("red", "blue", "grey")
+            for thing in ("hat", "bag", "cup")
+        ],
         ["Home", "Home|Garden", "Home|Kitchen"],
     ],
 )
@@ -130,6 +140,37 @@ def test_a_separator_that_may_belong_to_a_name_is_asked_about(
 
     assert (error.param, repr(shown) in error.message) == ("label_separator", True)
     assert prepare(path, multi_label=False).report.classes == sorted(cells)
+
+
+def test_tags_joined_by_spaces_are_asked_about(refusal, prepare, column):
+    path = column([*map(" ".join, combinations([*NAMES, "lost", "torn", "wet"], 2))] * 3)
+    assert "joined by spaces" in refusal(path).message
+    assert len(prepare(path, multi_label=False).report.classes) == 15
+
+    path = column(map(" ".join, SETS))
+    assert refusal(path, multi_label=True).param == "label_separator"
+
+
+def test_a_closing_fence_is_no_example_without_labels(prepare, write, column):
+    table = column(map("|".join, SETS)).read_text()
+
+    assert prepare(write("e.csv", f"```csv\n{table}```\n")).examples == EXPECTED
+
+
+def test_a_label_may_have_its_first_mark_far_down(prepare, tmp_path):
+    marks = [("x", "", ""), ("", "x", "")] * (SAMPLE_ROWS // 2) + [("", "", "x")] * 9
+    rows = [(f"my parcel {n}", *each) for n, each in enumerate(marks)]
+
+    data = prepare(write_rows(tmp_path / "d.csv", [("text", *NAMES), *rows]))
+
+    assert dict(data.examples)[rows[-1][0]] == ("refund",)
+
+
+def test_flags_beside_a_price_are_not_taken_for_the_labels(refusal, tmp_path):
+    rows = [(text, n * 1.37, n % 2, int(n % 3 == 0)) for n, text in enumerate(TEXTS)]
+    path = write_rows(tmp_path / "d.csv", [("text", "price", "new", "sold"), *rows])
+
+    assert refusal(path).param == "columns.label"
 
 
 def test_the_job_may_name_the_separator(prepare, column):

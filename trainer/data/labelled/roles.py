@@ -110,7 +110,7 @@ def find_roles(finder: ColumnFinder, given: Columns, kind: Kind, wanted: Wanted 
         inputs = [_image(finder, free())]
     if not (inputs or pair) and (both := _named_pair(free())):
         inputs, pair = both[:1], both[1]
-    labels = labels or _labels(finder, free(), wanted, has_input=bool(inputs))
+    labels = labels or _labels(finder, free(), wanted, has_input=bool(inputs), is_pair=bool(pair))
     are_flags = isinstance(given.label, list) or len(labels) > 1
     if not inputs:
         is_scored = wanted == "number" or (not are_flags and _holds_measurements(labels[0]))
@@ -138,7 +138,12 @@ def _holds_measurements(column: Column) -> bool:
 
 
 def _labels(
-    finder: ColumnFinder, free: list[Column], wanted: Wanted | None, *, has_input: bool
+    finder: ColumnFinder,
+    free: list[Column],
+    wanted: Wanted | None,
+    *,
+    has_input: bool,
+    is_pair: bool,
 ) -> list[Column]:
     numeric = [one for one in free if one.plain_name not in names.INDEX and holds_numbers(one)]
     # Whole numbers that all differ are taken for an index, unless their name says otherwise.
@@ -154,14 +159,26 @@ def _labels(
             found = varied if varied or values else found
         others = set(found) - set(flags)
         asks = wanted == "labels" and not named(others, names.LABEL)
-        are_all = wanted is None and not others and len(found) != 1
+        scores = named((one for one in numeric if one not in flags), names.VALUE)
+        are_all = wanted is None and not (others or scores) and len(found) != 1
         if 1 < len(flags) <= MOST_LABELS and (asks or are_all):
-            return flags
-        found = found or (values if wanted in (None, "class or number") else [])
+            return _with_unmarked(finder, flags)
+        if wanted in (None, "class or number"):
+            # The other columns of a scored pair say where it came from, such as its genre and year.
+            is_scored = is_pair and len(found) > 1 and not named(found, names.LABEL)
+            found = (is_scored and [*filter(_holds_measurements, scores)]) or found or values
     if len(found) != 1:
         count = "several columns that could be" if found else "no column that is clearly"
         raise finder.refusal(f"has {count} the label", "label")
     return found
+
+
+def _with_unmarked(finder: ColumnFinder, flags: list[Column]) -> list[Column]:
+    """Where only a yes is marked, a label's first mark may lie below the sampled rows."""
+    has_noes = any(flag_word(cell) in NO for column in flags for cell in column.values)
+    if has_noes or len(finder.table.sample) < SAMPLE_ROWS:
+        return flags
+    return [one for one in finder.every if one in flags or (one.name and not one.values)]
 
 
 def _by_name(finder: ColumnFinder, free: list[Column], usual: tuple[str, ...]) -> list[Column]:

@@ -36,13 +36,21 @@ class _Joining:
         found = (one for one, parts in self.joined.items() if self._alone.issuperset(parts))
         return next(found, None)
 
+    def moved(self) -> str | None:
+        """A cell with a later part that comes first elsewhere."""
+        firsts = {parts[0] for parts in self.joined.values()}
+        cells = self.joined.items()
+        return next((one for one, (first, *rest) in cells if firsts & set(rest) - {first}), None)
+
+    def are_combinations(self) -> bool:
+        """Far more cells than parts, and no part in them all, as "to" is in "Czech to Welsh"."""
+        cells, holders = len(self.joined), self._holders.values()
+        return cells > 2 * len(holders) and all(len(each) < cells for each in holders)
+
     def sign(self) -> str | None:
         """A cell with a part that moves about, as the parts of "Portland, Maine" do not."""
-        firsts = {parts[0] for parts in self.joined.values()}
-        for label, (first, *rest) in self.joined.items():
-            for part in set(rest) - {first}:
-                if part in firsts:
-                    return label
+        if moved := self.moved():
+            return moved
         followed: dict[str, set[str]] = defaultdict(set)
         for label, (first, *rest) in self.joined.items():
             for part in rest if first in self._alone else ():
@@ -96,6 +104,25 @@ def _are_decimal(commas: _Joining, column: str) -> bool:
     )
 
 
+def _check_spaces(labels: Collection[str], column: str, *, are_several: bool) -> None:
+    """Contests join tags with spaces. But so many names hold one that it is never assumed."""
+    spaces = _Joining(labels, " ")
+    example = (spaces.proof() or spaces.sign()) if are_several else spaces.moved()
+    if example and (are_several or (spaces.are_combinations() and not mostly_numbers(labels))):
+        raise Refusal(
+            ErrorCode.INVALID_LABELS,
+            f"In the label column {column}, {quoted(example)} could be one name, or several labels "
+            "joined by spaces.",
+            param="label_separator",
+            hint='If spaces part labels, set `label_separator` to " ". If each cell is one name, '
+            + (
+                "set it to a character that no name holds."
+                if are_several
+                else "set `multi_label` to false."
+            ),
+        )
+
+
 def separator_of(labels: Collection[str], column: str, *, are_several: bool) -> str | None:
     """None if nothing is joined. `are_several` says that the job asks for several labels."""
     tried = [each for one in SEPARATORS if (each := _Joining(labels, one)).joined]
@@ -106,6 +133,7 @@ def separator_of(labels: Collection[str], column: str, *, are_several: bool) -> 
     proven = [each for each in tried if each.proof()]
     likely = proven or [each for each in tried if each.sign()] or (tried if are_several else [])
     if not likely:
+        _check_spaces(labels, column, are_several=are_several)
         return None
     first = likely[0]
     doubt = first.doubt()

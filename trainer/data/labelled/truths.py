@@ -30,6 +30,8 @@ from .numbers import check_one_unit, decimal_mark_of, number_of
 
 FIELD = "truth"
 _MOST_STRATA = 10
+_FENCE = b"```"
+"""It ends a table that was copied from Markdown, and would pass for a text with no label."""
 _TOTAL = re.compile(rb"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -142,7 +144,9 @@ class SeveralLabels(Truths):
             return [str(at) for at, each in enumerate(names) if flag_word(each) in YES]
         return names
 
-    def encode(self, example: Example) -> bytes:
+    def encode(self, example: Example) -> bytes | None:
+        if not example.label and example.values["input"] == _FENCE:
+            return None
         if not self._numbers.keys() >= set(names := self._names(example.label.strip())):
             raise WrongShape("is too long for a name")
         return np.array(sorted({self._numbers[name] for name in names}), np.int32).tobytes()
