@@ -107,9 +107,13 @@ def _with_sampling(
             param=name,
             hint="Leave it out.",
         )
-    source = resolved.declaration.inputs[0].name
-    if not resolved.declaration.keyed:
-        instances = [{source: each} if isinstance(each, str) else each for each in instances]
+    [taken] = resolved.declaration.inputs
+
+    def named(text: str) -> dict[str, Any]:
+        is_chat = taken.type == "messages"
+        return {taken.name: [{"role": "user", "content": text}] if is_chat else text}
+
+    instances = [named(each) if isinstance(each, str) else each for each in instances]
     return [sampling | each if isinstance(each, dict) else each for each in instances]
 
 

@@ -171,5 +171,7 @@ def test_settings_beside_the_instances_fill_in_only_what_each_lacks(service):
     assert service.asked == [
         [{"source": text, "temperature": 0.5, "seed": n} for n, text in enumerate("ab", 1)]
     ]
+    assert predict(service.trained("chat", []), "a").is_success
+    assert service.asked[-1] == [{"messages": said("a"), "temperature": 0.5, "seed": 1}]
     refused = predict(service.trained(), "a")
     assert (refused.status_code, refused.json()["error"]["param"]) == (422, "temperature")

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from hubtune.chats import read_chat
 from hubtune.errors import Refusal
+from hubtune.reports import Resolved
 from hubtune.trainer.models.language.chat_format import ChatFormat
 from hubtune.trainer.models.language.chat_template import ChatTemplate
 from hubtune.trainer.models.language.model import PAD
@@ -14,6 +15,8 @@ from hubtune.trainer.models.language.sampling import Sampler
 from hubtune.trainer.models.language.wording import CheckpointWording
 from hubtune.trainer.models.model import ModelRequest
 from hubtune.trainer.models.registry import load_model
+from hubtune.trainer.tasks.generation.declaration import CHAT_DECLARATION
+from hubtune.trainer.tasks.generation.forms import form_of
 
 
 def rendered(folder, rows):
@@ -74,3 +77,12 @@ def shares_drawn(chances, temperature, top_p, draws):
     logits = tf.tile(tf.math.log([chances]), [draws, 1])
     picked = tf.function(sampler.pick, autograph=False)(logits, numbers * (1 - numbers % 2))
     return np.bincount(picked, minlength=len(chances)) / draws
+
+
+def room_for_a_prompt(folder):
+    """The model's positions, and what is left of them beside a short reply and the longest."""
+    model = load_model(ModelRequest(Path(folder)))
+    most = model.positions - 1
+    usual = {"task": "text_to_text", "declaration": CHAT_DECLARATION, "max_length": most}
+    jobs = (Resolved.model_construct(**usual, max_target_length=each) for each in (4, most))
+    return model.positions, *(form_of(model, each).about().chat_length for each in jobs)

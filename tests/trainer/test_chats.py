@@ -200,3 +200,8 @@ def test_mixed_precision_gives_nearly_the_same(forks, tiny_models):
         for precision in ("mixed_bfloat16", "float32")
     )
     assert mixed == pytest.approx(exact, rel=0.02)
+
+
+def test_a_generous_limit_on_replies_leaves_room_for_the_chat(forks, tiny_models):
+    positions, *room = forks.call(f"{IN_FORK}:room_for_a_prompt", tiny_models.hub_qwen2)
+    assert room == [positions - 4, positions // 2]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from itertools import count
 
 import pyarrow as pa
@@ -16,13 +17,14 @@ from hubtune.orders import Inputs, ValidateOrder
 from hubtune.spec import Columns, JobSpec
 from hubtune.tables.cells import WrongShape
 from hubtune.tables.formats import open_table
-from hubtune.tables.table import TableFile
+from hubtune.tables.table import SAMPLE_ROWS, TableFile
 from hubtune.trainer.data.examples import Split
 from hubtune.trainer.data.targets.chats import RENDERED_FIELDS
 from hubtune.trainer.data.targets.prepare import prepare_targets
 from hubtune.trainer.data.targets.roles import Roles, find_roles
 
 ROLES = ("system", "user", "assistant", "user", "assistant")
+ORDER = re.compile(rb"Order \d+")
 
 
 def texts(n):
@@ -163,6 +165,37 @@ def test_a_folders_tables_may_differ_in_whether_they_have_earlier_turns(prepared
 
     assert (report.train, report.validation) == (9, 2)
     assert [each["content"] for each in chats[-1]["messages"]] == ["Why?", "So."]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+@pytest.mark.parametrize("form", ["sharegpt", "alpaca"])
+def test_a_system_message_or_history_that_only_late_rows_have_is_read(
+    prepared, tmp_path, form, suffix
+):
+    blank = {"system": None} | ({"history": None} if form == "alpaca" else {})
+    rows = [*(FORMS[form](n) | blank for n in range(SAMPLE_ROWS + 5)), FORMS[form](-1)]
+
+    _, chats = prepared(save(tmp_path / f"rows{suffix}", rows))
+
+    assert {"messages": messages(-1)} in chats
+
+
+def test_a_conversations_rows_stay_on_one_side_but_a_greeting_joins_none(prepared, tmp_path):
+    def row(n, turns):
+        pairs = [["Hi", "Hello"], *([f"Order {n}, item {at}?", "Yes."] for at in range(turns))]
+        return {"instruction": pairs[-1][0], "output": pairs[-1][1], "history": pairs[:-1]}
+
+    rows = [row(0, 0), *(row(n, turns) for n in range(20) for turns in (1, 2, 3))]
+
+    report, _ = prepared(save(tmp_path / "rows.jsonl", rows), test_dataset=0.2)
+
+    orders = [
+        {order for each in split.read("input", range(len(split))) for order in ORDER.findall(each)}
+        for split in map(Split, (tmp_path / ".examples0").glob("*/"))
+    ]
+    assert sum(map(len, orders)) == 20
+    assert report.train + report.validation + report.test == len(rows)
+    assert min(report.validation, report.test) >= 9
 
 
 def test_of_two_columns_of_chats_one_must_be_named(prepared, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from itertools import filterfalse, islice
 from typing import Any, NamedTuple
 
 from hubtune.chats import (
@@ -20,7 +21,7 @@ from hubtune.spec import Columns
 from hubtune.tables import names
 from hubtune.tables.cells import WrongShape, laid_out
 from hubtune.tables.literals import structured
-from hubtune.tables.table import Cell, Table
+from hubtune.tables.table import Cell, Table, is_blank
 
 from ..collection import Example, Item, Skipped
 from ..columns import Column, ColumnFinder, named
@@ -118,7 +119,7 @@ def with_earlier_turns(
     """A source and a target with more of the conversation, as Alpaca's format and TRL keep it."""
     beside = _beside(finder, [*sources, target])
     history = beside.get("history")
-    if history and not any(isinstance(structured(each), list) for each in history.values):
+    if history and not any(isinstance(structured(each), list) for each in _tried(finder, history)):
         del beside["history"]
     # Elsewhere, `system` may say which program a ticket is about.
     is_prompt = sources[0].plain_name in ("instruction", "prompt")
@@ -138,8 +139,19 @@ def as_chats(finder: ColumnFinder, sources: list[Column], target: Column) -> Cha
 
 def _beside(finder: ColumnFinder, taken: list[Column]) -> dict[str, Column]:
     positions = {column.position for column in taken}
-    free = [each for each in finder.every if each.position not in positions and each.values]
+    wanted = {name for usual in _BESIDE.values() for name in usual}
+    free = [
+        each
+        for each in finder.every
+        if each.position not in positions and each.plain_name in wanted and _tried(finder, each)
+    ]
     return {name: found[0] for name, usual in _BESIDE.items() if (found := named(free, usual))}
+
+
+def _tried(finder: ColumnFinder, column: Column) -> list[Cell]:
+    """Its first values. Where data sets were joined, they may come long after the first rows."""
+    cells = (row.cells[column.position] for row in finder.table.rows() if not row.fault)
+    return column.values or [*islice(filterfalse(is_blank, cells), 1)]
 
 
 def _holds_whole_chats(column: Column) -> bool:

@@ -21,7 +21,7 @@ from hubtune.tables.formats import open_table
 from hubtune.tables.table import Table
 from hubtune.wording import counted
 
-from ..collection import Example, Item, Skipped
+from ..collection import Arranged, Example, Item, Skipped
 from ..columns import ColumnFinder, names_in
 from ..job_data import Piece, find_pieces
 from ..layouts.part import Found, Search, no_file
@@ -30,6 +30,7 @@ from ..road import DataKind, PreparedData, prepare
 from ..source import Source, census
 from ..split_column import Placer, split_column
 from .chats import RENDERED_FIELDS, ChatRoles, Render, as_chats, chat_examples, needs_a_chat_model
+from .conversations import conversations
 from .roles import Roles, find_roles
 
 ALTERNATIVE = b"\xff"  # No UTF-8 text holds it.
@@ -64,6 +65,11 @@ class _Targets(DataKind):
                 rows = Placer(finder, splits if piece.split == "train" else None, self.warnings)
                 streams.append((piece, self._items(rows, table, roles)))
         return streams
+
+    def draw_splits(self, examples: Arranged) -> None:
+        if "ids" in self.fields:
+            examples = examples._replace(groups=conversations(examples, self.ticker))
+        super().draw_splits(examples)
 
     def _items(self, rows: Placer, table: Table, roles: Roles | ChatRoles) -> Iterator[Item]:
         if isinstance(roles, Roles):

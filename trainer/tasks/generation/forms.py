@@ -119,7 +119,8 @@ class _Chats(Form):
         return [*chat_batch(split, rows).values()]
 
     def about(self) -> About:
-        room = (self.model.positions or 2**31) - self.limit
+        positions = self.model.positions or 2**31
+        room = max(positions - self.limit, positions // 2)  # A reply ends where the positions do.
         return super().about().model_copy(update={"chat_length": min(self.max_length, room)})
 
     def save_beside(self, folder: Path) -> None:
