@@ -40,6 +40,11 @@ class Weight:
             part.assign(block)
 
 
+def small_kernel(width: int, logits: int, random: np.random.Generator) -> NDArray[np.float64]:
+    """For a new head. From zeros, the encoder would get no gradient at first."""
+    return random.normal(0, 0.3 / np.sqrt(width), (width, logits))
+
+
 def read_weights(weights: Iterable[Weight]) -> Arrays:
     return {weight.name: weight.read() for weight in weights}
 

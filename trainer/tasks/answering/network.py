@@ -8,8 +8,9 @@ import tensorflow as tf
 
 from ...models.model import Tensors
 from ...models.text.encoder import CheckpointText
+from ...weights import small_kernel
 from ..labelling.codec import TOKEN_COLUMNS
-from ..labelling.network import IMPOSSIBLE, Network, Start, own_dense, small_kernel
+from ..labelling.network import IMPOSSIBLE, Network, Start, own_dense
 
 EARLIER, LATEST = 1, 2
 """A token's `turn`: of the conversation so far, or of the question."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hubtune.reports import Resolved
 
 from ...dropout import dropout
-from ...weights import Weight
+from ...weights import Weight, small_kernel
 
 CALIBRATION_ROWS = 10_000
 
@@ -20,9 +20,9 @@ class Head:
         self._dropout = 0.0 if resolved.pairing else resolved.dropout  # A cosine is all or nothing.
         self._dense = keras.layers.Dense(classes, kernel_initializer="zeros", dtype="float32")
         self._dense.build((None, width))
-        if resolved.head_epochs == 0:  # From zeros, the backbone would get no gradient at first.
-            start = np.random.default_rng(resolved.seed).normal(size=(width, classes))
-            self._dense.kernel.assign(np.float32(start * 0.3 / np.sqrt(width)))
+        if resolved.head_epochs == 0:
+            start = small_kernel(width, classes, np.random.default_rng(resolved.seed))
+            self._dense.kernel.assign(np.float32(start))
         self._mean = tf.Variable(tf.zeros([width]), trainable=False, name="mean")
         self._scale = tf.Variable(1.0, trainable=False, name="scale")
         self.trainable = [

@@ -8,8 +8,8 @@ import tensorflow as tf
 from ...data.entities.tags import OUTSIDE, parts_of
 from ...models.model import Tensors
 from ...models.text.encoder import CheckpointText
-from ...weights import Arrays
-from ..labelling.network import Network, Start, own_dense, small_kernel
+from ...weights import Arrays, small_kernel
+from ..labelling.network import Network, Start, own_dense
 
 _OUTSIDE_LEAD = 3.0
 """Most words are in no entity. Starting so spares the encoder learning that."""

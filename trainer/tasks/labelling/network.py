@@ -7,7 +7,6 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from hubtune.reports import Resolved
 
@@ -92,11 +91,6 @@ class Network(ABC):
     def _dense(self, tokens: tf.Tensor) -> tf.Tensor:
         tokens = dropout(tf.cast(tokens, tf.float32), self._dropout)
         return tf.einsum("wtv,vl->wtl", tokens, self.own["kernel"]) + self.own["bias"]
-
-
-def small_kernel(width: int, logits: int, random: np.random.Generator) -> NDArray[np.float64]:
-    """From zeros, the encoder would get no gradient at first."""
-    return random.normal(0, 0.3 / np.sqrt(width), (width, logits))
 
 
 def own_dense(model: CheckpointText, kind: str, name: str) -> Arrays | None:

@@ -9,8 +9,9 @@ import tensorflow as tf
 from ...models.model import Tensors
 from ...models.text.encoder import CheckpointText
 from ...models.text.transformer import table_embeddings
+from ...weights import small_kernel
 from ..labelling.codec import TOKEN_COLUMNS
-from ..labelling.network import Network, Start, small_kernel
+from ..labelling.network import Network, Start
 from .choices import CELL, COLUMN, HEADER, NONE, OPERATIONS, Choices
 from .encoding import HINTS, PLACES
 
