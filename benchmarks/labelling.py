@@ -112,9 +112,12 @@ def compare(asked, folder):
     (folder / "ours.json").write_text(json.dumps(rows))
     if isinstance(task, QuestionAnswering) and any(example[2] for example, _ in rows):
         print_worth_of_history(ask, codec.read(split := Split(folder / "all"), range(len(split))))
+    theirs = None if is_tuned else model
+    if asked.published:
+        theirs = fetch_model(asked.published, asked.cache or folder)
     more = [
         *(["--scorer", asked.scorer] if asked.scorer else ()),
-        *(() if is_tuned else ["--model", model]),
+        *(["--model", theirs] if theirs else ()),
     ]
     subprocess.run([asked.torch, PEER, asked.file, folder / "ours.json", *more], check=True)
 
@@ -130,6 +133,7 @@ def main():
             command.add_argument(name, type=lambda path: Path(path).resolve())
     command.add_argument("--torch", required=True)
     command.add_argument("--scorer", help="the evaluation script of SQuAD 2.0, or of CoQA")
+    command.add_argument("--published", help="a handle for transformers to run, beside an OUT")
     command.add_argument("--first", type=int, help="how many sentences to take")
     command.add_argument("--cache", type=Path, help="a folder that keeps the downloads")
     asked = parser.parse_args()
