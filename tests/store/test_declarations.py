@@ -9,6 +9,8 @@ from hubtune.trainer.tasks.detection import declaration as detection
 from hubtune.trainer.tasks.generation import declaration as generation
 from tests.support.scripted_trainer import PLAN
 
+BEFORE_CHATS = generation.DECLARATION.model_copy(update={"roles": ["source", "target"]})
+
 
 @pytest.mark.parametrize(
     ("stored", "expected"),
@@ -17,7 +19,7 @@ from tests.support.scripted_trainer import PLAN
         ({"max_length": 256, "columns": {"text": "a", "text_pair": 0}}, OF_PAIRS),
         ({"image_size": 224, "input_shape": None}, OF_IMAGES),
         ({"image_size": 640, "input_shape": [480, 640]}, detection.DECLARATION),
-        ({"max_length": 256, "max_target_length": 32}, generation.DECLARATION),
+        ({"max_length": 256, "max_target_length": 32}, BEFORE_CHATS),
     ],
 )
 def test_the_migration_tells_the_tasks_apart(stored, expected):

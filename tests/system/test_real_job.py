@@ -27,6 +27,7 @@ def test_a_real_model_trains_on_two_devices_predicts_and_downloads(
         assert "saved_model.pb" in tar.getnames()
 
 
+@pytest.mark.full
 def test_a_job_starts_from_an_earlier_jobs_weights_and_preprocessor(
     request, trainer_command, fixtures_root, tiny_models, tiny_data
 ):

@@ -34,7 +34,7 @@ def stored_scores(cluster):
 
 
 @pytest.mark.parametrize(
-    "name", ["running", "paused", pytest.param("images", marks=pytest.mark.full)]
+    "name", ["running", *(pytest.param(n, marks=pytest.mark.full) for n in ("paused", "images"))]
 )
 def test_an_unfinished_job_goes_on_from_its_checkpoint(upgraded, name):
     cluster, jobs = upgraded
@@ -67,6 +67,7 @@ def test_stored_jobs_have_their_tasks_declarations(upgraded):
     assert inputs["images"] == [{"name": "image", "type": "image", "optional": False}]
 
 
+@pytest.mark.full
 def test_a_new_job_starts_from_the_stored_weights(upgraded):
     cluster, jobs = upgraded
     texts, before = stored_scores(cluster)

@@ -104,6 +104,7 @@ def test_an_upgrade_loses_nothing(revision, store_settings, tmp_path):
         assert resumes_from(cluster, paused, 3)
 
 
+@pytest.mark.full
 def test_a_restored_backup_resumes_a_paused_job(request, tmp_path, postgres_server):
     """It runs the manual's own commands."""
 

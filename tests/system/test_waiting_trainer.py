@@ -56,6 +56,7 @@ def await_trainer(cluster, job, *, new=False):
     )
 
 
+@pytest.mark.full
 def test_a_second_job_reuses_the_reading_until_the_data_changes(warm):
     def run(rate):
         job = warm.reach(submit(warm, fine_tune=False, epochs=2, learning_rate=rate), "succeeded")

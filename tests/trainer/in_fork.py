@@ -20,7 +20,7 @@ def pretrained_weights(folder):
 
 def trainer_that_logs_rows():
     """Logs `rows DEVICE [FINGERPRINT...]` for the real rows of each pass."""
-    loss = classifier._CrossEntropy.loss
+    loss = classifier._Fit.loss
 
     def logged(self, batch, real):
         name = next(name for name in ("pixels", "text", "token_ids") if name in batch)
@@ -29,19 +29,19 @@ def trainer_that_logs_rows():
         tf.print(tf.strings.format(f"rows {rows.device} {{}}\n", rows, summarize=-1), end="")
         return loss(self, batch, real)
 
-    classifier._CrossEntropy.loss = logged
+    classifier._Fit.loss = logged
     main()
 
 
 def trainer_with_memory_for(rows):
     """Fails as a full GPU does, whenever a pass holds more than this many rows."""
-    loss = classifier._CrossEntropy.loss
+    loss = classifier._Fit.loss
 
     def limited(self, batch, real):
         needed = tf.where(tf.size(real) > rows, tf.constant(2**50, tf.int64), 1)
         return loss(self, batch, real * tf.reduce_max(tf.random.uniform([needed], 1, 1)))
 
-    classifier._CrossEntropy.loss = limited
+    classifier._Fit.loss = limited
     main()
 
 

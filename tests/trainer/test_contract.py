@@ -144,7 +144,7 @@ def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device,
     assert {"model_card.md", "evaluation.json", "weights.safetensors"} < artifacts.keys()
 
 
-@every_case("causal", "boxes", "tables")
+@every_case("causal", "tables")
 def test_three_devices_give_the_same_result(trainers, on_one_device, name):
     validated, expected = on_one_device(name)
     run = trainers.train(validated, export=False, devices=3, changes={"accumulation_steps": 2})

@@ -49,6 +49,7 @@ def test_a_later_job_reads_the_cache_and_ends_the_same(
     assert second.losses == pytest.approx(first.losses, abs=1e-6)
 
 
+@pytest.mark.full
 def test_hosts_agree_when_only_one_has_a_cache(trainers, tiny_models, tiny_data, tmp_path):
     checked = trainers.validate(tiny_models.text_preset, tiny_data.texts, fine_tune=False, epochs=2)
     alone = trainers.train(checked, changes=DIGESTS, cache=cache_in(tmp_path / "0"), export=False)
@@ -117,6 +118,7 @@ def test_folded_batch_norm_trains_in_mixed_precision(trainers, tiny_models, tiny
     assert mixed.losses == pytest.approx(plain.losses, abs=0.1)
 
 
+@pytest.mark.full
 def test_a_job_keeps_its_precision_on_other_hardware(trainers, tiny_models, tiny_data):
     checked = trainers.validate(
         tiny_models.hub_bert, tiny_data.texts, **SHORT, checkpoint_every_steps=1

@@ -9,7 +9,11 @@ IN_FORK = "tests.trainer.language_in_fork"
 
 
 @pytest.mark.parametrize(
-    ("model", "task"), [("seq2seq_preset", "Seq2SeqLM"), ("causal_preset", "CausalLM")]
+    ("model", "task"),
+    [
+        pytest.param("seq2seq_preset", "Seq2SeqLM", marks=pytest.mark.full),
+        ("causal_preset", "CausalLM"),
+    ],
 )
 def test_padded_batches_and_the_cache_match_one_example_at_a_time(
     trainers, forks, tiny_models, tiny_data, model, task

@@ -219,6 +219,7 @@ def tiny_spec(tiny_models, tiny_data):
     return spec | {"model": str(tiny_models.image_saved_model), "dataset": str(tiny_data.images)}
 
 
+@pytest.mark.full
 def test_the_manifests_pods_train_a_real_model(tmp_path, trainer_command, tiny_spec):
     replicas = TFJOB["spec"]["tfReplicaSpecs"]
     [container] = replicas["Chief"]["template"]["spec"]["containers"]

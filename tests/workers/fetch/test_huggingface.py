@@ -100,7 +100,8 @@ def test_the_token_goes_to_the_hub_alone(host, hub, storage, monkeypatch, tmp_pa
     write_file(tmp_path / "user/.cache/huggingface/token", b"secret\n")
     assert read_files(host.model("hf://a/b")) == NEEDED
     host.dataset(storage.add_file("/a.csv", TABLE))
-    assert [seen.headers["Authorization"] for seen in storage.requests] == [None] * 5
+    sent = [seen.headers["Authorization"] for seen in storage.requests]
+    assert sent == [None] * (len(NEEDED) + 1)
     monkeypatch.setenv("HF_TOKEN", "revoked")
     host.error("access_denied", model="hf://a/b")
 
