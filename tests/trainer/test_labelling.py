@@ -206,7 +206,8 @@ def test_a_published_span_head_is_scored_before_tuning(trainers, tiny_data, tmp_
 @pytest.mark.full
 @pytest.mark.parametrize("data", ["passages", "table_questions", "entities"])
 def test_mixed_precision_trains_as_float32_does(trainers, tiny_models, tiny_data, data):
-    validated = trainers.validate(tiny_models.hub_bert, getattr(tiny_data, data), epochs=1)
+    model, data = tiny_models.hub_bert, getattr(tiny_data, data)
+    validated = trainers.validate(model, data, epochs=1, precision="float32")
 
     plain, mixed = (
         trainers.train(validated, export=False, changes={"precision": each})
