@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from hubtune.errors import ErrorInfo
-from hubtune.reports import DataReport, PhaseName, Progress, Resolved, Result
+from hubtune.reports import DataReport, PhaseName, Progress, Replicates, Resolved, Result
 
 
 class Alive(BaseModel):
@@ -72,6 +72,18 @@ class Checkpointed(BaseModel):
     """It is the first to hold the best weights so far. Later checkpoints carry them too."""
 
 
+class Reached(BaseModel):
+    """Training is at the order's `stop_at`, and has been checkpointed there. `Stopped` follows."""
+
+    type: Literal["reached"] = "reached"
+    share: float
+    step: int
+    metrics: dict[str, float]
+    """Of the current weights, or at a share of 1 of the best."""
+    replicates: Replicates | None = None
+    """Only at a share of 1."""
+
+
 class Stopped(BaseModel):
     """The answer to `Stop`, after a checkpoint if there was anything new to keep."""
 
@@ -108,6 +120,7 @@ TrainerEvent = (
     | Planned
     | Measured
     | Checkpointed
+    | Reached
     | Stopped
     | Finished
     | Failed

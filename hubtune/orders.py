@@ -107,6 +107,10 @@ class TrainOrder(BaseModel):
     """How many this process drives."""
     cluster: Cluster | None = None
     checkpoint_every_seconds: float = 300
+    stop_at: float | None = None
+    """A share of the last phase's steps, at which to emit `Reached` and stop, without an export."""
+    scores_test: bool = True
+    """The export is scored on the test set, if there is one."""
     exports: list[ExportName] = []
     origin: Origin = Origin()
     cache: Cache | None = None

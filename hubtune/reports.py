@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, WrapValidator
 
+from hubtune.architecture import Architecture, LatencyTable
 from hubtune.declaration import Declaration
 from hubtune.spec import OptimizerName, Precision, StrategyName
 
@@ -13,7 +14,7 @@ Open = Annotated[
 ]
 """A newer server may know more of these names than the SDK that reads its reply."""
 
-PhaseName = Literal["features", "head", "tune"]
+PhaseName = Literal["features", "head", "tune", "search", "recover"]
 
 
 class Phase(BaseModel):
@@ -97,6 +98,9 @@ class Resolved(BaseModel):
     """The model can answer before the first step. That is scored, and exported if it stays best."""
     max_target_length: int | None = None
     lora_rank: int | None = None
+    speedup: float | None = None
+    latency: LatencyTable | None = None
+    """What the search for a faster architecture goes by."""
     precision: Open[Precision]
     precision_follows_gpus: bool = False
     """The first attempt takes the fastest precision that all its GPUs have. Later ones keep it."""
@@ -194,8 +198,19 @@ class Result(BaseModel):
     """On the validation data, of a model that could answer before training."""
     per_class: dict[str, ClassScores] = {}
     best_step: int
+    architecture: Architecture | None = None
+    """What `speedup` kept of the model."""
     warnings: list[str] = []
     """Such as an export that failed its check, and was left out."""
+
+
+class Replicates(BaseModel):
+    """For a paired test: each metric again, with each group of the examples left out in turn."""
+
+    examples: str
+    """A digest of the examples. Jobs with the same one have the same groups."""
+    count: int
+    metrics: dict[str, list[float]]
 
 
 class Mistake(BaseModel):
@@ -287,6 +302,7 @@ class Evaluation(BaseModel):
     images: list[ImageSample] = []
     wrong_answers: list[WrongAnswer] = []
     """The worst first."""
+    replicates: Replicates | None = None
 
 
 class Progress(BaseModel):

@@ -44,13 +44,13 @@ LabelColumns = Annotated[list[Column], Field(min_length=1, max_length=10_000)]
 ClassWeights = Literal["balanced"] | dict[str, Annotated[Real, Field(ge=0)]]
 
 
-class _Request(BaseModel):
+class Request(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
 
-class Columns(_Request):
+class Columns(Request):
     """Which columns of a table hold what. Each is a name, or a position from 0."""
 
     text: Column | ColumnList | None = None
@@ -81,7 +81,7 @@ class Columns(_Request):
     """A list of labelled character spans in `text`."""
 
 
-class Hyperparameters(_Request):
+class Hyperparameters(Request):
     """Each has an automatic value, which the job shows in `resolved`."""
 
     fine_tune: bool | Literal["auto"] = "auto"
@@ -121,6 +121,8 @@ class Hyperparameters(_Request):
     """Tokens kept of each target, and the most that the model writes or picks as an answer."""
     lora_rank: Whole | None = Field(None, ge=1, le=4096)
     """Train adapters of this rank in place of a language model's own weights."""
+    speedup: Real | None = Field(None, gt=1, le=100)
+    """Cut the model until its export answers this many times as fast, on a CPU."""
     precision: Precision | Literal["auto"] | None = None
     """`auto` is mixed on GPUs with tensor cores, and otherwise float32."""
     xla: bool = True
@@ -133,7 +135,7 @@ class Hyperparameters(_Request):
     checkpoint_every_steps: Whole | None = Field(None, ge=1, lt=2**31)
 
 
-class JobSpec(_Request):
+class JobSpec(Request):
     """A fine-tuning job. Only `model` and `dataset` are required."""
 
     model: Uri

@@ -92,7 +92,7 @@ class Loop:
         if math.isclose(found.metrics["loss"], state.best_metrics["loss"], rel_tol=ROUNDING):
             return
         state.best_rank = rank_of(found, self._resolved, state.best_rank[1])
-        state.best_metrics, state.peak, state.best_loss = found
+        state.best_metrics, state.peak, state.best_loss = found.metrics, found.score, found.loss
         state.phase_best_rank, state.stale_epochs = None, 0
 
     def run(self) -> Trained:

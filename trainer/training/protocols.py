@@ -1,12 +1,12 @@
 """What the training loop asks of a task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from hubtune.reports import Phase
+from hubtune.reports import Phase, Replicates
 
 from ..weights import Arrays, Weight
 from .batches import Rows, Share
@@ -27,6 +27,8 @@ class Validation(NamedTuple):
     score: Estimate | None = None
     """With `loss`, what a `selection` other than `best` goes by. Higher is better."""
     loss: Estimate | None = None
+    replicates: Callable[[], Replicates] | None = None
+    """Few validations need them, so they are made when asked for."""
 
 
 class Feed(Protocol):
