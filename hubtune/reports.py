@@ -211,6 +211,10 @@ class Replicates(BaseModel):
     """A digest of the examples. Jobs with the same one have the same groups."""
     count: int
     metrics: dict[str, list[float]]
+    counts: dict[str, int] = {}
+    """Of a metric that is measured on only some of the examples."""
+    bases: dict[str, str] = {}
+    """What else must be the same to compare a metric: its sample, its tokens or its scale."""
 
 
 class Mistake(BaseModel):
