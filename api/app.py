@@ -23,6 +23,7 @@ from .gate.limits import QueueLength, RequestRate
 from .readiness import Readiness
 from .routes import (
     artifacts,
+    comparisons,
     completions,
     dashboard,
     datasets,
@@ -90,7 +91,7 @@ def create_app(settings: Settings) -> FastAPI:
         Readiness(database, store),
     )
     for routes in (
-        *(jobs, events, records, artifacts, predict, completions, datasets),
+        *(jobs, events, records, artifacts, predict, completions, comparisons, datasets),
         *(fleet, monitoring, keys, dashboard, webhooks),
     ):
         app.include_router(routes.router)

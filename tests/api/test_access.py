@@ -15,7 +15,7 @@ LEAST = {
     "viewer": """list_jobs get_job list_events stream_events list_metrics list_logs list_checkpoints
         list_artifacts download_artifact predict list_datasets get_dataset list_workers list_usage
         prometheus_metrics create_sign_in_link sign_in sign_out list_webhook_deliveries
-        create_chat_completion list_models get_model""",
+        create_chat_completion list_models get_model compare_jobs""",
     "member": "create_job check_spec upload_dataset get_webhook_secret rotate_webhook_secret",
     OWNERS: "delete_job cancel_job pause_job resume_job retry_webhook_deliveries delete_dataset",
     "admin": "drain_worker enable_worker create_key list_keys revoke_key",
