@@ -2,11 +2,11 @@
 
 import logging
 
-from hubtune.events import Planned
+from hubtune.events import Planned, Reached
 from hubtune.orders import Cluster, TrainOrder
 from hubtune.reports import Progress
 
-from .channel import Channel
+from .channel import Channel, StopRequested
 from .exports.publish import publish
 from .tasks.registry import TASKS
 from .training import advice, hardware
@@ -76,6 +76,9 @@ def _start(order: TrainOrder, devices: Devices, channel: Channel) -> tuple[Train
 def _lead(order: TrainOrder, channel: Channel) -> None:
     order, loop = _start(order, open_devices(order), channel)
     trained = loop.run()
+    if isinstance(trained, Reached):
+        channel.emit(trained)
+        raise StopRequested
     step, phase = loop.state.step, loop.state.phase
 
     def report(detail: str, *, force: bool = False) -> None:

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from hubtune.events import Checkpointed, Failed, Measured, Progressed, Stopped
+from hubtune.events import Checkpointed, Failed, Measured, Progressed, Reached, Stopped
 from hubtune.orders import Stop
 from tests.support.tiny_data import write_images
 from tests.support.trainers import Run
@@ -156,3 +156,22 @@ def test_on_few_examples_a_tie_goes_to_the_tuned_weights_only_if_asked_for(
     assert scores[tune.last_step] == scores[tune.first_step - 1] == max(scores.values())
     assert losses[tune.last_step] > losses[tune.first_step - 1]
     assert run.result.best_step == {"tune": tune.last_step, "head": tune.first_step - 1}[kept]
+
+
+def stopped_at(trainers, validated, share, after=None):
+    checkpoint = after and after.last(Checkpointed).path
+    run = trainers.train(validated, stop_at=share, checkpoint=checkpoint)
+    assert isinstance(run.events[-1], Stopped)
+    return run
+
+
+def test_stopping_at_rungs_leaves_no_trace_in_the_training(trainers, validated, undisturbed):
+    quarter = stopped_at(trainers, validated, 0.25)
+    again = stopped_at(trainers, validated, 0.25, quarter)
+    whole = stopped_at(trainers, validated, 1, quarter)
+
+    assert quarter.last(Reached).step == quarter.last(Checkpointed).step == 11
+    assert (again.last(Reached), again.losses) == (quarter.last(Reached), [])
+    assert quarter.losses + whole.losses == pytest.approx(undisturbed.losses, abs=1e-6)
+    assert whole.last(Reached).metrics == pytest.approx(undisturbed.result.metrics, abs=1e-5)
+    assert whole.last(Reached).replicates.metrics.keys() == undisturbed.result.metrics.keys()

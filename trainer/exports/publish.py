@@ -31,10 +31,13 @@ def publish(export: Export, trained: Trained, report: Report) -> Finished:
     order, work = export.order, export.order.work_dir
     export.save(work / "saved_model")
     saved, test = ExportedModel(work / "saved_model"), order.examples_dir / "test"
+    has_test = order.scores_test and test.is_dir()
     scored = export.score(saved, Split(order.examples_dir / "validation"), report)
+    if scored.replicates:
+        scored.evaluation.replicates = scored.replicates()
     result = Result(
         metrics=scored.metrics,
-        test_metrics=export.score(saved, Split(test), report).metrics if test.is_dir() else None,
+        test_metrics=export.score(saved, Split(test), report).metrics if has_test else None,
         metrics_before=trained.metrics_before,
         per_class=dict(scored.per_class),
         best_step=trained.step,

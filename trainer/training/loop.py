@@ -7,10 +7,10 @@ from collections import deque
 from typing import NamedTuple
 
 from hubtune.errors import ErrorCode, Refusal
-from hubtune.events import Checkpointed, Planned
+from hubtune.events import Checkpointed, Planned, Reached
 from hubtune.fingerprint import code_fingerprint
 from hubtune.orders import TrainOrder
-from hubtune.reports import Phase, Progress, Resolved
+from hubtune.reports import Phase, Progress, Replicates, Resolved
 
 from ..channel import Channel, StopRequested
 from ..weights import Arrays, read_weights, write_weights
@@ -20,7 +20,7 @@ from .devices import Devices, Pending
 from .history import History
 from .optimizer import learning_rate
 from .pace import Pace
-from .protocols import Learner, Objective
+from .protocols import Learner, Objective, Validation
 from .selection import keep_if_better, rank_of
 from .state import Checkpoint, Rank, State
 from .step import Step
@@ -50,6 +50,10 @@ def _figures(metrics: dict[str, float]) -> str:
     return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
 
 
+def _step_at(phase: Phase, share: float) -> int:
+    return phase.first_step - 1 + math.ceil(share * (phase.last_step - phase.first_step + 1))
+
+
 class Loop:
     def __init__(
         self,
@@ -72,6 +76,8 @@ class Loop:
         self._optimizer_state: Arrays = {}
         self._running: deque[_Running] = deque()
         self._history = History()
+        self._current: tuple[Objective, Step] | None = None
+        self._stop_step = _step_at(order.resolved.phases[-1], order.stop_at or 1)
         if saved:
             self.state, self._best, self._optimizer_state = saved.state, saved.best, saved.optimizer
             self._history = History(saved.history)
@@ -95,16 +101,41 @@ class Loop:
         state.best_metrics, state.peak, state.best_loss = found.metrics, found.score, found.loss
         state.phase_best_rank, state.stale_epochs = None, 0
 
-    def run(self) -> Trained:
-        for phase in self._resolved.phases:
-            if phase.last_step > self.state.step and not self.state.stopped_early:
-                self._run_phase(phase)
-        if self.state.stopped_early:
-            self._channel.emit(Planned(resolved=self.as_run()))
+    def run(self) -> Trained | Reached:
         state = self.state
+        for phase in self._resolved.phases:
+            if min(phase.last_step, self._stop_step) > state.step and not state.stopped_early:
+                self._run_phase(phase)
+        if state.stopped_early:
+            self._channel.emit(Planned(resolved=self.as_run()))
+        if self._order.stop_at:
+            return self._standing(self._order.stop_at)
         return Trained(
             state.best_step, self._best, state.best_metrics, state.metrics_before, self._history
         )
+
+    def _standing(self, share: float) -> Reached:
+        """The checkpoint is saved already, so scoring here leaves no trace in the training."""
+        state, phase = self.state, self._resolved.phases[-1]
+        reached = Reached(share=share, step=state.step, metrics=state.best_metrics)
+        if share == 1:
+            reached.replicates = self._replicates_of_best()
+        elif state.step < phase.last_step and not state.stopped_early:
+            objective, step = self._current or self._begin(phase)
+            with step.optimizer.averaged():
+                reached.metrics = self._checked(objective.validate()).metrics
+        return reached
+
+    def _replicates_of_best(self) -> Replicates | None:
+        state, phases = self.state, self._resolved.phases
+        assert state.best_rank
+        phase = next(each for each in phases[max(state.best_rank[1], 0) :] if each.last_step)
+        self._learner.write(self._best)
+        objective = self._current[0] if self._current and phase == phases[-1] else None
+        found = (objective or self._learner.objective(phase, fresh=False)).validate()
+        # A detector's best head may have sat on a backbone that has been tuned since.
+        are_its = math.isclose(found.metrics["loss"], state.best_metrics["loss"], rel_tol=0.01)
+        return found.replicates() if found.replicates and are_its else None
 
     def as_run(self) -> Resolved:
         """The plan, with its last phase ending where training did."""
@@ -112,15 +143,19 @@ class Loop:
         phases = [*earlier, last.model_copy(update={"last_step": self.state.step})]
         return self._resolved.model_copy(update={"phases": phases})
 
-    def _run_phase(self, phase: Phase) -> None:
-        state = self.state
+    def _begin(self, phase: Phase) -> tuple[Objective, Step]:
+        state, self._current = self.state, None  # Frees the last phase's optimizer.
         objective = self._learner.objective(phase, fresh=state.step == 0)
         step = Step(objective, self._resolved, phase, self._devices)
         if state.step >= phase.first_step:
             write_weights(step.optimizer.state, self._optimizer_state)
         else:
             state.phase_best_rank, state.stale_epochs = None, 0
-        state.phase, self._optimizer_state = phase.name, {}
+        state.phase, self._optimizer_state, self._current = phase.name, {}, (objective, step)
+        return objective, step
+
+    def _run_phase(self, phase: Phase) -> None:
+        state, (objective, step) = self.state, self._begin(phase)
         pace = Pace(phase)
         self._report_progress(phase, pace)
         self._channel.raise_if_stopped()
@@ -149,7 +184,7 @@ class Loop:
             if ended and phase != self._resolved.phases[-1]:
                 self._learner.write(self._best)  # The next phase starts from it.
                 state.metrics = state.best_metrics
-            stopping = self._channel.stop_requested
+            stopping, ended = self._channel.stop_requested, ended or number == self._stop_step
             if ended or stopping or self._checkpoint_due(phase):
                 self._collect(phase)
                 self._save(objective, step)
@@ -185,12 +220,15 @@ class Loop:
         self._measure("validation", 0, self.state.metrics)
         log.info("Before training: %s", _figures(self.state.metrics))
 
-    def _consider(self, objective: Objective, phase: int) -> Rank:
-        """Validate the current weights, and keep them if they are the best."""
-        found = objective.validate()
-        self.state.metrics = found.metrics
+    def _checked(self, found: Validation) -> Validation:
         if not math.isfinite(found.metrics["loss"]):
             raise self._not_finite(self.state.step)
+        return found
+
+    def _consider(self, objective: Objective, phase: int) -> Rank:
+        """Validate the current weights, and keep them if they are the best."""
+        found = self._checked(objective.validate())
+        self.state.metrics = found.metrics
         rank = rank_of(found, self._resolved, phase)
         if keep_if_better(self.state, found, rank, self._resolved):
             self._best = read_weights([*objective.weights, *self._learner.fixed])
