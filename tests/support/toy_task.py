@@ -1,5 +1,7 @@
 """A whole task in one file: it learns a number from a text, and is judged by its mean error."""
 
+from functools import partial
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -18,6 +20,7 @@ from hubtune.trainer.tasks.instances import parse_each, text_instance
 from hubtune.trainer.tasks.loading import model_request
 from hubtune.trainer.tasks.planning import plan_phase, resolve_plan
 from hubtune.trainer.tasks.registry import register
+from hubtune.trainer.tasks.replicates import Groups
 from hubtune.trainer.tasks.task import Inspection, Task
 from hubtune.trainer.training.protocols import Validation
 from hubtune.trainer.weights import Weight, write_weights
@@ -33,6 +36,11 @@ def columns_of(split):
 def metrics_of(guesses, targets):
     misses = np.abs(guesses - targets)
     return {"loss": float(np.mean(misses**2)), "miss": float(misses.mean())}
+
+
+def replicates_of(split, guesses):
+    targets = columns_of(split)[1]
+    return Groups(split, targets).replicates(lambda kept: metrics_of(guesses[kept], targets[kept]))
 
 
 class Line:
@@ -51,7 +59,7 @@ class Vectors:
     lengths = None
 
     def __init__(self, model, split):
-        texts, self.targets = columns_of(split)
+        self.split, (texts, self.targets) = split, columns_of(split)
         self.vectors = model(model.tokenize([tf.constant(texts)])).numpy()
         width = self.vectors.shape[1]
         self.signature = {"vector": tf.TensorSpec([None, width]), "target": tf.TensorSpec([None])}
@@ -87,7 +95,8 @@ class Learner:
 
     def validate(self):
         guesses = self._line(self._validation.vectors).numpy()
-        return Validation(metrics_of(guesses, self._validation.targets))
+        replicates = partial(replicates_of, self._validation.split, guesses)
+        return Validation(metrics_of(guesses, self._validation.targets), replicates=replicates)
 
 
 class ToyExport(Export):
@@ -113,7 +122,8 @@ class ToyExport(Export):
         guesses = saved(texts)["amount"]
         first = {"source": texts[0], "targets": [str(targets[0])], "prediction": str(guesses[0])}
         sample = TextSample(item="first", miss=float(abs(guesses[0] - targets[0])), **first)
-        return Scored(metrics_of(guesses, targets), Evaluation(texts=[sample]))
+        replicates = partial(replicates_of, split, guesses)
+        return Scored(metrics_of(guesses, targets), Evaluation(texts=[sample]), {}, replicates)
 
 
 class Toy(Task):

@@ -11,6 +11,7 @@ import pytest
 
 from hubtune.events import Checkpointed, Finished, Predicted
 from hubtune.orders import PredictOrder, PredictRequest
+from hubtune.reports import Evaluation
 from hubtune.spec import TaskName
 from hubtune.trainer.data.examples import Split
 from tests.support.hard_texts import hard_texts
@@ -142,6 +143,12 @@ def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device,
     assert run.result.warnings == []
     artifacts = run.last(Finished).artifacts
     assert {"model_card.md", "evaluation.json", "weights.safetensors"} < artifacts.keys()
+    replicates = Evaluation.model_validate_json(artifacts["evaluation.json"].read_text()).replicates
+    assert replicates.count == len(Split(run.order.examples_dir / "validation"))
+    assert replicates.metrics.keys() == CASES[name].metrics
+    assert np.ptp(replicates.metrics["loss"]) > 0
+    for metric, values in replicates.metrics.items():
+        assert abs(np.mean(values) - run.result.metrics[metric]) <= np.ptp(values) + 1e-9
 
 
 @every_case("causal", "tables")

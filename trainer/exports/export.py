@@ -1,7 +1,7 @@
 """A task's model with its best weights, from which every format is made."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from hubtune.orders import TrainOrder
-from hubtune.reports import ClassScores, Evaluation
+from hubtune.reports import ClassScores, Evaluation, Replicates
 
 from ..channel import Report
 from ..data.examples import Split
@@ -26,6 +26,8 @@ class Scored(NamedTuple):
     metrics: dict[str, float]
     evaluation: Evaluation
     per_class: Mapping[str, ClassScores] = {}
+    replicates: Callable[[], Replicates] | None = None
+    """They are made only for the validation split."""
 
 
 class Export(ABC):

@@ -10,7 +10,7 @@ from hubtune.reports import ClassScores, Evaluation, WrongAnswer
 from ...data.examples import Split
 from ...data.passages.answers import SPAN, UNKNOWN, Answer, word_f1, words_of
 from ...exports.export import Scored
-from ..labelling.asking import Answered, Ask, mean_loss, worst_rows
+from ..labelling.asking import Answered, Ask, Tally, worst_rows
 from ..labelling.codec import Prediction
 from ..labelling.excerpts import excerpt
 from .codec import PassageCodec, Question
@@ -37,16 +37,17 @@ def score(ask: Ask, split: Split, classes: Sequence[str]) -> Scored:
     found: dict[int, Answered] = {}
     errors: dict[int, tuple[float, ...]] = {}
     by_kind = defaultdict(list)
+    tally = Tally(split, _shares, "answer", together="input_context")
     for rows, questions in PassageCodec.chunks(split):
         for row, question, answered in zip(rows.tolist(), questions, ask(questions), strict=True):
             f1, exact = scores_of(answered.prediction["answer"], question.answer)
             found[row], errors[row] = answered, (1 - f1, answered.prediction["score"])
             by_kind[question.answer.kind].append((f1, exact))
+            tally.add(row, answered, f1, exact, 1)
 
     def means(scores: list[tuple[float, float]]) -> dict[str, float]:
         return dict(zip(_NAMES, np.mean(scores, axis=0).tolist(), strict=True))
 
-    metrics = means([each for scores in by_kind.values() for each in scores])
     per_class = {
         kind: ClassScores(support=len(own), **(means(own) if own else dict.fromkeys(_NAMES)))
         for kind, own in ((kind, by_kind[kind]) for kind in classes)
@@ -54,8 +55,11 @@ def score(ask: Ask, split: Split, classes: Sequence[str]) -> Scored:
     worst = worst_rows(errors)
     shown = zip(worst, split.read("origin", worst), PassageCodec.read(split, worst), strict=True)
     wrong = [_shown(origin, question, found[row].prediction) for row, origin, question in shown]
-    loss = mean_loss([*found.values()])
-    return Scored(metrics | {"loss": loss}, Evaluation(wrong_answers=wrong), per_class)
+    return Scored(tally.metrics(), Evaluation(wrong_answers=wrong), per_class, tally.replicates)
+
+
+def _shares(f1: float, exact: float, questions: float) -> dict[str, float]:
+    return {"f1": f1 / questions, "exact_match": exact / questions}
 
 
 def _shown(origin: bytes, question: Question, prediction: Prediction) -> WrongAnswer:

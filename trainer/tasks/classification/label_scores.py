@@ -1,11 +1,16 @@
 """The thresholds and the metrics of examples that may have several labels."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
-from hubtune.reports import ClassScores
+from hubtune.reports import ClassScores, Replicates
 
+from ...data.examples import Split
 from ...training.protocols import Estimate, Validation
+from ..replicates import ALL, Groups, Kept, names_of
 
 HALF_TRUSTED = 10
 """With this many examples of a label, the true answers and the model's scores weigh the same."""
@@ -43,20 +48,27 @@ class LabelScores:
     ) -> None:
         self.chosen = scores >= thresholds
         self._thresholds = thresholds
-        self._support, self._given = truths.sum(axis=0), self.chosen.sum(axis=0)
-        self._hits = (truths & self.chosen).sum(axis=0)
+        self._marks = [csr_array(each) for each in (truths, self.chosen, truths & self.chosen)]
+        self._support, self._given, self._hits = (each.sum(axis=0) for each in self._marks)
         self._f1 = 2 * self._hits / np.maximum(self._support + self._given, 1)
         right = np.maximum(np.where(truths, scores, 1 - scores), _SUREST)
         self.losses = -np.log(right).sum(axis=1, dtype=np.float64)
 
-    def metrics(self) -> dict[str, float]:
+    def metrics(self, kept: Kept = ALL) -> dict[str, float]:
         """The macro average is over the labels that the split holds."""
-        held = self._support > 0
+        support, given, hits = (each[kept].sum(axis=0) for each in self._marks)
+        held, both = support > 0, support + given
         return {
-            "loss": float(self.losses.mean()),
-            "macro_f1": float(self._f1[held].sum() / max(held.sum(), 1)),
-            "micro_f1": float(2 * self._hits.sum() / max((self._support + self._given).sum(), 1)),
+            "loss": float(self.losses[kept].mean()),
+            "macro_f1": float((2 * hits[held] / both[held]).sum() / max(held.sum(), 1)),
+            "micro_f1": float(2 * hits.sum() / max(both.sum(), 1)),
         }
+
+    def replicates(self, split: Split, classes: list[str]) -> Replicates:
+        """The thresholds stay as they are. The loss is a sum over all the labels."""
+        numbers, ends = self._marks[0].indices, self._marks[0].indptr
+        truths = (sorted(names_of(numbers[a:b], classes)) for a, b in pairwise(ends))
+        return Groups(split, truths).replicates(self.metrics, loss=f"{len(classes)} labels")
 
     def validation(self) -> Validation:
         """A label's F1 is about as unsure as a share of its examples, with one coin toss added."""

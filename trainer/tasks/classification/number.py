@@ -1,5 +1,6 @@
 """A number for each example. The head learns it in standard deviations from the mean."""
 
+from functools import partial
 from typing import Any
 
 import keras
@@ -16,7 +17,7 @@ from ...models.model import Tensors
 from ...training.batches import Rows
 from ...training.protocols import Outputs, Validation
 from .head import Head
-from .number_scores import correlation, number_metrics
+from .number_scores import correlation, number_metrics, number_replicates
 from .target import MISTAKES_SHOWN, Batches, Show, Target, gathered
 
 POINTS_SHOWN = 2000
@@ -53,7 +54,10 @@ class Number(Target):
 
     def validate(self, split: Split, batches: Batches) -> Validation:
         predicted = gathered(batches, np.zeros(len(split))) * self._deviation + self._mean
-        return Validation(number_metrics(values_of(split), predicted, self._deviation))
+        return Validation(
+            number_metrics(values_of(split), predicted, self._deviation),
+            replicates=partial(number_replicates, split, predicted, self._deviation),
+        )
 
     def outputs(self, logits: tf.Tensor) -> Tensors:
         return {"value": logits[:, 0] * self._deviation + self._mean}
@@ -78,7 +82,11 @@ class Number(Target):
         # A split is stored in random order.
         points = np.stack([truths, predicted], axis=1)[:POINTS_SHOWN].tolist()
         evaluation = Evaluation(points=points, largest_errors=largest)
-        return Scored(number_metrics(truths, predicted, self._deviation), evaluation)
+        return Scored(
+            number_metrics(truths, predicted, self._deviation),
+            evaluation,
+            replicates=partial(number_replicates, split, predicted, self._deviation),
+        )
 
     @staticmethod
     def predictions(served: dict[str, Outputs], classes: list[str]) -> list[dict[str, Any]]:

@@ -4,6 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from hubtune.reports import Replicates
+
+from ...data.examples import Split
+from ...data.labelled.truths import values_of
+from ..replicates import Groups
+
 
 def correlation(one: NDArray[np.float64], other: NDArray[np.float64]) -> float:
     """Pearson's. It has no value where either side is constant, and is then given as 0."""
@@ -23,3 +29,11 @@ def number_metrics(
         "pearson": correlation(truths, predicted),
         "spearman": correlation(rankdata(truths), rankdata(predicted)),
     }
+
+
+def number_replicates(split: Split, predicted: NDArray[np.float64], deviation: float) -> Replicates:
+    truths = values_of(split)
+    return Groups(split, truths.tolist()).replicates(
+        lambda kept: number_metrics(truths[kept], predicted[kept], deviation),
+        loss=f"deviation {deviation:.9g}",
+    )

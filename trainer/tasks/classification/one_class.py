@@ -1,5 +1,6 @@
 """One class for each example: a softmax, and cross-entropy."""
 
+from functools import partial
 from typing import Any
 
 import keras
@@ -39,7 +40,10 @@ class OneClass(Target):
         return tf.nn.softmax(logits)
 
     def validate(self, split: Split, batches: Batches) -> Validation:
-        return _scores(split, batches).validation()
+        scores = _scores(split, batches)
+        return scores.validation()._replace(
+            replicates=partial(scores.replicates, split, self._classes)
+        )
 
     def outputs(self, logits: tf.Tensor) -> Tensors:
         return {"scores": self.activation(logits)}
@@ -63,7 +67,8 @@ class OneClass(Target):
             for row in scores.most_confident_mistakes(MISTAKES_SHOWN)
         ]
         evaluation = Evaluation(classes=classes, confusion=scores.confusion(), mistakes=mistakes)
-        return Scored(scores.metrics(), evaluation, scores.per_class(classes))
+        replicates = partial(scores.replicates, split, classes)
+        return Scored(scores.metrics(), evaluation, scores.per_class(classes), replicates)
 
     @staticmethod
     def predictions(served: dict[str, Outputs], classes: list[str]) -> list[dict[str, Any]]:

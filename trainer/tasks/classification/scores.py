@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support
 
-from hubtune.reports import ClassScores
+from hubtune.reports import ClassScores, Replicates
 
+from ...data.examples import Split
 from ...training.batches import Rows
 from ...training.protocols import Estimate, Validation
+from ..replicates import ALL, Groups, Kept, names_of
 
 _COIN_VARIANCE = 0.25
 """A few right answers in a row do not show that all will be."""
@@ -29,15 +31,22 @@ class Scores:
         right = probabilities[np.arange(len(rows)), self._labels[rows]]
         self._losses[rows] = -np.log(np.maximum(right, np.finfo(np.float32).tiny))
 
-    def metrics(self) -> dict[str, float]:
+    def metrics(self, kept: Kept = ALL) -> dict[str, float]:
         """The averages over classes are over those that the split holds."""
-        _, recall, f1, _ = self._by_class(np.unique(self._labels))
+        labels, predicted = self._labels[kept], self.predicted[kept]
+        support = np.bincount(labels)
+        held = np.flatnonzero(support)
+        hits = np.bincount(labels, predicted == labels)[held]
+        given = np.bincount(predicted, minlength=len(support))[held]
         return {
-            "loss": float(self._losses.mean()),
-            "accuracy": float(np.mean(self.predicted == self._labels)),
-            "balanced_accuracy": float(recall.mean()),
-            "macro_f1": float(f1.mean()),
+            "loss": float(self._losses[kept].mean()),
+            "accuracy": float(hits.sum() / len(labels)),
+            "balanced_accuracy": float(np.mean(hits / support[held])),
+            "macro_f1": float(np.mean(2 * hits / (support[held] + given))),
         }
+
+    def replicates(self, split: Split, classes: list[str]) -> Replicates:
+        return Groups(split, names_of(self._labels, classes)).replicates(self.metrics)
 
     def validation(self) -> Validation:
         right = (self.predicted == self._labels).astype(np.float64)
@@ -58,7 +67,10 @@ class Scores:
         )
 
     def per_class(self, classes: list[str]) -> dict[str, ClassScores]:
-        rows = zip(classes, *self._by_class(np.arange(len(classes))), strict=True)
+        figures = precision_recall_fscore_support(
+            self._labels, self.predicted, labels=np.arange(len(classes)), zero_division=0
+        )
+        rows = zip(classes, *figures, strict=True)
         return {
             name: ClassScores(support=support, precision=precision, recall=recall, f1=f1)
             if support
@@ -74,10 +86,3 @@ class Scores:
     def most_confident_mistakes(self, limit: int) -> Rows:
         wrong = np.flatnonzero(self.predicted != self._labels)
         return wrong[np.argsort(-self.confidence[wrong], kind="stable")[:limit]]
-
-    def _by_class(self, classes: NDArray[np.integer]) -> tuple[NDArray[np.float64], ...]:
-        return tuple(
-            precision_recall_fscore_support(
-                self._labels, self.predicted, labels=classes, zero_division=0
-            )
-        )

@@ -1,5 +1,6 @@
 """Any number of labels for each example: a sigmoid and a threshold for each label."""
 
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -53,7 +54,10 @@ class SeveralLabels(Target):
         truths, scores = self._read(split, batches)
         thresholds = np.array([*map(threshold_for, truths.T, scores.T)], np.float32)
         self._thresholds.assign(thresholds)
-        return LabelScores(truths, scores, thresholds).validation()
+        found = LabelScores(truths, scores, thresholds)
+        return found.validation()._replace(
+            replicates=partial(found.replicates, split, self._classes)
+        )
 
     def _read(self, split: Split, batches: Batches) -> tuple[NDArray[Any], NDArray[Any]]:
         truths = labels_of(split, self.width).astype(bool).toarray()
@@ -85,7 +89,8 @@ class SeveralLabels(Target):
             for row in wrong[np.argsort(-found.losses[wrong], kind="stable")[:MISTAKES_SHOWN]]
         ]
         evaluation = Evaluation(classes=classes, label_mistakes=mistakes)
-        return Scored(found.metrics(), evaluation, found.per_class(classes))
+        replicates = partial(found.replicates, split, classes)
+        return Scored(found.metrics(), evaluation, found.per_class(classes), replicates)
 
     @staticmethod
     def predictions(served: dict[str, Outputs], classes: list[str]) -> list[dict[str, Any]]:

@@ -65,7 +65,7 @@ class Detector:
             found[..., :4] *= np.tile(read_sizes(split, rows), 2)[:, None]
             scores.add(rows, outputs[:, 0, :2], found)
             self._channel.show_life()
-        return Validation(scores.metrics())
+        return Validation(scores.metrics(), replicates=scores.replicates)
 
     def _losses_and_detections(self, batch: Batch) -> tf.Tensor:
         """Devices gather one tensor, so each image's losses ride in a row above its detections."""

@@ -1,6 +1,8 @@
 """A detector's metrics, gathered batch by batch. pycocotools computes the average precisions."""
 
 import io
+import math
+from collections import defaultdict
 from contextlib import redirect_stdout
 from functools import cached_property
 from typing import Any
@@ -10,12 +12,14 @@ from numpy.typing import NDArray
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from hubtune.reports import ClassScores
+from hubtune.reports import ClassScores, Replicates
 
 from ...data.boxes.prepare import read_boxes
 from ...data.examples import Split
 from ...training.batches import Rows
+from ..replicates import Groups, Kept, names_of
 from .anchors import MOST_DETECTIONS
+from .matches import Matches
 
 
 class Scores:
@@ -23,22 +27,37 @@ class Scores:
         self.truth = read_boxes(split, range(len(split)))
         self.found: dict[int, NDArray[np.float32]] = {}
         """By image: rows of a box in pixels, a class and a score."""
-        self._classes = classes
-        self._loss = np.zeros(2)
+        self._split, self._classes = split, classes
+        self._losses = np.zeros((len(split), 2))
+        """By image: the summed loss, and the count of anchors that divides it."""
 
     def add(self, rows: Rows, losses: NDArray[np.float32], found: NDArray[np.float32]) -> None:
-        self._loss += losses.sum(axis=0, dtype=np.float64)
+        self._losses[rows] = losses
         for row, each in zip(rows.tolist(), found, strict=True):
             self.found[row] = each[each[:, 5] > 0]
 
     def metrics(self) -> dict[str, float]:
         """The means are over the classes that the split has boxes of."""
         scored = self._precisions[:, self._precisions[0] >= 0]
-        return {
-            "loss": float(self._loss[0] / max(self._loss[1], 1)),
-            "map50": float(scored[0].mean()),
-            "map": float(scored.mean()),
-        }
+        return _metrics(self._losses, scored)
+
+    def replicates(self) -> Replicates:
+        by_class = defaultdict(list)
+        for image in filter(None, self._evaluation.evalImgs):
+            by_class[image["category_id"]].append(image)
+        matches = [*map(Matches, by_class.values())]
+
+        def measure(kept: Kept) -> dict[str, float]:
+            assert isinstance(kept, np.ndarray)
+            scored = [own for each in matches if (own := each.precisions(kept))]
+            return _metrics(self._losses[kept], np.array(scored or [[math.nan]]).T)
+
+        groups = Groups(self._split, map(self._named, self.truth))
+        return groups.replicates(measure, loss=groups.digest(self._losses[:, 1]))
+
+    def _named(self, boxes: NDArray[np.float32]) -> list[tuple[str, list[float]]]:
+        rest = np.delete(boxes, 4, axis=1).tolist()
+        return sorted(zip(names_of(boxes[:, 4], self._classes), rest, strict=True))
 
     def per_class(self) -> dict[str, ClassScores]:
         boxes = np.concatenate(self.truth)
@@ -52,16 +71,20 @@ class Scores:
             )
         }
 
-    @cached_property
+    @property
     def _precisions(self) -> NDArray[np.float64]:
         """Average precision by overlap (0.5 to 0.95) and class; -1 for a class with no box."""
+        return np.asarray(self._evaluation.eval["precision"][..., 0, 0].mean(axis=1))
+
+    @cached_property
+    def _evaluation(self) -> Any:
         with redirect_stdout(io.StringIO()):  # It prints its progress.
             truth = self._as_coco(dict(enumerate(self.truth)), "iscrowd")
             evaluation = COCOeval(truth, self._as_coco(self.found, "score"), "bbox")
             evaluation.params.areaRng, evaluation.params.maxDets = [[0, np.inf]], [MOST_DETECTIONS]
             evaluation.evaluate()
             evaluation.accumulate()
-        return np.asarray(evaluation.eval["precision"][..., 0, 0].mean(axis=1))
+        return evaluation
 
     def _as_coco(self, images: dict[int, NDArray[np.float32]], last_column: str) -> Any:
         rows = ((image, row) for image in sorted(images) for row in images[image].tolist())
@@ -83,3 +106,12 @@ class Scores:
         }
         coco.createIndex()
         return coco
+
+
+def _metrics(losses: NDArray[np.float64], precisions: NDArray[np.float64]) -> dict[str, float]:
+    total, anchors = losses.sum(axis=0)
+    return {
+        "loss": float(total / max(anchors, 1)),
+        "map50": float(precisions[0].mean()),
+        "map": float(precisions.mean()),
+    }

@@ -9,7 +9,7 @@ from hubtune.reports import ClassScores, Evaluation, WrongAnswer
 from ...data.entities.tags import Entity
 from ...data.examples import Split
 from ...exports.export import Scored
-from ..labelling.asking import Answered, Ask, mean_loss, worst_rows
+from ..labelling.asking import Answered, Ask, Tally, worst_rows
 from ..labelling.codec import Prediction
 from ..labelling.excerpts import excerpt
 from .codec import EntityCodec, Tagged
@@ -27,7 +27,7 @@ def compared(prediction: Prediction, example: Tagged) -> set[Entity]:
     return {Entity(words[a][0], words[b - 1][1], each.label) for a, b, each in covered if a < b}
 
 
-def figures(right: int, predicted: int, labelled: int) -> dict[str, float]:
+def figures(right: float, predicted: float, labelled: float) -> dict[str, float]:
     return {
         "f1": 2 * right / max(predicted + labelled, 1),
         "precision": right / max(predicted, 1),
@@ -39,10 +39,13 @@ def score(ask: Ask, split: Split, classes: Sequence[str]) -> Scored:
     found: dict[int, Answered] = {}
     errors: dict[int, tuple[float, ...]] = {}
     counts = [Counter[str]() for _ in ("right", "predicted", "labelled")]
+    tally = Tally(split, figures, "entities")
     for rows, examples in EntityCodec.chunks(split):
         for row, example, answered in zip(rows.tolist(), examples, ask(examples), strict=True):
             predicted, labelled = compared(answered.prediction, example), {*example.entities}
-            for count, own in zip(counts, (predicted & labelled, predicted, labelled), strict=True):
+            sets = predicted & labelled, predicted, labelled
+            tally.add(row, answered, *map(len, sets))
+            for count, own in zip(counts, sets, strict=True):
                 count.update(each.label for each in own)
             found[row], errors[row] = answered, (len(predicted ^ labelled), answered.loss)
     per_class = {}
@@ -51,11 +54,10 @@ def score(ask: Ask, split: Split, classes: Sequence[str]) -> Scored:
         per_class[name] = ClassScores(
             support=support, **own_figures if support else dict.fromkeys(own_figures)
         )
-    metrics = figures(*(each.total() for each in counts)) | {"loss": mean_loss([*found.values()])}
     worst = worst_rows(errors)
     shown = zip(worst, split.read("origin", worst), EntityCodec.read(split, worst), strict=True)
     wrong = [_shown(origin, example, found[row].prediction) for row, origin, example in shown]
-    return Scored(metrics, Evaluation(wrong_answers=wrong), per_class)
+    return Scored(tally.metrics(), Evaluation(wrong_answers=wrong), per_class, tally.replicates)
 
 
 def _shown(origin: bytes, example: Tagged, prediction: Prediction) -> WrongAnswer:

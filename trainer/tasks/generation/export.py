@@ -23,7 +23,7 @@ from ...weights import Arrays, read_weights, write_weights
 from ..loading import model_request
 from .forms import form_of
 from .replies import write_texts
-from .scores import metrics_of, rouge_l, sampled_rows, targets_of
+from .scores import Scores, rouge_l, sampled_rows, targets_of
 
 ROWS_AT_ONCE = 8
 SAMPLES_SHOWN = 48
@@ -79,7 +79,7 @@ class GeneratorExport(Export):
 
     def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:
         losses = [
-            saved.losses(*self._form.loss_inputs(split, rows))
+            (rows, saved.losses(*self._form.loss_inputs(split, rows)))
             for rows in scoring_batches(split, ROWS_AT_ONCE, report)
         ]
         prompts = split.read(self._form.prompt_field, sampled_rows(split))
@@ -89,7 +89,8 @@ class GeneratorExport(Export):
             untuned = self._untuned_texts(prompts[: len(samples)], report)
             for sample, text in zip(samples, untuned, strict=True):
                 sample.untuned = text
-        return Scored(metrics_of(losses, split, texts), Evaluation(texts=samples))
+        scores = Scores(split, losses, texts)
+        return Scored(scores.metrics(), Evaluation(texts=samples), replicates=scores.replicates)
 
     def _untuned_texts(self, prompts: list[bytes], report: Report) -> list[str]:
         def serve(batch: list[bytes]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from ...weights import Arrays, write_weights
 from ..loading import inference_rows, model_request
 from .feed import PromptFeed
 from .forms import form_of
-from .scores import metrics_of, sampled_rows
+from .scores import Scores, sampled_rows
 
 
 class Generator:
@@ -64,12 +64,13 @@ class Generator:
     def validate(self) -> Validation:
         losses = []
         texts: dict[int, bytes] = {}
-        for _, outputs in self._losses(self._validation):
-            losses.append(outputs)
+        for rows, outputs in self._losses(self._validation):
+            losses.append((rows, outputs))
             self._channel.show_life()
         for rows, ids in self._generate(self._prompts, sampled_rows(self._split)):
             with tf.device("CPU:0"):
                 texts |= dict(zip(rows, self._texts(tf.constant(ids)).numpy(), strict=True))
             self._channel.show_life()
         written = [texts[row].decode() for row in sorted(texts)]
-        return Validation(metrics_of(losses, self._split, written))
+        scores = Scores(self._split, losses, written)
+        return Validation(scores.metrics(), replicates=scores.replicates)

@@ -2,14 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hubtune.reports import Replicates
+
 from ...data.examples import Split
 from ...data.targets.prepare import ALTERNATIVE
 from ...training.batches import Rows
+from ..replicates import ALL, Groups, Kept, cells
 
 ROWS_GENERATED = 200
 CHATS_ANSWERED = 48
@@ -41,13 +44,41 @@ def rouge_l(prediction: str, targets: Sequence[str]) -> float:
     )
 
 
-def metrics_of(
-    losses: Sequence[NDArray[np.float32]], split: Split, predictions: Sequence[str]
-) -> dict[str, float]:
-    """`predictions` are for the sampled rows."""
-    total, tokens = np.concatenate(losses).sum(axis=0, dtype=np.float64)
-    scores = list(map(rouge_l, predictions, targets_of(split, sampled_rows(split))))
-    return {"loss": float(total / tokens), "rouge_l": float(np.mean(scores))}
+class Scores:
+    """`losses` are batches of rows, with each row's summed loss and its count of tokens.
+    `predictions` are for the sampled rows.
+    """
+
+    def __init__(
+        self,
+        split: Split,
+        losses: Iterable[tuple[Rows, NDArray[np.float32]]],
+        predictions: Sequence[str],
+    ) -> None:
+        self._split, self._losses = split, np.zeros((len(split), 2))
+        for rows, own in losses:
+            self._losses[rows] = own
+        self._rouge = np.array([*map(rouge_l, predictions, targets_of(split, sampled_rows(split)))])
+
+    def metrics(self) -> dict[str, float]:
+        return self._loss(ALL) | self._rouge_l(ALL)
+
+    def replicates(self) -> Replicates:
+        """A loss for each token compares only between jobs that cut the texts alike."""
+        split, size = self._split, len(self._rouge)
+        every = Groups(split, cells(split, "target"))
+        found = every.replicates(self._loss, loss=every.digest(self._losses[:, 1]))
+        sample = Groups(split, cells(split, "target", size), sample=size).replicates(self._rouge_l)
+        found.metrics |= sample.metrics
+        found.counts["rouge_l"], found.bases["rouge_l"] = size, sample.examples
+        return found
+
+    def _loss(self, kept: Kept) -> dict[str, float]:
+        total, tokens = self._losses[kept].sum(axis=0)
+        return {"loss": float(total / max(tokens, 1))}
+
+    def _rouge_l(self, kept: Kept) -> dict[str, float]:
+        return {"rouge_l": float(self._rouge[kept].mean())}
 
 
 def _words(text: str) -> list[str]:

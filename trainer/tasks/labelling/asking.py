@@ -2,16 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
+
+from hubtune.reports import Replicates
 
 from ...data.examples import Split
 from ...exported import ExportedModel
 from ...exports.export import Scored
 from ...models.model import Tensors
 from ...weights import Arrays
+from ..replicates import ALL, Groups, Kept, cells
 from .codec import Codec, Prediction, as_arrays, fed_type
 from .network import Network
 
@@ -56,8 +61,37 @@ def served(codec: type[Codec[Any]], model: ExportedModel) -> Ask:
     ]
 
 
-def mean_loss(answers: Sequence[Answered]) -> float:
-    return float(sum(each.loss for each in answers) / max(sum(each.weight for each in answers), 1))
+class Tally:
+    """Some figures for each row of a split, from whose sums `measure` works out the metrics.
+
+    `truth` is the field with the right answers. Rows that share `together` are not independent.
+    """
+
+    def __init__(
+        self,
+        split: Split,
+        measure: Callable[..., dict[str, float]],
+        truth: str,
+        together: str | None = None,
+    ) -> None:
+        self._split, self._measure, self._truth, self._together = split, measure, truth, together
+        self._rows: dict[int, tuple[float, ...]] = {}
+
+    def add(self, row: int, answered: Answered, *figures: float) -> None:
+        self._rows[row] = answered.loss, answered.weight, *figures
+
+    def metrics(self, kept: Kept = ALL) -> dict[str, float]:
+        loss, weight, *sums = self._table[kept].sum(axis=0).tolist()
+        return self._measure(*sums) | {"loss": loss / max(weight, 1)}
+
+    def replicates(self) -> Replicates:
+        """A loss compares only between jobs that sum it over as many windows or tokens."""
+        groups = Groups(self._split, cells(self._split, self._truth), together=self._together)
+        return groups.replicates(self.metrics, loss=groups.digest(self._table[:, 1]))
+
+    @cached_property
+    def _table(self) -> NDArray[np.float64]:
+        return np.array([self._rows[row] for row in range(len(self._split))], np.float64)
 
 
 def worst_rows(errors: dict[int, tuple[float, ...]]) -> Any:

@@ -82,7 +82,8 @@ class Labeller:
 
     def validate(self) -> Validation:
         ask = asker(self._codec, type(self._network), self._traced, lambda _: None)
-        return Validation(self._score(ask, self._validation, self._codec.classes).metrics)
+        scored = self._score(ask, self._validation, self._codec.classes)
+        return Validation(scored.metrics, replicates=scored.replicates)
 
     def _traced(self, inputs: Tensors) -> tuple[Tensors, Tensors, tf.Tensor]:
         windows, logits = self._codec.windows(inputs), None

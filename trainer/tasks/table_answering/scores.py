@@ -7,7 +7,7 @@ from hubtune.reports import Evaluation, WrongAnswer
 from ...data.examples import Split
 from ...data.table_questions.answers import Answer, Cells, number_in, plain
 from ...exports.export import Scored
-from ..labelling.asking import Answered, Ask, mean_loss, worst_rows
+from ..labelling.asking import Answered, Ask, Tally, worst_rows
 from ..labelling.codec import Prediction
 from .codec import Question, TableCodec
 
@@ -58,17 +58,22 @@ def is_right(prediction: Prediction, question: Question) -> bool:
 def score(ask: Ask, split: Split, classes: Sequence[str]) -> Scored:
     found: dict[int, Answered] = {}
     errors: dict[int, tuple[float, ...]] = {}
+    tally = Tally(split, _accuracy, "answer", together="input_table")
     for rows, questions in TableCodec.chunks(split):
         answers = in_turns(ask, [each._replace(previous=[]) for each in questions])
         for row, question, answered in zip(rows.tolist(), questions, answers, strict=True):
             found[row], prediction = answered, answered.prediction
-            errors[row] = not is_right(prediction, question), prediction["score"]
-    accuracy = sum(not wrong for wrong, _ in errors.values()) / len(errors)
+            right = is_right(prediction, question)
+            errors[row] = not right, prediction["score"]
+            tally.add(row, answered, right, 1)
     worst = worst_rows(errors)
     shown = zip(worst, split.read("origin", worst), TableCodec.read(split, worst), strict=True)
     wrong = [_shown(origin, question, found[row].prediction) for row, origin, question in shown]
-    metrics = {"accuracy": accuracy, "loss": mean_loss([*found.values()])}
-    return Scored(metrics, Evaluation(wrong_answers=wrong))
+    return Scored(tally.metrics(), Evaluation(wrong_answers=wrong), replicates=tally.replicates)
+
+
+def _accuracy(right: float, questions: float) -> dict[str, float]:
+    return {"accuracy": right / questions}
 
 
 def _shown(origin: bytes, question: Question, prediction: Prediction) -> WrongAnswer:
