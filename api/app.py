@@ -16,6 +16,7 @@ from hubtune.store.sql.database import Database
 from .background.event_watch import EventWatch
 from .background.housekeeping import Housekeeper
 from .background.scheduler import Scheduler
+from .background.sweep_runner import SweepRunner
 from .gate.auth import admin_token
 from .gate.error_responses import handle_errors
 from .gate.headers import SecurityHeaders
@@ -34,6 +35,7 @@ from .routes import (
     monitoring,
     predict,
     records,
+    sweeps,
     webhooks,
 )
 from .services import Services
@@ -58,16 +60,19 @@ def create_app(settings: Settings) -> FastAPI:
         database.close()  # It connects again on first use.
     store = ArtifactStore(settings.artifact_location)
     scheduler = Scheduler(database, settings)
+    sweep_runner = SweepRunner(database, scheduler, settings)
     housekeeper = Housekeeper(database, store, settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         scheduler.start()
+        sweep_runner.start()
         housekeeper.start()
         try:
             yield
         finally:
             housekeeper.stop()
+            sweep_runner.stop()
             scheduler.stop()
             database.close()
 
@@ -92,7 +97,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     for routes in (
         *(jobs, events, records, artifacts, predict, completions, comparisons, datasets),
-        *(fleet, monitoring, keys, dashboard, webhooks),
+        *(sweeps, fleet, monitoring, keys, dashboard, webhooks),
     ):
         app.include_router(routes.router)
     app.include_router(monitoring.public)

@@ -28,7 +28,9 @@ class Validated(BaseModel):
     resolved: Resolved
     data: DataReport
     inspection: dict[str, Any] | None = None
-    """Spares a later job on the same inputs the reading. None if it depends on other files."""
+    """Spares a later job on the same inputs the reading."""
+    reusable: bool = True
+    """It depends on no other files. If it does, only a sweep's trials may share it."""
 
 
 class Warned(BaseModel):

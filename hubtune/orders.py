@@ -20,6 +20,17 @@ TUNED_WEIGHTS = "hubtune.safetensors"
 """The same file in a model's folder. A job on that folder starts from it."""
 
 
+UNREAD_SETTINGS = frozenset(
+    {
+        *("epochs", "head_epochs", "batch_size", "accumulation_steps", "learning_rate"),
+        *("optimizer", "weight_decay", "ema_decay", "clip_norm", "dropout", "class_weight"),
+        *("augment", "precision", "xla", "best_metric", "patience", "checkpoint_every_steps"),
+        *("margin", "lora_rank", "flips"),
+    }
+)
+"""The hyperparameters on which no `inspection` depends."""
+
+
 class Inputs(BaseModel):
     """A job's handles and URIs as local files or folders, with archives unpacked."""
 

@@ -1,9 +1,9 @@
 """A sweep, as a user asks for it and as the API shows it."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from hubtune.comparison import Lead
 from hubtune.declaration import Metric
@@ -27,16 +27,25 @@ class Range(Request):
     """Each factor of ten is as likely as the next."""
 
 
+def _explain(value: object, check: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return check(value)
+    except ValidationError:
+        example = '{"min": 0.001, "max": 0.1, "log": true}'
+        raise ValueError(f"expected a list of choices, or a range such as {example}") from None
+
+
 class SweepSpec(Request):
     """Trials of one job with different settings. Only `job` is required."""
 
     job: JobSpec
     """What every trial starts from."""
-    search: dict[str, list[Any] | Range] | None = None
+    search: dict[str, Annotated[list[Any] | Range, WrapValidator(_explain)]] | None = None
     """Choices or a range, for `model` or `hyperparameters.NAME`. Left out, the task's own."""
     trials: Whole | None = Field(None, ge=1, le=MOST_TRIALS)
-    """Left out, the whole grid where `search` has only lists, and otherwise 12."""
+    """Left out, 12, or the whole of a grid. No point of a finite space is tried twice."""
     method: Method | Literal["auto"] = "auto"
+    """`auto` is `tpe` with a range, `random` with fewer trials than choices, or else `grid`."""
     halving: bool = True
     """Stop the trials that are behind, a quarter and half of the way through."""
     seed: Whole = Field(0, ge=0, lt=2**31)

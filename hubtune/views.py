@@ -43,6 +43,9 @@ class JobState(StrEnum):
         return self in (JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED)
 
 
+LIVE_STATES = [state for state in JobState if not state.ended]
+
+
 class Attempt(BaseModel):
     """One try at training."""
 
@@ -77,6 +80,8 @@ class JobView(BaseModel):
     state: JobState
     spec: dict[str, Any]
     owner: str
+    sweep_id: str | None = None
+    """Of the sweep whose trial it is."""
     gpu_seconds: float = 0
     created_at: datetime
     updated_at: datetime

@@ -2,11 +2,12 @@
 
 from alembic import context
 
-from hubtune.store.sql.tables import Job
+from hubtune.store.sql import sweep_tables, tables  # noqa: F401  They fill in the metadata.
+from hubtune.store.sql.columns import Base
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=Job.metadata,  # Every table's.
+    target_metadata=Base.metadata,
     render_as_batch=True,
 )
 with context.begin_transaction():

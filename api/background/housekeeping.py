@@ -25,6 +25,7 @@ class Housekeeper(Loop):
                 before = now(session) - timedelta(days=days)
             for job_id in retention.expire_jobs(self._database, before):
                 log.info("expired", extra={"job_id": job_id})
+            retention.expire_sweeps(self._database, before)
             retention.expire_uploads(self._database, self._artifacts, before)
             orphans.sweep(self._database, self._artifacts)
         snapshots.sweep(self._database, self._artifacts)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from hubtune.errors import ErrorCode, Forbidden
-from hubtune.guards.credentials import spec_without_secrets
+from hubtune.guards.credentials import search_without_secrets, spec_without_secrets
 from hubtune.store.keys import Caller
+from hubtune.sweeps import SweepView
 from hubtune.views import JobView, Role
 
 ROLE_FIELD = "x-least-role"
@@ -49,7 +50,25 @@ def require_within_caps(caller: Caller, *, gpus: int, priority: int) -> None:
 
 
 def as_seen_by(caller: Caller, job: JobView) -> JobView:
-    """The credentials in a job's URIs are for its owner alone, not even for an admin."""
-    if caller.name == job.owner and caller.role is not Role.VIEWER:
+    if _sees_credentials(caller, job.owner):
         return job
     return job.model_copy(update={"spec": spec_without_secrets(job.spec)})
+
+
+def sweep_as_seen_by(caller: Caller, sweep: SweepView) -> SweepView:
+    if _sees_credentials(caller, sweep.owner):
+        return sweep
+    spec = spec_without_secrets(sweep.spec) | {"job": spec_without_secrets(sweep.spec["job"])}
+    search = search_without_secrets(sweep.search)
+    if spec["search"]:
+        spec["search"] = search
+    trials = [
+        trial.model_copy(update={"settings": spec_without_secrets(trial.settings)})
+        for trial in sweep.trials
+    ]
+    return sweep.model_copy(update={"spec": spec, "search": search, "trials": trials})
+
+
+def _sees_credentials(caller: Caller, owner: str) -> bool:
+    """Those in a spec's URIs are for its owner alone, not even for an admin."""
+    return caller.name == owner and caller.role is not Role.VIEWER

@@ -59,7 +59,8 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        return _reply(request, 422, explain_invalid(error.errors()))
+        of_sweep = request.url.path.endswith("/sweeps")
+        return _reply(request, 422, explain_invalid(error.errors(), of_sweep=of_sweep))
 
     @app.exception_handler(HTTPException)
     async def frameworks(request: Request, error: HTTPException) -> Response:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from hubtune.errors import ErrorCode, ErrorInfo
 from hubtune.spec import Columns, Hyperparameters, JobSpec
+from hubtune.sweeps import SweepSpec
 
 Problem = Mapping[str, Any]
 
@@ -28,18 +29,19 @@ _USUAL_NAMES = {
 _MOST_FIELDS_TOLD = 5
 
 
-def explain_invalid(problems: Sequence[Problem]) -> ErrorInfo:
+def explain_invalid(problems: Sequence[Problem], *, of_sweep: bool = False) -> ErrorInfo:
     by_field: dict[str, list[Problem]] = {}
     # A misspelt field comes first: it is why another is missing.
     for problem in sorted(problems, key=lambda each: each["type"] != "extra_forbidden"):
         by_field.setdefault(_field_of(problem), []).append(problem)
     told = list(by_field.items())[:_MOST_FIELDS_TOLD]
     field, (first, *_) = told[0]
+    suggest = _suggestion_for_sweep if of_sweep else _suggestion
     return ErrorInfo(
         code=ErrorCode.INVALID_REQUEST,
         message=" ".join(_sentence(*each) for each in told),
         param=field or None,
-        hint=_suggestion(field) if first["type"] == "extra_forbidden" else None,
+        hint=suggest(field) if first["type"] == "extra_forbidden" else None,
     )
 
 
@@ -48,7 +50,9 @@ def _field_of(problem: Problem) -> str:
     if problem["type"] == "json_invalid":
         return ""
     path = problem["loc"][1:]
-    depth = 2 if path and path[0] in _SECTIONS else 1
+    depth = 1
+    while depth < len(path) and path[depth - 1] in (*_SECTIONS, "job", "search"):
+        depth += 1
     return ".".join(str(part)[:100] for part in path[:depth])
 
 
@@ -66,12 +70,20 @@ def _sentence(field: str, problems: list[Problem]) -> str:
     return f"`{field}`: {', or '.join(reason[0].lower() + reason[1:] for reason in reasons)}."
 
 
-def _suggestion(field: str) -> str:
+def _suggestion_for_sweep(field: str) -> str:
+    if field.startswith("job."):
+        return _suggestion(field.removeprefix("job."), inside="job.")
+    if field in JobSpec.model_fields:
+        return f"Did you mean `job.{field}`?"
+    return f"A sweep takes: {', '.join(SweepSpec.model_fields)}."
+
+
+def _suggestion(field: str, inside: str = "") -> str:
     section, _, name = field.rpartition(".")
     name = name.lower().replace("-", "_")
     paths = {path.rpartition(".")[2]: path for path in _SPEC_FIELDS if path != field}
     if nearest := get_close_matches(_USUAL_NAMES.get(name, name), paths, n=1):
-        return f"Did you mean `{paths[nearest[0]]}`?"
+        return f"Did you mean `{inside}{paths[nearest[0]]}`?"
     if section in _SECTIONS:
         return f"`{section}` takes: {', '.join(_SECTIONS[section].model_fields)}."
     return "/docs lists the fields."

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
-from fastapi import Body, Header, Query, Response
+from fastapi import Body, Query, Response
 from fastapi.openapi.models import Example
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.orm import Session
@@ -26,7 +26,7 @@ from ..gate.access import as_seen_by, require_owner, require_within_caps
 from ..gate.auth import CurrentCaller
 from ..gate.router import guarded_router
 from ..services import Injected, Services
-from .parameters import AfterId, Limit
+from .parameters import AfterId, IdempotencyKey, Limit
 
 log = logging.getLogger(__name__)
 router = guarded_router("Jobs", "/jobs")
@@ -68,19 +68,10 @@ def create_job(
     spec: Spec,
     caller: CurrentCaller,
     services: Injected,
-    idempotency_key: Annotated[
-        str | None,
-        Header(
-            alias="Idempotency-Key",
-            min_length=1,
-            max_length=255,
-            description="Sending the same key and spec again returns the first job.",
-        ),
-    ] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """The job checks its model and data first, and only then waits for devices."""
-    _check_webhook(spec, services)
-    require_within_caps(caller, gpus=spec.gpus, priority=spec.priority)
+    check_request(spec, caller, services)
     with services.database.write() as session:
         row = jobs.create(
             session,
@@ -100,8 +91,7 @@ def create_job(
 @router.post("/check", status_code=204)
 def check_spec(spec: Spec, caller: CurrentCaller, services: Injected) -> None:
     """Refuse what `POST /jobs` would, and make no job. `validate_only` checks the data."""
-    _check_webhook(spec, services)
-    require_within_caps(caller, gpus=spec.gpus, priority=spec.priority)
+    check_request(spec, caller, services)
     with services.database.read() as session:
         jobs.check_source_job(session, spec)
 
@@ -119,11 +109,12 @@ def list_jobs(
         str | None,
         Query(max_length=200, description="Part of the name, model or data set; or an id's start."),
     ] = None,
+    sweep: Annotated[str | None, Query(description="Only the trials of this sweep.")] = None,
     limit: Limit = 100,
     after: AfterId = None,
 ) -> Page[JobView]:
-    """Newest first."""
-    wanted = JobFilter(state or (), tag or (), owner, validate_only, id_prefix, search)
+    """Newest first. Of a sweep's trials only the winner is listed, unless `sweep` is given."""
+    wanted = JobFilter(state or (), tag or (), owner, validate_only, id_prefix, search, sweep)
     with services.database.read() as session:
         page = queries.jobs(session, wanted, limit=limit, after=after)
     return Page(data=[as_seen_by(caller, job) for job in page.data], has_more=page.has_more)
@@ -142,11 +133,7 @@ def delete_job(job_id: str, caller: CurrentCaller, services: Injected) -> None:
         require_owner(caller, lock_job(session, job_id).owner)
         prefix = jobs.delete(session, job_id)
     log.info("deleted by %s", caller.name, extra={"job_id": job_id})
-    try:
-        services.artifacts.delete(prefix)
-        snapshots.sweep(services.database, services.artifacts)
-    except Unavailable as error:
-        log.warning("Its files go later: %s", error.message, extra={"job_id": job_id})
+    delete_files(services, [prefix])
 
 
 @router.post("/{job_id}/cancel")
@@ -157,7 +144,12 @@ def cancel_job(job_id: str, caller: CurrentCaller, services: Injected) -> JobVie
 @router.post("/{job_id}/pause")
 def pause_job(job_id: str, caller: CurrentCaller, services: Injected) -> JobView:
     """A job that is training stays `running` until it has written a checkpoint."""
-    return _change(services, caller, job_id, "paused", jobs.pause)
+
+    def pause(session: Session, job_id: str) -> Job:
+        jobs.refuse_if_trial(lock_job(session, job_id), "paused")
+        return jobs.pause(session, job_id)
+
+    return _change(services, caller, job_id, "paused", pause)
 
 
 @router.post("/{job_id}/resume")
@@ -167,6 +159,7 @@ def resume_job(
     """Carry on with a paused or failed job, from its newest checkpoint."""
 
     def resume(session: Session, job_id: str) -> Job:
+        jobs.refuse_if_trial(lock_job(session, job_id), "resumed")
         job = jobs.resume(session, job_id, resumption.gpus if resumption else None)
         if job.owner == caller.name:  # With a newer key, it has that one's caps.
             job.key_id = caller.key_id
@@ -178,9 +171,24 @@ def resume_job(
     return _change(services, caller, job_id, "resumed", resume)
 
 
-def _check_webhook(spec: JobSpec, services: Services) -> None:
-    if spec.webhook_url:
-        check_url(spec.webhook_url, HostPolicy(services.settings.allow_hosts))
+def check_request(spec: JobSpec, caller: keys.Caller, services: Services) -> None:
+    check_webhook(spec.webhook_url, services)
+    require_within_caps(caller, gpus=spec.gpus, priority=spec.priority)
+
+
+def check_webhook(url: str | None, services: Services) -> None:
+    if url:
+        check_url(url, HostPolicy(services.settings.allow_hosts))
+
+
+def delete_files(services: Services, prefixes: list[str]) -> None:
+    """Of jobs whose deletion has been committed."""
+    try:
+        for prefix in prefixes:
+            services.artifacts.delete(prefix)
+        snapshots.sweep(services.database, services.artifacts)
+    except Unavailable as error:
+        log.warning("The files of a deleted job go later: %s", error.message)
 
 
 def _change(

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Query
+from fastapi import Depends, Header, Query
 
 from hubtune.store import queries
 
@@ -14,6 +14,15 @@ Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items in thi
 AfterId = Annotated[str | None, Query(description="The `id` of the last item already read.")]
 AfterNumber = Annotated[
     int, Query(ge=0, le=LARGEST_ID, description="The `id` of the last item already read.")
+]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="Sending the same key and spec again returns what the first request made.",
+    ),
 ]
 
 

@@ -37,3 +37,8 @@ def spec_without_secrets(spec: Mapping[str, Any]) -> dict[str, Any]:
     if spec.get("webhook_url"):  # Its path is often the secret, and a rerun copies the spec.
         shown["webhook_url"] = None
     return shown
+
+
+def search_without_secrets(search: Mapping[str, Any]) -> dict[str, Any]:
+    models = {"model": [*map(without_secrets, search["model"])]} if "model" in search else {}
+    return {**search, **models}

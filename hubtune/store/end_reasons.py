@@ -17,6 +17,7 @@ class EndReason(StrEnum):
     JOB_FAULT = auto()
     CANCELLED = auto()
     PAUSED = auto()
+    RUNG_REACHED = auto()
     PREEMPTED = auto()
     WORKER_STOPPED = auto()
     OUT_OF_MEMORY = auto()
@@ -37,6 +38,7 @@ _OUTCOMES = {
     EndReason.JOB_FAULT: Outcome.FAIL,
     EndReason.CANCELLED: Outcome.CANCEL,
     EndReason.PAUSED: Outcome.PAUSE,
+    EndReason.RUNG_REACHED: Outcome.PAUSE,
     EndReason.PREEMPTED: Outcome.REQUEUE,
     EndReason.WORKER_STOPPED: Outcome.REQUEUE,
     EndReason.OUT_OF_MEMORY: Outcome.REQUEUE,

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Select, Text, cast, func, or_, select, tuple_
+from sqlalchemy import Select, Text, and_, cast, func, or_, select, tuple_
 from sqlalchemy.orm import Session
 
 from hubtune.guards.credentials import without_secrets
 from hubtune.spec import JobSpec
+from hubtune.store.sql.sweep_tables import Trial
 from hubtune.store.sql.tables import Job, JobTag
 from hubtune.views import JobState
 
@@ -26,6 +27,8 @@ class JobFilter:
     validate_only: bool | None = None
     id_prefix: str | None = None
     search: str | None = None
+    sweep: str | None = None
+    """Without it or `id_prefix`, the only trials listed are winners that have their model."""
 
 
 def search_text(spec: JobSpec) -> str:
@@ -46,6 +49,11 @@ def newest_ids(wanted: JobFilter, older_than: Job | None) -> Select[str]:
         query = query.where(cast(Job.owner, Text) == wanted.owner)
     if wanted.validate_only is not None:
         query = query.where(Job.validate_only == wanted.validate_only)
+    if wanted.sweep is not None:
+        query = query.where(Job.sweep_id == wanted.sweep)
+    elif not wanted.id_prefix:
+        has_won = and_(Trial.is_winner, cast(Job.state, Text) == str(JobState.SUCCEEDED))
+        query = query.where(~select(Trial.job_id).where(Trial.job_id == Job.id, ~has_won).exists())
     if wanted.id_prefix:
         query = query.where(Job.id.startswith(wanted.id_prefix.lower(), autoescape=True))
     if text := (wanted.search or "").strip().casefold():

@@ -15,7 +15,7 @@ from hubtune.errors import Conflict, ErrorCode, ErrorInfo, Refusal, Unavailable
 from hubtune.settings import Settings
 from hubtune.store.queries import job_state
 from hubtune.store.sql.database import now
-from hubtune.store.sql.tables import Artifact, Prediction, Worker, new_id
+from hubtune.store.sql.tables import Artifact, Job, Prediction, Worker, new_id
 from hubtune.views import SAVED_MODEL
 
 _HEAD_START = timedelta(seconds=1)
@@ -26,6 +26,12 @@ def ask(session: Session, job_id: str, instances: list[Any], settings: Settings)
     """Announce it to its `preferred_worker` once the transaction has been committed."""
     state = job_state(session, job_id)
     if session.get(Artifact, (job_id, SAVED_MODEL)) is None:
+        if sweep_id := session.scalar(select(Job.sweep_id).where(Job.id == job_id)):
+            raise Conflict(
+                ErrorCode.INVALID_STATE,
+                "The job is a trial that has not been exported, so it cannot predict.",
+                hint=f"Predict with the `best_job_id` of sweep {sweep_id}, once it has ended.",
+            )
         raise Conflict(
             ErrorCode.INVALID_STATE,
             f"The job has no trained model to predict with (its state is {state}).",

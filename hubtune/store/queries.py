@@ -42,7 +42,7 @@ def jobs(
     """Newest first."""
     last = None
     if after is not None and (last := session.get(Job, after)) is None:
-        raise _bad_cursor(after)
+        raise bad_cursor(after)
     ids = session.scalars(newest_ids(wanted, last).limit(limit + 1)).all()
     page = select(Job).where(Job.id.in_(ids[:limit])).options(selectinload(Job.attempts))
     rows = session.scalars(page.order_by(Job.created_at.desc(), Job.id.desc())).all()
@@ -69,7 +69,7 @@ def checkpoints(
     if after is not None:
         last = session.get(row, after)
         if last is None:
-            raise _bad_cursor(after)
+            raise bad_cursor(after)
         query = query.where(tuple_(row.step, row.id) > (last.step, last.id))
     return _page(session, query, views.Checkpoint, limit)
 
@@ -87,7 +87,7 @@ def stored_artifact(session: Session, job_id: str, name: str) -> tables.Artifact
         raise NotFound(
             ErrorCode.NOT_FOUND,
             f"Job {job_id} has no artifact {name!r}.",
-            hint=f"It has: {names}." if names else "A job has artifacts once it has trained.",
+            hint=f"It has: {names}." if names else "A job has artifacts once it has been exported.",
         )
     return row
 
@@ -159,7 +159,7 @@ def _no_such_job(job_id: str) -> NotFound:
     )
 
 
-def _bad_cursor(after: str) -> Refusal:
+def bad_cursor(after: str) -> Refusal:
     return Refusal(
         ErrorCode.INVALID_REQUEST,
         f"`after` is {after!r}, which is not in this list.",

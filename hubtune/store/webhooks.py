@@ -10,6 +10,7 @@ import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 from urllib.parse import urlsplit
 
 from sqlalchemy import Select, delete, or_, select, update
@@ -17,6 +18,7 @@ from sqlalchemy.orm import Session, aliased
 
 from hubtune.settings import Settings
 from hubtune.store.sql.database import now, upsert
+from hubtune.store.sql.sweep_tables import Sweep
 from hubtune.store.sql.tables import Delivery, Job, WebhookSecret
 from hubtune.views import DeliveryState
 
@@ -39,34 +41,51 @@ class TryResult:
 
 def enqueue(session: Session, job: Job, reason: str | None) -> None:
     """Tell the locked job's receiver, if it has one, of the `state` event just written."""
-    if not (url := job.spec.get("webhook_url")):
-        return
-    refused = select(Delivery.id).where(Delivery.job_id == job.id, Delivery.status == GONE)
+    if job.spec.get("webhook_url") and (job.state.ended or not job.sweep_id):
+        metrics = job.result["metrics"] if job.result else None
+        own = {"tags": job.spec["tags"], "reason": reason, "metrics": metrics}
+        _enqueue(session, "job", job, own | ({"sweep_id": job.sweep_id} if job.sweep_id else {}))
+
+
+def enqueue_of_sweep(session: Session, sweep: Sweep) -> None:
+    """Tell the locked sweep's receiver, if it has one, of its new state."""
+    if sweep.spec["webhook_url"]:
+        best = session.get(Job, sweep.best_job_id) if sweep.best_job_id else None
+        own = {
+            "tags": sweep.spec["job"]["tags"],
+            "best_job_id": sweep.best_job_id,
+            "metrics": best.result["metrics"] if best and best.result else None,
+            "lead": sweep.lead,
+        }
+        _enqueue(session, "sweep", sweep, own)
+
+
+def _enqueue(session: Session, kind: str, row: Job | Sweep, own: dict[str, Any]) -> None:
+    refused = select(Delivery.id).where(Delivery.job_id == row.id, Delivery.status == GONE)
     if session.scalar(refused.exists().select()):
         return
+    url = row.spec["webhook_url"]
     data = {
-        "id": job.id,
-        "name": job.spec["name"],
-        "tags": job.spec["tags"],
-        "owner": job.owner,
-        "state": job.state,
-        "event_id": job.event_count,
-        "reason": reason,
-        "error": job.error,
-        "metrics": job.result["metrics"] if job.result else None,
+        "id": row.id,
+        "name": row.spec["name"],
+        "owner": row.owner,
+        "state": row.state,
+        "event_id": row.event_count,
+        "error": row.error,
+        **own,
     }
-    message = {"type": f"job.{job.state}", "timestamp": job.updated_at.isoformat(), "data": data}
+    message = {"type": f"{kind}.{row.state}", "timestamp": row.updated_at.isoformat(), "data": data}
     session.add(
         Delivery(
-            job_id=job.id,
-            id=job.event_count,
+            job_id=row.id,
+            id=row.event_count,
             type=message["type"],
             body=json.dumps(message, separators=(",", ":")),
-            owner=job.owner,
+            owner=row.owner,
             url=url,
             receiver=urlsplit(url).netloc.rpartition("@")[2].lower(),
-            created_at=job.updated_at,
-            next_try_at=job.updated_at,
+            created_at=row.updated_at,
+            next_try_at=row.updated_at,
         )
     )
 
@@ -89,7 +108,8 @@ def claim_next(
 
 def record(session: Session, claimed: Delivery, answer: TryResult, settings: Settings) -> None:
     # Its job's row comes first, as ever: a change of state or a deletion then waits for this.
-    job = session.get(Job, claimed.job_id, with_for_update={"key_share": True})
+    table = Sweep if claimed.type.startswith("sweep.") else Job
+    subject = session.get(table, claimed.job_id, with_for_update={"key_share": True})
     delivery = session.get(Delivery, (claimed.job_id, claimed.id), with_for_update=True)
     if delivery is None or delivery.tries != claimed.tries:  # Another sender has taken it over.
         return
@@ -111,7 +131,7 @@ def record(session: Session, claimed: Delivery, answer: TryResult, settings: Set
         pause = settings.webhook_backoff_seconds * 2 ** min(delivery.tries - 1, 30)
         pause = min(max(pause, answer.retry_after_seconds), _LONGEST_PAUSE_SECONDS)
         delivery.next_try_at = moment + timedelta(seconds=pause * random.uniform(1, 1.2))
-    if job is None:
+    if subject is None:
         forget(session, claimed.job_id)
 
 

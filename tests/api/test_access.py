@@ -15,9 +15,12 @@ LEAST = {
     "viewer": """list_jobs get_job list_events stream_events list_metrics list_logs list_checkpoints
         list_artifacts download_artifact predict list_datasets get_dataset list_workers list_usage
         prometheus_metrics create_sign_in_link sign_in sign_out list_webhook_deliveries
-        create_chat_completion list_models get_model compare_jobs""",
-    "member": "create_job check_spec upload_dataset get_webhook_secret rotate_webhook_secret",
-    OWNERS: "delete_job cancel_job pause_job resume_job retry_webhook_deliveries delete_dataset",
+        create_chat_completion list_models get_model compare_jobs list_sweeps get_sweep
+        list_sweep_webhook_deliveries""",
+    "member": """create_job check_spec upload_dataset get_webhook_secret rotate_webhook_secret
+        create_sweep""",
+    OWNERS: """delete_job cancel_job pause_job resume_job retry_webhook_deliveries delete_dataset
+        cancel_sweep delete_sweep retry_sweep_webhook_deliveries""",
     "admin": "drain_worker enable_worker create_key list_keys revoke_key",
 }
 ALLOWED = {
@@ -45,6 +48,9 @@ def test_every_route_with_every_kind_of_key(service, who):
         for method, operation in operations.items():
             service.move(job := service.submit(owner), "cancelled")
             url = re.sub(r"/datasets/.*", upload(service, owner)[1], path.replace("{job_id}", job))
+            if "{sweep_id}" in url:
+                sweep = service.http.post("/sweeps", json={"job": SPEC}, headers=owner)
+                url = url.replace("{sweep_id}", sweep.json()["id"])
             service.anonymous.cookies.clear()
             reply = service.anonymous.request(method, re.sub(r"{\w+}", "x", url), headers=keys[who])
             statuses[operation["operationId"]] = reply.status_code

@@ -9,10 +9,15 @@ Its script is the job's data set, a JSON object:
   `hang_at`, and `member`, a name from `MISDEEDS` for the members that do not report
 - `gates`: a path for a step. After that step it writes `PATH.reached`, waits for the path, and
   writes `PATH.passed`
+- for sweeps: `pace`, the seconds that a step takes, and `features`, a gate before the first step
+
+A trial scores best at a learning rate of 0.001. Above 1 it diverges at once, at exactly 0.002
+after its first rung, and at exactly 0.003 in its export. `lora_rank` is refused.
 """
 
 import faulthandler
 import json
+import math
 import os
 import select
 import signal
@@ -82,6 +87,12 @@ def is_stopped_before(passable):
 
 
 def validate(order):
+    asked = order["spec"]["hyperparameters"]
+    if asked.get("lora_rank"):
+        error = {"code": "invalid_hyperparameter", "message": "No use for `lora_rank`."}
+        return emit("failed", error=error | {"param": "hyperparameters.lora_rank"}, fault="job")
+    if order["inspection"]:
+        return emit_validated(order, order["inspection"])
     script = Path(order["inputs"]["dataset"]).read_text()
     if misdeed := json.loads(script).get("validating"):
         MISDEEDS[misdeed]()
@@ -90,7 +101,45 @@ def validate(order):
         return emit("failed", error=error, fault="job")
     Path(order["examples_dir"]).mkdir()
     Path(order["examples_dir"], "script.json").write_text(script)
-    return emit("validated", resolved=PLAN, data={"train": 8, "validation": 2})
+    return emit_validated(order, json.loads(script) | {"read": True})
+
+
+def emit_validated(order, script):
+    plan, asked = PLAN, order["spec"]["hyperparameters"]
+    if order["spec"]["split_seed"] is not None:  # As every trial has.
+        phases = [{"name": "tune", "first_step": 1, "last_step": script.get("steps", 8)}]
+        plan = PLAN | {
+            "declaration": PLAN["declaration"] | {"settings": ["learning_rate", "dropout"]},
+            "learning_rate": asked["learning_rate"] or 0.0004,
+            "dropout": asked["dropout"] or 0.1,
+            "best_metric": "accuracy",
+            "phases": [{"name": "features"}] * ("features" in script) + phases,
+        }
+    data = {"train": 8, "validation": 2}
+    emit("validated", resolved=plan, data=data, inspection=script, reusable=False)
+
+
+def scores(order, share):
+    plan = order["resolved"]
+    off = abs(math.log10(plan["learning_rate"]) + 3) + plan["dropout"] / 10
+    accuracy = (0.8 + 0.2 * share) / (1 + off)
+    return {"accuracy": accuracy, "loss": 1 - accuracy}
+
+
+def diverges(order):
+    rate, is_trial = order["resolved"]["learning_rate"], order["resolved"]["phases"]
+    late = {0.002: order["checkpoint"], 0.003: not order["stop_at"]}
+    return is_trial and (rate > 1 or late.get(rate))
+
+
+def reach(order, step):
+    metrics, replicates = scores(order, order["stop_at"]), None
+    if order["stop_at"] == 1:
+        wobble = [math.sin(n * metrics["loss"] * 1000) / 1000 for n in range(20)]
+        spread = {name: [value + each for each in wobble] for name, value in metrics.items()}
+        replicates = {"examples": "scripted", "count": 100, "metrics": spread}
+    emit("reached", share=order["stop_at"], step=step, metrics=metrics, replicates=replicates)
+    emit("stopped")
 
 
 def train(order):
@@ -109,7 +158,14 @@ def train(order):
         return emit("failed", error={"code": "trainer_failed", "message": "No."}, fault=fault)
     done = int(Path(order["checkpoint"]).read_text()) if order["checkpoint"] else 0
     steps = script.get("steps", 8)
-    for step in range(done + 1, steps + 1):
+    if diverges(order):
+        error = {"code": "non_finite_loss", "message": "The loss was not finite."}
+        return emit("failed", error=error, fault="job")
+    if "features" in script and is_stopped_before(Path(script["features"]).exists):
+        return emit("stopped")
+    last = math.ceil(steps * (order["stop_at"] or 1))
+    for step in range(done + 1, last + 1):
+        time.sleep(script.get("pace", 0))
         emit("measured", points=[{"split": "train", "name": "loss", "step": step, "value": done}])
         emit("progressed", progress={"phase": "tune", "step": step, "total_steps": steps})
         if step == script.get("crash_at") and not done:
@@ -121,16 +177,21 @@ def train(order):
             Path(f"{gate}.passed").touch()
         if step == script.get("hang_at") and not done:
             hang()
-        if held or step % 2 == 0:
+        if held or step % 2 == 0 or (order["stop_at"] and step == last):
             (path := work / "checkpoint").with_suffix(f".{step}").write_text(str(step))
             path = path.with_suffix(f".{step}")
             emit("checkpointed", path=path, step=step, phase="tune", metrics={}, best=step == 2)
         if held:
             return emit("stopped")
+    if order["stop_at"]:
+        return reach(order, last)
     (work / "saved_model.pb").write_text(f"{steps} steps")
     with tarfile.open(export := work / "saved_model.tar.gz", "w:gz") as tar:
         tar.add(work / "saved_model.pb", "saved_model.pb")
     result = {"metrics": {"loss": 0.5}, "best_step": 2}
+    if order["resolved"]["phases"]:
+        metrics = scores(order, 1)
+        result |= {"metrics": metrics, "test_metrics": metrics if order["scores_test"] else None}
     return emit("finished", result=result, artifacts={export.name: export})
 
 

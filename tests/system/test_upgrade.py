@@ -88,7 +88,7 @@ def test_an_upgrade_loses_nothing(revision, store_settings, tmp_path):
         cluster.start()
         jobs = {job["spec"]["name"]: job for job in cluster.get("/jobs")["data"]}
         done, paused = jobs["done"]["id"], jobs["paused"]["id"]
-        [export] = [content for key, content in files.items() if key.endswith(".tar.gz")]
+        [export] = [data for key, data in files.items() if key.endswith(".tar.gz") and done in key]
         assert cluster.http.get(f"/jobs/{done}/artifacts/saved_model.tar.gz").content == export
         upload = jobs["done"]["spec"]["dataset"].replace("upload://", "/datasets/")
         ben = {"Authorization": f"Bearer {cluster.post('/keys', name='ben')['secret']}"}
@@ -98,6 +98,12 @@ def test_an_upgrade_loses_nothing(revision, store_settings, tmp_path):
         cluster.http.delete(upload, headers=ben).raise_for_status()
         assert cluster.get(upload)["size"] == 12
         assert [len(cluster.get("/jobs", search=s)["data"]) for s in ("gone", "SECRET")] == [1, 0]
+
+        for row in stored["rows"].get("sweeps", ()):
+            sweep = cluster.get(f"/sweeps/{row['id']}")
+            assert [len(each["scores"]) for each in sweep["trials"]] == [1, 2, 2]
+            assert sweep["best_job_id"] == sweep["lead"]["job_id"] == jobs["swept, trial 2"]["id"]
+            cluster.http.delete(f"/sweeps/{row['id']}").raise_for_status()
 
         cluster.http.delete(f"/jobs/{done}").raise_for_status()
         assert len([*store_settings.home.glob("artifacts/snapshots/*")]) == 2

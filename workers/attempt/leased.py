@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from hubtune.background import in_background
@@ -16,9 +17,11 @@ from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle import records
 from hubtune.store.lifecycle.attempts import Fenced
 from hubtune.store.lifecycle.work_kinds import WORK_KINDS
+from hubtune.store.sql.sweep_tables import Trial
 from hubtune.store.sql.tables import Attempt, Checkpoint, Job, Member
 
 from ..context import WorkerContext
+from ..fetch.snapshots import restore_snapshot
 from ..process.trainer_process import TrainerProcess
 from .outbox import Outbox, Write
 from .runner import Runner
@@ -51,6 +54,7 @@ class LeasedRunner(Runner):
     attempt: Attempt
     member: Member
     checkpoint: Checkpoint | None
+    trial: Trial | None
 
     worker: WorkerContext
     outbox: Outbox
@@ -93,6 +97,11 @@ class LeasedRunner(Runner):
             elif time.monotonic() - heard_at > self.settings.stall_timeout_seconds:
                 raise self._stalled(trainer)
             yield event
+
+    def restore(self, digest: str) -> Path:
+        """A snapshot's folder."""
+        where = self.settings, self.worker.artifacts
+        return self.with_retries(lambda: restore_snapshot(digest, *where, lambda _: self.check()))
 
     def with_retries(self, transfer: Callable[[], Value], *, stoppable: bool = True) -> Value:
         """Move a file to or from the artifact store."""

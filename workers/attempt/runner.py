@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from hubtune.errors import JobFailed
-from hubtune.events import Failed, Finished, Planned, Progressed, Stopped, TrainerEvent, Validated
+from hubtune.events import (
+    Failed,
+    Finished,
+    Planned,
+    Progressed,
+    Reached,
+    Stopped,
+    TrainerEvent,
+    Validated,
+)
 from hubtune.guards.credentials import spec_without_secrets, without_secrets
 from hubtune.orders import Cache, Inputs, Order, Origin, TrainOrder, ValidateOrder
 from hubtune.reports import DataReport, Progress, Resolved
@@ -22,7 +31,7 @@ from ..process.trainer_process import TrainerExited, TrainerProcess
 OnEvent = Callable[[TrainerEvent | None], object]
 """It is given None now and then, while the trainer is silent."""
 
-_DIGESTS = {"model_digest", "preprocessor_digest", "data_digest"}
+DIGESTS = {"model_digest", "preprocessor_digest", "data_digest"}
 
 
 class TrainerFailed(JobFailed):
@@ -106,7 +115,7 @@ class Runner(ABC):
         on_event: OnEvent = lambda event: None,
         memory_cap: int | None = None,
         seconds: float = math.inf,
-    ) -> Validated | Finished | Stopped:
+    ) -> Validated | Finished | Reached | Stopped:
         """Have a fresh trainer carry out the order, and give its last event.
 
         Raises TrainerFailed, TrainerExited, OverMemoryCap, and after `seconds` OutOfTime.
@@ -118,14 +127,14 @@ class Runner(ABC):
             events = self.follow(trainer)
             while time.monotonic() < deadline:
                 match event := next(events):
-                    case Validated() | Finished() | Stopped():
+                    case Validated() | Finished() | Reached() | Stopped():
                         return event
                     case Failed():
                         raise TrainerFailed(event)
                     case Progressed():
                         self.show(event.progress)
                     case Planned() if isinstance(order, TrainOrder):
-                        digests = order.resolved.model_dump(include=_DIGESTS)
+                        digests = order.resolved.model_dump(include=DIGESTS)
                         event.resolved = event.resolved.model_copy(update=digests)
                 on_event(event)
             trainer.dump_stacks()

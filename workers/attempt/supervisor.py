@@ -14,6 +14,7 @@ from hubtune.store.end_reasons import EndReason
 from hubtune.store.lifecycle import attempts, device_faults
 from hubtune.store.lifecycle.attempts import Fenced, Lease
 from hubtune.store.lifecycle.work_kinds import WORK_KINDS
+from hubtune.store.sql.sweep_tables import Trial
 from hubtune.store.sql.tables import Checkpoint, Member, Work
 
 from ..context import WorkerContext
@@ -41,7 +42,7 @@ def supervise(worker: WorkerContext, member_id: str, flags: StopFlags) -> None:
     claimed = persist(worker.database, lambda session: _claim(session, worker, member_id))
     if claimed is None:
         return
-    lease, checkpoint = claimed
+    lease, checkpoint, trial = claimed
     current_job.set(lease.job.id)
     work = LeasedRunner(
         settings=worker.settings,
@@ -51,6 +52,7 @@ def supervise(worker: WorkerContext, member_id: str, flags: StopFlags) -> None:
         attempt=lease.attempt,
         member=lease.member,
         checkpoint=checkpoint,
+        trial=trial,
         worker=worker,
         outbox=Outbox(worker.database, member_id, worker.settings.max_log_lines),
         flags=flags,
@@ -74,7 +76,7 @@ def supervise(worker: WorkerContext, member_id: str, flags: StopFlags) -> None:
 
 def _claim(
     session: Session, worker: WorkerContext, member_id: str
-) -> tuple[Lease, Checkpoint | None] | None:
+) -> tuple[Lease, Checkpoint | None, Trial | None] | None:
     try:
         lease = attempts.claim(session, member_id, worker.name, worker.settings)
     except Fenced:
@@ -84,7 +86,8 @@ def _claim(
             _finish(session, worker, member_id, AttemptEnd(EndReason.NEVER_STARTED))
         return None
     checkpoint_id = lease.attempt.checkpoint_id
-    return lease, session.get(Checkpoint, checkpoint_id) if checkpoint_id else None
+    checkpoint = session.get(Checkpoint, checkpoint_id) if checkpoint_id else None
+    return lease, checkpoint, session.get(Trial, lease.job.id) if lease.job.sweep_id else None
 
 
 def _finish(
@@ -103,7 +106,7 @@ def _finish(
 
 
 def _judge_devices(worker: WorkerContext, lease: Lease, ending: AttemptEnd) -> None:
-    if ending.reason is EndReason.SUCCEEDED:
+    if ending.reason in (EndReason.SUCCEEDED, EndReason.RUNG_REACHED):
         device_faults.clear(lease)
     elif ending.blames_devices:
         for device in device_faults.blame(lease, worker.settings):

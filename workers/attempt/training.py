@@ -7,18 +7,26 @@ from functools import partial
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, NotFound, Unavailable
-from hubtune.events import Checkpointed, Finished, Measured, Planned, TrainerEvent, Warned
+from hubtune.events import (
+    Checkpointed,
+    Finished,
+    Measured,
+    Planned,
+    Reached,
+    Stopped,
+    TrainerEvent,
+    Warned,
+)
 from hubtune.orders import Cluster, Role, RoleName, TrainOrder
 from hubtune.reports import DataReport, Resolved
 from hubtune.spec import JobSpec
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.files import snapshots
 from hubtune.store.files.artifacts import DamagedFile
-from hubtune.store.lifecycle import records
+from hubtune.store.lifecycle import records, trials
 from hubtune.store.lifecycle.attempts import Lease
 from hubtune.store.sql.tables import Member
 
-from ..fetch.snapshots import restore_snapshot
 from .idle_gpus import IdleGpus
 from .leased import AttemptEnd, LeasedRunner
 from .publishing import Publisher
@@ -40,6 +48,14 @@ def train(work: LeasedRunner) -> AttemptEnd:
     finally:
         publisher.close()  # A whole checkpoint is worth keeping, however the trainer ended.
     publisher.poll()
+    if isinstance(last, Reached):
+        return AttemptEnd(EndReason.RUNG_REACHED, write=partial(trials.set_reached, event=last))
+    if order.stop_at and not (isinstance(last, Stopped) and work.flags.stop_reason):
+        raise Unavailable(  # Unlike a stop, this is tried again only a few times.
+            ErrorCode.TRAINER_FAILED,
+            "The trial stopped without a score that could be read.",
+            hint="Read the job's log.",
+        )
     if not isinstance(last, Finished):
         return AttemptEnd(work.flags.stop_reason or EndReason.WORKER_STOPPED)
     files = publisher.publish(last.artifacts)
@@ -93,21 +109,18 @@ def _recorder(work: LeasedRunner, order: TrainOrder, publisher: Publisher) -> On
 
 def _order(work: LeasedRunner) -> TrainOrder:
     spec, plan = JobSpec.model_validate(work.job.spec), Resolved.model_validate(work.job.plan)
-
-    def restore(digest: str) -> Path:
-        where = work.settings, work.worker.artifacts
-        return work.with_retries(lambda: restore_snapshot(digest, *where, lambda _: work.check()))
-
     peer_timeout = work.settings.peer_timeout_seconds
     order = work.train_order(
         spec,
         plan,
         DataReport.model_validate(work.job.data),
-        restore,
+        work.restore,
         strategy=work.attempt.strategy,
         devices=len(work.member.devices) or 1,
         cluster=cluster_of(work.attempt.members, work.member.rank, peer_timeout),
     )
+    if work.trial:
+        order.stop_at, order.scores_test = work.trial.stop_at, work.trial.is_winner
     order.checkpoint = _restore_checkpoint(work, plan)
     return order
 

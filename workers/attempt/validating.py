@@ -11,7 +11,8 @@ from hubtune.orders import ValidateOrder
 from hubtune.spec import JobSpec
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.files import snapshots
-from hubtune.store.lifecycle import records
+from hubtune.store.lifecycle import records, trials
+from hubtune.store.lifecycle.attempts import Lease
 
 from ..fetch.eviction import reading
 from ..fetch.inputs import fetch_inputs
@@ -19,23 +20,42 @@ from ..fetch.progress import Progress, run_reporting
 from ..fetch.snapshots import publish_snapshot
 from ..process.memory import default_cap
 from ..process.trainer_process import OverMemoryCap
-from . import validation_cache
+from . import shared_reading, validation_cache
 from .leased import AttemptEnd, LeasedRunner, Value
 from .outbox import persist
 from .runner import OutOfTime, set_digests
 
 
 def validate(work: LeasedRunner) -> AttemptEnd:
+    spec, known = JobSpec.model_validate(work.job.spec), trials.Forerunners()
+    if work.trial:
+        known = persist(work.worker.database, partial(trials.forerunners, trial=work.trial))
     with reading(work.settings.cache_dir):
-        return _validate(work)
+        if not known.inspection:
+            return _read(work, spec, known.first)
+        order, digests = shared_reading.order_like(work, spec, known)
+        validated = _check(work, order)
+    validated.resolved = validated.resolved.model_copy(update=digests)
+    validated.inspection = None  # The twin keeps it.
+    return _passed(validated)
 
 
-def _validate(work: LeasedRunner) -> AttemptEnd:
-    spec, report = JobSpec.model_validate(work.job.spec), work.reporter("fetching")
+def _passed(validated: Validated, source_digest: str | None = None) -> AttemptEnd:
+    def write(lease: Lease) -> None:
+        records.set_validated(lease, validated.resolved, validated.data)
+        if lease.job.sweep_id:
+            trials.set_validated(lease, validated.resolved, validated.inspection, source_digest)
+
+    return AttemptEnd(EndReason.SUCCEEDED, write=write)
+
+
+def _read(work: LeasedRunner, spec: JobSpec, first_trial: trials.Entrant | None) -> AttemptEnd:
+    report = work.reporter("fetching")
     database, artifacts = work.worker.database, work.worker.artifacts
     inputs = fetch_inputs(spec, work.settings, artifacts, report, database=database)
     order = work.validate_order(spec, inputs, confined=True)
     validated, examples = _check_unless_known(work, order)
+    source_digest = shared_reading.check_same_data(work, inputs, validated, first_trial)
 
     @contextmanager
     def using(digest: str) -> Iterator[None]:
@@ -52,12 +72,9 @@ def _validate(work: LeasedRunner) -> AttemptEnd:
             lambda: publish_snapshot(folder, work.settings, artifacts, report, using)
         )
 
-    plan = validated.resolved
     if not spec.validate_only:
-        set_digests(plan, inputs, examples, publish)
-    return AttemptEnd(
-        EndReason.SUCCEEDED, write=lambda lease: records.set_validated(lease, plan, validated.data)
-    )
+        set_digests(validated.resolved, inputs, examples, publish)
+    return _passed(validated, source_digest)
 
 
 def _check_unless_known(work: LeasedRunner, order: ValidateOrder) -> tuple[Validated, Path]:
@@ -72,8 +89,9 @@ def _check_unless_known(work: LeasedRunner, order: ValidateOrder) -> tuple[Valid
         reused = {"inspection": known.inspection, "examples_dir": known.examples}
         return _check(work, order.model_copy(update=reused)), known.examples
     validated = _check(work, order)
-    if key and validated.inspection and key == run(partial(validation_cache.key_of, order)):
-        new = validation_cache.CachedValidation(validated.inspection, order.examples_dir)
+    inspection = validated.inspection if validated.reusable else None
+    if key and inspection and key == run(partial(validation_cache.key_of, order)):
+        new = validation_cache.CachedValidation(inspection, order.examples_dir)
         return validated, run(partial(validation_cache.keep, key, new, work.settings)).examples
     return validated, order.examples_dir
 

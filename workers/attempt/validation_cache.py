@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hubtune.fingerprint import code_fingerprint
-from hubtune.orders import ValidateOrder
+from hubtune.orders import UNREAD_SETTINGS, ValidateOrder
 from hubtune.settings import Settings
 
 from ..fetch.cache import open_slot
@@ -20,14 +20,7 @@ from ..fetch.snapshots import cache_snapshot, cached_snapshot
 _NOT_READ: dict[str, Any] = dict.fromkeys(
     ("gpus", "strategy", "validate_only", "name", "tags", "priority", "exports", "webhook_url"),
     True,
-) | {
-    "hyperparameters": {
-        *("epochs", "head_epochs", "batch_size", "accumulation_steps", "learning_rate"),
-        *("optimizer", "weight_decay", "ema_decay", "clip_norm", "dropout", "class_weight"),
-        *("augment", "precision", "xla", "best_metric", "patience", "checkpoint_every_steps"),
-        *("margin", "lora_rank", "flips"),
-    }
-}
+) | {"hyperparameters": set(UNREAD_SETTINGS)}
 _ONLY_VERSION = "1"
 
 

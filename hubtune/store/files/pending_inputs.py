@@ -1,12 +1,13 @@
-"""What accepted jobs have yet to read. Once validated, a job reads its snapshots instead."""
+"""What accepted jobs and sweeps have yet to read. A validated job reads its snapshots."""
 
 from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
 from hubtune.errors import Conflict, ErrorCode
 from hubtune.spec import URI_FIELDS
+from hubtune.store.sql.sweep_tables import Sweep
 from hubtune.store.sql.tables import Job
-from hubtune.views import JobState
+from hubtune.views import LIVE_STATES, JobState
 
 
 def refuse_if_needed(session: Session, uri: str, what: str) -> None:
@@ -22,3 +23,12 @@ def refuse_if_needed(session: Session, uri: str, what: str) -> None:
             f"Job {job_id} has yet to read {what}.",
             hint="Wait until that job has been validated, or cancel it.",
         )
+    live = select(Sweep.id, Sweep.spec, Sweep.search).where(Sweep.state.in_(LIVE_STATES))
+    for sweep_id, spec, search in session.execute(live):
+        uris = [*(spec["job"][field] for field in URI_FIELDS), *search.get("model", ())]
+        if uri in (str(each).rstrip("/") for each in uris):
+            raise Conflict(
+                ErrorCode.INVALID_STATE,
+                f"Trials of sweep {sweep_id} may yet read {what}.",
+                hint="Wait until that sweep has ended, or cancel it.",
+            )

@@ -1,4 +1,4 @@
-"""Expiring old jobs and uploads."""
+"""Expiring old jobs, sweeps and uploads."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,16 +9,17 @@ from sqlalchemy import select
 from hubtune.errors import Conflict, NotFound
 from hubtune.store.files import uploads
 from hubtune.store.files.artifacts import ArtifactStore
-from hubtune.store.lifecycle import jobs
+from hubtune.store.lifecycle import jobs, sweeps
 from hubtune.store.lifecycle.states import lock_job
 from hubtune.store.sql.database import Database
+from hubtune.store.sql.sweep_tables import Sweep
 from hubtune.store.sql.tables import Job, Upload
 
 _MOST_AT_ONCE = 500
 
 
 def expire_jobs(database: Database, before: datetime) -> Iterator[str]:
-    """Delete jobs that ended before then, and give their ids. A sweep frees their files."""
+    """Delete jobs that ended before then, and give their ids. Their files go later."""
     with database.read() as session:
         old = session.scalars(select(Job.id).where(Job.finished_at < before).limit(_MOST_AT_ONCE))
         job_ids = old.all()
@@ -30,6 +31,15 @@ def expire_jobs(database: Database, before: datetime) -> Iterator[str]:
                     continue
                 jobs.delete(session, job_id)
             yield job_id
+
+
+def expire_sweeps(database: Database, before: datetime) -> None:
+    with database.read() as session:
+        old = select(Sweep.id).where(Sweep.finished_at < before).limit(_MOST_AT_ONCE)
+        sweep_ids = session.scalars(old).all()
+    for sweep_id in sweep_ids:
+        with suppress(NotFound, Conflict), database.write() as session:
+            sweeps.delete(session, sweeps.lock_sweep(session, sweep_id))
 
 
 def expire_uploads(database: Database, artifacts: ArtifactStore, before: datetime) -> None:

@@ -7,7 +7,7 @@ from hubtune.store.files.artifacts import ArtifactStore
 from hubtune.store.lifecycle import attempts
 from hubtune.store.sql.database import Database, lock_shared_files
 from hubtune.store.sql.tables import Job, SnapshotUse
-from hubtune.views import JobState
+from hubtune.views import LIVE_STATES
 
 
 def key_of(digest: str) -> str:
@@ -26,7 +26,7 @@ def recheck(session: Session, digest: str) -> None:
 
 
 def of_unfinished_jobs(session: Session) -> set[str]:
-    unfinished = Job.state.in_([state for state in JobState if not state.ended])
+    unfinished = Job.state.in_(LIVE_STATES)
     return set(session.scalars(select(SnapshotUse.digest).join(Job).where(unfinished).distinct()))
 
 

@@ -21,6 +21,7 @@ from hubtune.store.lifecycle.states import announce_new, lock_job, move
 from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.listing import search_text
 from hubtune.store.sql.database import Sql, sql_of
+from hubtune.store.sql.sweep_tables import Sweep
 from hubtune.store.sql.tables import Job, JobTag, new_id
 from hubtune.views import JobState
 
@@ -37,6 +38,7 @@ def create(
     owner: str,
     idempotency_key: str | None = None,
     key_id: str | None = None,
+    sweep_id: str | None = None,
     admit: Callable[[], None] = lambda: None,
 ) -> Job:
     """Add a job, unless `admit` raises. Or give the one that this idempotency key made."""
@@ -46,6 +48,7 @@ def create(
         "id": new_id(),
         "owner": owner,
         "key_id": key_id,
+        "sweep_id": sweep_id,
         "state": JobState.VALIDATING,
         "spec": fields,
         "idempotency_key": idempotency_key,
@@ -109,6 +112,23 @@ def check_source_job(session: Session, spec: JobSpec) -> None:
             param="model",
             hint="Name a job that has trained and succeeded.",
         )
+    if source.sweep_id and source.result is None:
+        raise Refusal(
+            ErrorCode.INVALID_MODEL,
+            f"Job {source_id} is a trial that was not exported, so its weights are gone.",
+            param="model",
+            hint=f"Name the `best_job_id` of sweep {source.sweep_id}.",
+        )
+
+
+def refuse_if_trial(job: Job, done: str) -> None:
+    """Only its sweep decides when a trial runs."""
+    if job.sweep_id:
+        raise Conflict(
+            ErrorCode.INVALID_STATE,
+            f"The job is a trial of sweep {job.sweep_id}, so it cannot be {done} by itself.",
+            hint="Cancel it to make it lose, or submit its spec as a job of its own.",
+        )
 
 
 def cancel(session: Session, job_id: str) -> Job:
@@ -159,6 +179,12 @@ def delete(session: Session, job_id: str) -> str:
             ErrorCode.INVALID_STATE,
             f"The job is {job.state}, so it cannot be deleted.",
             hint="Cancel it first.",
+        )
+    if job.sweep_id and not session.get_one(Sweep, job.sweep_id).state.ended:
+        raise Conflict(
+            ErrorCode.INVALID_STATE,
+            f"The job is a trial of sweep {job.sweep_id}, which still needs it.",
+            hint="Wait until the sweep has ended, or cancel the sweep.",
         )
     refuse_if_needed(session, f"job://{job_id}", "this job's model")
     usage.carry_over(session, job)

@@ -52,7 +52,9 @@ def move(
     error: ErrorInfo | None = None,
 ) -> None:
     """Change a locked job's state, and write the event that says so."""
-    if state not in MOVES[job.state]:
+    # A finalist that is not exported has nothing left to do once its sweep has a winner.
+    is_finalist = job.sweep_id and (job.state, state) == (JobState.PAUSED, JobState.SUCCEEDED)
+    if state not in MOVES[job.state] and not is_finalist:
         raise Conflict(
             ErrorCode.INVALID_STATE, f"The job is {job.state}, so it cannot become {state}."
         )

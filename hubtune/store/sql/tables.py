@@ -58,6 +58,7 @@ class Job(Base):
     id: Mapped[Key]
     owner: Mapped[str]
     key_id: Mapped[str | None]  # Whose cap on GPUs it counts against.
+    sweep_id: Mapped[str | None] = mapped_column(index=True)
     state: Mapped[JobState]
     spec: Mapped[Json]
     idempotency_key: Mapped[str | None]
@@ -315,7 +316,7 @@ class Upload(Base):
 
 
 class SnapshotUse(Base):
-    """A row that has lost its job asks the sweep whether the snapshot has any other."""
+    """A row that has lost its job asks the housekeeper whether the snapshot has any other."""
 
     __tablename__ = "snapshot_uses"
 
@@ -364,7 +365,7 @@ class Delivery(Base):
 
     __tablename__ = "deliveries"
 
-    job_id: Mapped[Key]
+    job_id: Mapped[Key]  # Or a sweep's.
     id: Mapped[int] = mapped_column(primary_key=True)  # Its event's.
     type: Mapped[str]
     body: Mapped[str]

@@ -13,6 +13,7 @@ from pathlib import Path
 from sqlalchemy import MetaData, create_engine
 
 from tests.support.cluster import Cluster, scripted_spec
+from tests.support.sweeps import RATE, ended
 from tests.support.web import Reply, WebServer
 
 
@@ -29,6 +30,9 @@ def fill(cluster, web):
     cluster.wait_for(lambda: cluster.get(f"/jobs/{paused}/checkpoints")["data"])
     cluster.post(f"/jobs/{paused}/pause")
     cluster.reach(paused, "paused")
+    rates = {"search": {RATE: [0.1, 0.01, 0.001]}, "webhook_url": hook}
+    swept = spec | {"dataset": scripted_spec(cluster.folder / "data", {"steps": 2})["dataset"]}
+    ended(cluster, cluster.post("/sweeps", job=swept, name="swept", **rates)["id"])
     cluster.post("/sign-in/links")
 
 
