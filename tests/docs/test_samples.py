@@ -103,6 +103,7 @@ class Site:
     def _train(self, placeholder):
         model, data, exports = {
             "JOB": ("image_preset", self._data.images, ["keras", "tflite"]),
+            "OTHER_JOB": ("image_saved_model", self._data.images, []),
             "TEXT_JOB": ("text_preset", self._data.texts, []),
             "PASSAGE_JOB": ("hub_bert", self._data.passages, []),
             "CHAT_JOB": ("hub_llama", self._data.chats, []),
