@@ -6,6 +6,8 @@ import { keepFresh, showAway } from "./lib/polling.js";
 
 const PAGES = [
   { pattern: /^\/jobs\/(?<id>[\w-]+)(\/(?<tab>\w+))?$/, name: "job", title: "Job" },
+  { pattern: /^\/sweeps\/(?<id>[\w-]+)$/, name: "sweep", title: "Sweep", section: "sweeps" },
+  { pattern: /^\/sweeps$/, name: "sweeps", title: "Sweeps", section: "sweeps" },
   { pattern: /^\/new$/, name: "new-job", title: "New job" },
   { pattern: /^\/compare$/, name: "compare", title: "Compare" },
   { pattern: /^\/workers$/, name: "workers", title: "Workers", section: "workers" },

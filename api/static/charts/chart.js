@@ -1,14 +1,19 @@
 // One metric against the optimizer step. A line is { label, colour, split, name, steps, values }.
+// One that `isBackdrop` is drawn thinly behind the others, and has no points to read.
 import { el, redraw } from "../lib/dom.js";
 import { compact, count, figure, isShare, label, metric, plural } from "../lib/format.js";
 import { button } from "../parts/widgets.js";
 import { lineLegend } from "./legend.js";
-import { drawMarks, themed, whereIs } from "./marks.js";
+import { axisStyle, drawMarks, themed, whereIs } from "./marks.js";
 import { firstAtOrAfter, nearest, smoothed } from "./series.js";
 
 const FEW_POINTS = 60;
 const STEP_TICKS = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
 const FROM_ZERO = ["examples_per_second", "memory_bytes", "learning_rate", "utilization", "input_wait_share"];
+
+export const hasLogScale = (name) => !isShare(name) && name !== "memory_bytes";
+export const isNoisy = (line) => line.split === "train" && line.name === "loss";
+const isRead = (line) => !line.isBackdrop;
 
 /** `view` is what the charts of a page share: see curves.js. */
 export function lineChart(name, view, signal) {
@@ -21,18 +26,13 @@ export function lineChart(name, view, signal) {
   const node = el("figure.card.chart", el("figcaption", el("h3", label(name)), !view.hasOneLegend && legend.node, enlarge), area);
   let [lines, shown, marks] = [[], [], {}];
   let plot, builtFor;
+  let readable = []; // For each of the plot's series, the line whose points it shows, if any.
 
   const size = () => ({ width: area.clientWidth, height: area.clientHeight });
-  const isLogarithmic = () => view.logarithmic && !isShare(name) && name !== "memory_bytes";
-  const isNoisy = (line) => line.split === "train" && line.name === "loss";
+  const isLogarithmic = () => view.logarithmic && hasLogScale(name);
 
   function build() {
-    const axis = {
-      stroke: () => themed("muted"),
-      font: `11px ${themed("font")}`,
-      grid: { stroke: () => themed("grid"), width: 1 },
-      ticks: { show: false },
-    };
+    const axis = axisStyle();
     const tickOf = (step, all) => (all[1] - all[0] >= all.at(-1) / 100 ? compact(step) : count(step));
     const options = {
       ...size(),
@@ -65,6 +65,7 @@ export function lineChart(name, view, signal) {
     const isSparse = () => lines.find((each) => each.label === line.label).steps.length <= FEW_POINTS;
     const main = { stroke: colour, width: 1.75, spanGaps: true, points: { show: isSparse, size: 4, fill: colour } };
     const faint = { stroke: () => `${colour()}40`, width: 1, spanGaps: true, points: { show: false } };
+    if (line.isBackdrop) return [{ ...faint, stroke: () => `${colour()}70`, points: { show: line.steps.length === 1, size: 3 } }];
     return isNoisy(line) ? [faint, main] : [main];
   }
 
@@ -75,7 +76,7 @@ export function lineChart(name, view, signal) {
   }
 
   function nearestDrawn(self, seriesIndex, index) {
-    const line = shown.flatMap((each) => (isNoisy(each) ? [null, each] : [each]))[seriesIndex - 1];
+    const line = readable[seriesIndex - 1];
     if (!line) return seriesIndex === 0 ? index : null;
     return firstAtOrAfter(self.data[0], line.steps[nearest(line.steps, self.data[0][index])]);
   }
@@ -94,7 +95,7 @@ export function lineChart(name, view, signal) {
     if (tip.hidden) return;
     const step = self.data[0][idx];
     tip.classList.toggle("left", left > self.over.clientWidth / 2);
-    redraw(tip, el("small", whereIs(step, marks)), shown.map((line) => {
+    redraw(tip, el("small", whereIs(step, marks)), shown.filter(isRead).map((line) => {
       const place = nearest(line.steps, step);
       return el("div",
         el("span.keyed", { "data-colour": line.colour }, line.label),
@@ -132,12 +133,13 @@ export function lineChart(name, view, signal) {
   function update(newLines, newMarks) {
     marks = newMarks;
     lines = newLines.map((line) => ({ ...line, trend: isNoisy(line) && smoothed(line.values, view.smoothing) }));
-    shown = legend.update(lines);
+    shown = legend.update(lines).toSorted((a, b) => isRead(a) - isRead(b));
+    readable = shown.flatMap((line) => (isNoisy(line) ? [null, line] : [isRead(line) && line]));
     const points = lines.reduce((sum, line) => sum + line.steps.length, 0);
-    const latest = lines.map((line) => `${line.label} ends at ${figure(line.values.at(-1))}`).join(", ");
+    const latest = lines.filter(isRead).map((line) => `${line.label} ends at ${figure(line.values.at(-1))}`).join(", ");
     area.ariaLabel = `${label(name)} by step: ${plural(points, "point")}; ${latest}`;
 
-    const shape = JSON.stringify([isLogarithmic(), shown.map((line) => [line.label, line.colour])]);
+    const shape = JSON.stringify([isLogarithmic(), shown.map((line) => [line.label, line.colour, line.isBackdrop && line.steps.length === 1])]);
     if (shape !== builtFor) {
       plot?.destroy();
       plot = shown.length ? build() : null;

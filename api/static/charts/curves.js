@@ -1,7 +1,7 @@
 // A page's charts, with the controls that they share. A line's `chart` says which one it is on.
 import { el, redraw } from "../lib/dom.js";
 import { button, problem } from "../parts/widgets.js";
-import { lineChart } from "./chart.js";
+import { hasLogScale, isNoisy, lineChart } from "./chart.js";
 import { lineLegend } from "./legend.js";
 
 const NARROWEST_ZOOM_STEPS = 4;
@@ -9,7 +9,7 @@ const FIRST = ["loss", "train_loss", "validation_loss"];
 
 const isMinor = (line) => line.split === "system" || line.name === "learning_rate";
 
-export function curves(signal, { onZoom, onSave, hasOneLegend = false }) {
+export function curves(signal, { onZoom = () => {}, onSave, hasOneLegend = false }) {
   const view = { smoothing: 0.6, logarithmic: false, lastStep: 1, range: null, zoomTo, hasOneLegend };
   const legend = lineLegend(draw);
   const smoothing = el("input", { type: "range", min: 0, max: 0.98, step: 0.02, value: view.smoothing });
@@ -18,11 +18,13 @@ export function curves(signal, { onZoom, onSave, hasOneLegend = false }) {
   const hint = el("small.hint", "Drag across a chart to zoom");
   const save = button("Download CSV", download, { class: "quiet", title: "Every point of every curve" });
   const notice = el("div");
+  const smoothingField = el("label.inline", "Smoothing", smoothing);
+  const logarithmicField = el("label.inline", logarithmic, "Log scale");
   const controls = el("div.chart-controls", { oninput: draw },
     spans,
     hint,
-    el("label.inline", "Smoothing", smoothing),
-    el("label.inline", logarithmic, "Log scale"),
+    smoothingField,
+    logarithmicField,
     save,
   );
   const [major, minor] = [el("div.charts"), el("div.charts.minor")];
@@ -67,6 +69,8 @@ export function curves(signal, { onZoom, onSave, hasOneLegend = false }) {
     const lastStep = Math.max(1, ...lines.map((line) => line.steps.at(-1)));
     Object.assign(view, { smoothing: smoothing.valueAsNumber, logarithmic: logarithmic.checked, lastStep });
     node.hidden = !lines.length;
+    smoothingField.hidden = !lines.some(isNoisy);
+    logarithmicField.hidden = !lines.some((line) => hasLogScale(line.chart));
     drawSpans();
     const wanted = [...Map.groupBy(legend.update(lines), (line) => line.chart)].sort(([a], [b]) => rank(a) - rank(b));
     for (const [name, [first]] of wanted) {

@@ -1,8 +1,20 @@
-// What a chart shows behind its lines: where each phase starts, and the best step.
+// What a chart shows behind its lines: the axes, where each phase starts, and the best step.
 import { count, dotted } from "../lib/format.js";
 import { phaseAt } from "../lib/jobs.js";
 
 export const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+
+export function axisStyle() {
+  const font = `11px ${themed("font")}`;
+  return {
+    stroke: () => themed("muted"),
+    font,
+    labelFont: font,
+    labelSize: 18,
+    grid: { stroke: () => themed("grid"), width: 1 },
+    ticks: { show: false },
+  };
+}
 
 export function whereIs(step, { phases }) {
   const phase = phaseAt(step, phases);

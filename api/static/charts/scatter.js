@@ -1,6 +1,7 @@
 // Predicted numbers against true ones. Both axes share a range, so perfect is the diagonal.
 import { el } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
+import { dotPlot } from "./dots.js";
 import { themed } from "./marks.js";
 
 const RADIUS = 3;
@@ -13,21 +14,9 @@ export function scatterPlot(points, format, signal) {
   const summary = `Predicted against true: ${plural(points.length, "example")}, from ${format(least)} to ${format(most)}`;
   const area = el("div.plot.scatter", { role: "img", "aria-label": summary });
   const tickWidth = 7 * Math.max(...range.map((end) => format(end).length));
-  const font = `11px ${themed("font")}`;
-  const axis = {
-    stroke: () => themed("muted"),
-    font,
-    labelFont: font,
-    labelSize: 18,
-    grid: { stroke: () => themed("grid"), width: 1 },
-    ticks: { show: false },
-    values: (_, all) => all.map(format),
-  };
+  const values = (_, all) => all.map(format);
 
-  function draw(self) {
-    const pen = self.ctx;
-    const place = (x, y) => [self.valToPos(x, "x", true), self.valToPos(y, "y", true)];
-    pen.save();
+  function draw(pen, place) {
     pen.fillStyle = themed("series-0");
     pen.globalAlpha = points.length > 200 ? 0.35 : 0.7; // One by one, so that a crowd is darker.
     for (const point of points) {
@@ -42,30 +31,13 @@ export function scatterPlot(points, format, signal) {
     pen.beginPath();
     for (const end of range) pen.lineTo(...place(end, end));
     pen.stroke();
-    pen.restore();
   }
 
-  const plot = new uPlot({
-    width: 0,
-    height: 0,
+  dotPlot(area, {
+    x: { range: () => range, axis: { values, label: "True", size: 26, space: tickWidth + 30 } },
+    y: { range: () => range, axis: { values, label: "Predicted", size: tickWidth + 12, space: 50 } },
     padding: [10, tickWidth / 2, 0, 0],
-    legend: { show: false },
-    cursor: { show: false },
-    scales: { x: { time: false, range }, y: { range } },
-    axes: [
-      { ...axis, label: "True", size: 26, space: tickWidth + 30 },
-      { ...axis, label: "Predicted", size: tickWidth + 12, space: 50 },
-    ],
-    series: [{}, { paths: () => null, points: { show: false } }],
-    hooks: { draw: [draw] },
-  }, [range, range], area);
-
-  const resizes = new ResizeObserver(() => area.clientWidth && plot.setSize({ width: area.clientWidth, height: area.clientHeight }));
-  resizes.observe(area);
-  addEventListener("themechange", () => plot.redraw(), { signal });
-  signal.addEventListener("abort", () => {
-    resizes.disconnect();
-    plot.destroy();
-  });
+    draw,
+  }, signal);
   return area;
 }

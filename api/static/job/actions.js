@@ -1,21 +1,23 @@
-// The buttons beside a job's name. `act` runs a change, and shows its error.
-// `leaveAfter` runs the page's last request.
+// The buttons beside a job's name. A trial is paused, resumed and deleted by its sweep.
 import { request } from "../lib/api.js";
 import { el } from "../lib/dom.js";
 import { artifactLink, hasEnded } from "../lib/jobs.js";
 import { frame } from "../parts/field.js";
+import { mayChange } from "../parts/subject.js";
 import { button, confirmed } from "../parts/widgets.js";
 
 export function actions(job, caller, act, leaveAfter) {
-  const mayChange = caller.role === "admin" || (caller.role === "member" && caller.name === job.owner);
   const action = (text, change, attributes) =>
-    mayChange && button(text, () => act(() => change(job, leaveAfter)), { id: change.name, ...attributes });
+    mayChange(caller, job) && button(text, () => act(() => change(job, leaveAfter)), { id: change.name, ...attributes });
   const canResume = job.state === "paused" || job.state === "failed";
   const again = job.spec.validate_only ? "Train with these settings" : "Run again with changes";
   return [
-    hasEnded(job) ? action("Delete", remove, { class: "quiet" }) : action("Cancel", cancel),
-    !hasEnded(job) && !canResume && action("Pause", pause, { title: "It writes a checkpoint first" }),
-    canResume && action("Resume", resume, { class: job.state === "paused" && "primary" }),
+    !hasEnded(job) && action("Cancel", cancel),
+    !job.sweep_id && [
+      hasEnded(job) && action("Delete", remove, { class: "quiet" }),
+      !hasEnded(job) && !canResume && action("Pause", pause, { title: "It writes a checkpoint first" }),
+      canResume && action("Resume", resume, { class: job.state === "paused" && "primary" }),
+    ],
     caller.role !== "viewer" && el("a.button", { id: "again", href: `#/new?from=${job.id}` }, again),
     job.result && el("a.button.primary", { href: artifactLink(job, "saved_model.tar.gz"), download: true }, "Download model"),
   ];
@@ -32,7 +34,9 @@ async function resume(job) {
 }
 
 async function cancel(job) {
-  const consequence = el("p", "A cancelled job cannot be resumed. To go on later, pause it instead.");
+  const consequence = el("p", job.sweep_id
+    ? "This trial loses, and its sweep goes on without it."
+    : "A cancelled job cannot be resumed. To go on later, pause it instead.");
   if (await confirmed("Cancel this job?", consequence, "Cancel job")) {
     await request("POST", `jobs/${job.id}/cancel`);
   }

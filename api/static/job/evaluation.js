@@ -51,10 +51,14 @@ export default function evaluationTab(id, signal) {
   return { node, update };
 }
 
-export const noModel = (job, whatAppears) =>
-  hasEnded(job)
-    ? emptyState("No model", el("p", "This job ended without one."))
-    : emptyState("No model yet", el("p", `${whatAppears} here when the job has succeeded.`));
+export function noModel(job, whatAppears) {
+  if (!hasEnded(job)) {
+    return emptyState("No model yet", el("p", `${whatAppears} here ${job.sweep_id ? "if this trial is exported" : "when the job has succeeded"}.`));
+  }
+  return emptyState("No model", el("p", job.sweep_id
+    ? "Its sweep did not export this trial. To get a model with its settings, choose Run again with changes."
+    : "This job ended without one."));
+}
 
 function classTable(classes, { class_metrics: metrics, counted }, noun) {
   const [first] = metrics;

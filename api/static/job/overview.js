@@ -6,6 +6,7 @@ import { el, redraw } from "../lib/dom.js";
 import { count, duration, label, metric, plural, secondsBetween } from "../lib/format.js";
 import { bestOf, classNoun, hasEnded } from "../lib/jobs.js";
 import { emptyState, stat, warning } from "../parts/widgets.js";
+import { architectureCards, times } from "./architecture.js";
 
 const COLOUR_OF_SPLIT = { train: 0, validation: 1, system: 2 };
 
@@ -13,6 +14,7 @@ export default function overviewTab(id, signal) {
   const feed = metricFeed(id, signal, draw);
   const charts = curves(signal, { onZoom: feed.zoom, onSave: () => savePoints([job], signal) });
   const [figures, empty, warnings] = [el("div.stats"), el("div"), el("div.stack")];
+  const cut = el("div.side-by-side.uneven");
   let job;
 
   function draw() {
@@ -25,12 +27,13 @@ export default function overviewTab(id, signal) {
   async function update(newJob, refresh) {
     job = newJob;
     redraw(figures, headline(job));
+    redraw(cut, job.result?.architecture && architectureCards(job));
     redraw(warnings, job.data?.warnings.map(warning));
     await feed.follow(job, refresh);
     draw();
   }
 
-  return { node: el("div.stack", figures, empty, charts.node, warnings), update };
+  return { node: el("div.stack", figures, cut, empty, charts.node, warnings), update };
 }
 
 /** `utilization/HOST/gpu:0` is one line of the chart `utilization`. */
@@ -57,7 +60,8 @@ function headline(job) {
   return [
     result
       ? job.resolved.declaration.metrics.filter(({ name }) => name in result.metrics).map(score)
-      : best && stat(`${label(best.name)}, best so far`, metric(best.name, best.value), `at step ${count(best.step)}`),
+      : best && stat(`${label(best.name)}, best${hasEnded(job) ? "" : " so far"}`, metric(best.name, best.value), `at step ${count(best.step)}`),
+    result?.architecture && stat("Speedup", times(result.architecture.speedup), "as measured"),
     data && stat("Training examples", count(data.train), data.classes.length > 0 && `${job.resolved?.multi_label ? "with" : "in"} ${plural(data.classes.length, ...classNoun(job))}`),
     started_at && stat(finished_at ? "Took" : "Since its start", duration(secondsBetween(started_at, finished_at)),
       gpu_seconds > 0 && `${duration(gpu_seconds)} of device time`),

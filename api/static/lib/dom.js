@@ -20,7 +20,10 @@ export function el(selector, ...children) {
 
 /** Makes `parent` hold the like of `children`, keeping the focus, selection and scrolling. */
 export function redraw(parent, ...children) {
+  const focused = document.activeElement;
   morphChildren(parent, nodesOf(children));
+  // A node that moves among its siblings loses the focus.
+  if (focused !== document.activeElement && parent.contains(focused)) focused.focus({ preventScroll: true });
 }
 
 export function setTitle(text) {

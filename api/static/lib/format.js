@@ -6,6 +6,7 @@ const LABELS = {
   lora_rank: "LoRA rank",
   multi_label: "Multi-label",
   gpus: "GPUs",
+  max_gpu_hours: "Max GPU hours",
   ema_decay: "EMA decay",
   webhook_url: "Webhook URL",
   dataset: "Data set",
@@ -74,17 +75,23 @@ export function ago(time) {
 export const label = (name) =>
   LABELS[name] ?? name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 
-/** Gives the metrics of a job's task their titles and formats, wherever they are shown. */
-export function learnMetrics(job) {
-  for (const { name, title, is_share } of job.resolved?.declaration.metrics ?? []) {
-    LABELS[name] = title;
-    if (is_share) SHARES.add(name);
-  }
+/** Gives a task's metric its title and format, wherever it is shown. */
+export function learnMetric({ name, title, is_share }) {
+  LABELS[name] = title;
+  if (is_share) SHARES.add(name);
 }
+
+export const learnMetrics = (job) => job.resolved?.declaration.metrics.forEach(learnMetric);
 
 export const isShare = (name) => SHARES.has(name);
 
 export function metric(name, value) {
   if (name === "memory_bytes" && value != null) return memory(value);
   return isShare(name) ? percent(value) : figure(value);
+}
+
+/** With its sign. That of a share is in percentage points. */
+export function metricChange(name, change) {
+  const size = figure(Number(Math.abs(isShare(name) ? change * 100 : change).toPrecision(3)));
+  return `${change > 0 ? "+" : change < 0 ? "−" : ""}${size}${isShare(name) ? " points" : ""}`;
 }

@@ -11,7 +11,13 @@ export const artifactLink = (job, name) => `jobs/${job.id}/artifacts/${encodeURI
 export const takesImages = (job) => job.resolved.declaration.inputs[0].type === "image";
 export const classNoun = (job) => (job.resolved?.multi_label ? ["label", "labels"] : ["class", "classes"]);
 
-const PHASES = { features: "Embedding examples", head: "Fitting the head", tune: "Tuning" };
+const PHASES = {
+  features: "Embedding examples",
+  head: "Fitting the head",
+  tune: "Tuning",
+  search: "Searching for what to cut",
+  recover: "Recovering from the cut",
+};
 
 export function shortName(uri) {
   const parts = uri.replace(/[?#].*/, "").split("/").filter(Boolean);
@@ -68,7 +74,7 @@ export function timeLeft({ state, progress }) {
 /** Every setting as used, or as asked for while the job has not been validated. */
 export function settingsOf({ spec, resolved }) {
   const { hyperparameters, name, tags, validate_only, ...asked } = spec;
-  const { phases, topology, declaration, ...used } = resolved ?? {};
+  const { phases, topology, declaration, latency, ...used } = resolved ?? {};
   const all = { ...asked, ...hyperparameters, ...used };
   all.strategy = topology?.strategy ?? all.strategy;
   return new Map(Object.entries(all).map(([key, value]) => [key, settingText(value)]));

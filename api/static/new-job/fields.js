@@ -4,25 +4,31 @@ import { label } from "../lib/format.js";
 import { frame, textInput } from "../parts/field.js";
 
 const MARKS = { ".": "Point, as in 1.5", ",": "Comma, as in 1,5" };
+const WHEN_EMPTY = { "hyperparameters.speedup": "Off", trials: "Automatic", max_gpu_hours: "No limit" };
 
 /** A field for a property of the spec's JSON Schema, so a new setting needs no work here. */
-export function fieldFor(param, schema) {
+export function fieldFor(param, schema, title) {
   const kinds = alternatives(schema);
   if (kinds[0].items?.enum) return checkboxes(param, schema, kinds[0].items.enum);
-  const choices = kinds.map((kind) =>
-    kind.enum ?? ("const" in kind ? [kind.const] : kind.type === "boolean" ? [true, false] : null));
-  if (choices.every(Boolean)) return menu(param, schema, choices.flat());
-  return typed(param, schema, new Set(kinds.map((kind) => kind.type)));
+  const choices = choicesOf(schema);
+  return choices ? menu(param, schema, choices, title) : typed(param, schema, new Set(kinds.map((kind) => kind.type)), title);
 }
 
-const alternatives = (schema) =>
+/** Null for a setting whose values cannot be listed. */
+export function choicesOf(schema) {
+  const choices = alternatives(schema).map((kind) =>
+    kind.enum ?? ("const" in kind ? [kind.const] : kind.type === "boolean" ? [true, false] : null));
+  return choices.every(Boolean) ? choices.flat() : null;
+}
+
+export const alternatives = (schema) =>
   (schema.anyOf?.flatMap(alternatives) ?? [schema]).filter((kind) => kind.type !== "null");
 
-function menu(param, { description }, all) {
+function menu(param, { description }, all, title) {
   const choices = [undefined, ...all.filter((choice) => choice !== "auto")];
   const select = el("select", choices.map((choice) => el("option", MARKS[choice] ?? String(choice ?? "Automatic"))));
   return {
-    ...frame(param, select, description),
+    ...frame(param, select, description, select, title),
     read: () => choices[select.selectedIndex],
     write: (value) => (select.selectedIndex = Math.max(0, choices.indexOf(value))),
   };
@@ -39,14 +45,14 @@ function checkboxes(param, { description }, all) {
   };
 }
 
-function typed(param, schema, types) {
+function typed(param, schema, types, title) {
   const usual = typeof schema.default === "number" ? String(schema.default) : null;
-  const input = textInput({ placeholder: usual ?? (param.includes(".") ? "Automatic" : null) });
+  const input = textInput({ placeholder: usual ?? WHEN_EMPTY[param] ?? (param.includes(".") ? "Automatic" : null) });
   const help = [schema.description, types.has("array") && "Separate several with commas."];
   const text = () => (param.endsWith("separator") ? input.value : input.value.trim()); // A space can be one.
   let written = { text: "" };
   return {
-    ...frame(param, input, help.filter(Boolean).join(" ")),
+    ...frame(param, input, help.filter(Boolean).join(" "), input, title),
     // What the user has not touched goes back as it came, even if its text could be read two ways.
     read: () => (input.value === written.text ? written.value : parse(text(), types)),
     write(value) {

@@ -22,11 +22,19 @@ export function writeSpec(fields, spec) {
   }
 }
 
+/** Whether a task, if it is known yet, has a use for a field. */
+export function isUsedBy(declaration, param) {
+  const [section, name] = param.split(".");
+  return section !== "hyperparameters" || !declaration || declaration.settings.includes(name);
+}
+
 /** Returns false if no field is the one at fault. */
 export function showAtField(fields, error) {
+  const faulty = error.param?.replace(/^job\./, ""); // A sweep's spec holds the job's.
   const field =
-    fields.find(({ param }) => param === error.param) ??
-    fields.find(({ param }) => param.split(".").includes(error.param));
+    fields.find(({ param }) => param === faulty) ??
+    fields.findLast(({ param }) => faulty?.startsWith(`${param}.`)) ??
+    fields.find(({ param }) => param.split(".").includes(faulty));
   if (!field) return false;
   unfold(field);
   field.showError(error);
@@ -36,5 +44,6 @@ export function showAtField(fields, error) {
 }
 
 function unfold(field) {
+  field.node.hidden = false;
   field.node.closest("details")?.setAttribute("open", "");
 }

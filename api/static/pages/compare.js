@@ -1,4 +1,4 @@
-// Several jobs' curves on the same charts, and the settings in which they differ.
+// Several jobs' scores, whether the best one's lead is noise, their curves, and the settings in which they differ.
 import { curves } from "../charts/curves.js";
 import { metricFeed } from "../charts/feed.js";
 import { savePoints } from "../charts/points.js";
@@ -7,6 +7,7 @@ import { el, redraw } from "../lib/dom.js";
 import { dotted, duration, label, learnMetrics, metric } from "../lib/format.js";
 import { MOST_COMPARED, bestOf, hasEnded, jobLink, nameOf, readableUri, settingsOf } from "../lib/jobs.js";
 import { keepFresh } from "../lib/polling.js";
+import { pairedTest } from "../parts/paired-test.js";
 import { badge, card, emptyState, pageHeading, table, warning } from "../parts/widgets.js";
 
 export default function comparePage({ signal, query }) {
@@ -22,8 +23,10 @@ export default function comparePage({ signal, query }) {
   });
   const [summary, settings] = [el("div.stack"), el("div")];
   const found = () => entries.filter((entry) => entry.job);
+  const linkTo = (id) => keyed(entries.find((entry) => entry.id === id), found());
+  const test = pairedTest(signal, linkTo, () => refresh());
 
-  keepFresh(signal, async () => {
+  const refresh = keepFresh(signal, async () => {
     await Promise.all(entries.filter((entry) => !entry.isGone).map(load));
     redraw(summary,
       entries.filter((entry) => entry.isGone).map(({ id }) => warning(`There is no job ${id}.`)),
@@ -31,6 +34,7 @@ export default function comparePage({ signal, query }) {
     );
     redraw(settings, found().length > 1 && card("Settings that differ", differences(found())));
     drawCurves();
+    await test.update(found().map(({ job }) => job));
     return found().every(({ job }) => hasEnded(job)) ? 15 : 3;
   });
 
@@ -56,7 +60,7 @@ export default function comparePage({ signal, query }) {
     charts.update(lines);
   }
 
-  return [pageHeading("Compare"), el("div.stack", summary, charts.node, settings)];
+  return [pageHeading("Compare"), el("div.stack", summary, test.node, charts.node, settings)];
 }
 
 function uniqueName(job, entries) {

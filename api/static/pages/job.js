@@ -4,8 +4,9 @@ import { get, loadModule } from "../lib/api.js";
 import { el, redraw, setTitle } from "../lib/dom.js";
 import { dotted, learnMetrics, moment } from "../lib/format.js";
 import { activity, hasEnded, jobLink, nameOf, readableUri, timeLeft } from "../lib/jobs.js";
-import { keepFresh } from "../lib/polling.js";
-import { badge, emptyState, jobProgress, problem, warning } from "../parts/widgets.js";
+import { sweepLink } from "../lib/sweeps.js";
+import { followSubject, notFound } from "../parts/subject.js";
+import { badge, jobProgress, problem, warning } from "../parts/widgets.js";
 
 // Each is a module in job/.
 const TABS = new Map([
@@ -16,16 +17,20 @@ const TABS = new Map([
   ["logs", "Logs"],
   ["details", "Details"],
 ]);
+const TRIAL_NOTES = {
+  paused: "It goes on only if it compares well with the others.",
+  succeeded: "It trained to its end, but another won, so it was not exported.",
+  cancelled: "It was pruned or cancelled.",
+};
 
 export default function jobPage({ signal, caller, id, tab }) {
-  const [header, notice, panels] = [el("div.job-header"), el("div.stack"), el("div")];
+  const [header, panels] = [el("div.job-header"), el("div")];
   const tabBar = el("nav.tabs", { "aria-label": "Parts of the job", hidden: true });
   const made = new Map();
   let current = TABS.has(tab) ? tab : "overview";
-  let job, reading;
-  let isLeaving = false;
+  let job;
 
-  const refresh = keepFresh(signal, () => (isLeaving ? 1 : (reading = read())));
+  const { notice, refresh, act, leaveAfter } = followSubject(signal, read, "#/");
 
   async function read() {
     try {
@@ -37,23 +42,10 @@ export default function jobPage({ signal, caller, id, tab }) {
     } catch (error) {
       if (error.status !== 404) throw error;
       tabBar.hidden = panels.hidden = true;
-      redraw(header, notFound(id));
+      redraw(header, notFound("job", id, "#/"));
       return 3600;
     }
     return hasEnded(job) ? 15 : 1;
-  }
-
-  // A read that overlapped a deletion would show "No such job" on the way out.
-  async function leaveAfter(lastRequest) {
-    isLeaving = true;
-    try {
-      await Promise.allSettled([reading]);
-      await lastRequest();
-    } catch (error) {
-      isLeaving = false;
-      throw error;
-    }
-    location.hash = "#/";
   }
 
   function drawHeader() {
@@ -66,6 +58,7 @@ export default function jobPage({ signal, caller, id, tab }) {
         dotted(readableUri(spec.model), readableUri(spec.dataset), job.owner, moment(job.created_at)),
         spec.tags.map((tag) => el("span.tag", tag)),
       ),
+      job.sweep_id && trialNote(job),
       activity(job) && el("div.card.busy",
         el("p", el("span", activity(job)), el("strong", timeLeft(job))),
         jobProgress(job),
@@ -74,16 +67,6 @@ export default function jobPage({ signal, caller, id, tab }) {
       Object.values(job.warnings).map(warning),
       job.result?.warnings.map(warning),
     );
-  }
-
-  async function act(change) {
-    redraw(notice);
-    try {
-      await change();
-    } catch (error) {
-      redraw(notice, problem(error));
-    }
-    refresh();
   }
 
   async function panelOf(name) {
@@ -117,8 +100,5 @@ export default function jobPage({ signal, caller, id, tab }) {
   return [header, notice, tabBar, panels];
 }
 
-const notFound = (id) =>
-  emptyState("No such job",
-    el("p", "There is no job ", el("code", id), ". It may have been deleted."),
-    el("a.button", { href: "#/" }, "Go to the jobs"),
-  );
+const trialNote = ({ sweep_id, state, result }) =>
+  el("p.callout.neutral", "This job is a trial. ", !result && TRIAL_NOTES[state], " ", el("a", { href: sweepLink(sweep_id) }, "Go to its sweep"));

@@ -4,6 +4,7 @@ import { el, redraw } from "../lib/dom.js";
 import { ago, dotted, duration, label, learnMetrics, metric, moment, secondsBetween } from "../lib/format.js";
 import { ACTIVE_STATES, MOST_COMPARED, activity, bestOf, jobLink, nameOf, shortName, timeLeft } from "../lib/jobs.js";
 import { keepFresh } from "../lib/polling.js";
+import { pager } from "../parts/pager.js";
 import { badge, button, emptyState, jobProgress, pageHeading, problem } from "../parts/widgets.js";
 
 const PAGE_SIZE = 50;
@@ -82,7 +83,6 @@ export default function jobsPage({ signal, caller, query }) {
       !page.data.length && !page.isFiltered && !filterBar.contains(document.activeElement);
     if (!page.data.length) return redraw(list, page.isFiltered ? noMatch() : firstSteps());
     const headings = ["", "Job", "State", "Progress", "Best", "Created"];
-    const older = [...cursors, page.data.at(-1).id];
     redraw(list,
       el("div.card.flush",
         el("table.jobs",
@@ -90,10 +90,7 @@ export default function jobsPage({ signal, caller, query }) {
           el("tbody", page.data.map(row)),
         ),
       ),
-      (page.has_more || cursors.length > 0) && el("div.actions.pager",
-        button("Newer", () => turnTo(cursors.slice(0, -1)), { disabled: !cursors.length }),
-        button("Older", () => turnTo(older), { disabled: !page.has_more }),
-      ),
+      pager(page, cursors, turnTo),
     );
   }
 
