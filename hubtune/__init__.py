@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from hubtune.sdk.client import Client
     from hubtune.sdk.job import Job
     from hubtune.sdk.predictions import Prediction
+    from hubtune.sdk.sweep import Sweep
     from hubtune.spec import Columns, Hyperparameters
+    from hubtune.sweeps import Range
 
 __all__ = [
     "Client",
@@ -30,7 +32,9 @@ __all__ = [
     "JobFailed",
     "NotFound",
     "Prediction",
+    "Range",
     "Refusal",
+    "Sweep",
     "Unauthorized",
     "Unavailable",
 ]
@@ -41,6 +45,8 @@ _MODULES = {
     "Hyperparameters": "hubtune.spec",
     "Job": "hubtune.sdk.job",
     "Prediction": "hubtune.sdk.predictions",
+    "Range": "hubtune.sweeps",
+    "Sweep": "hubtune.sdk.sweep",
 }
 
 

@@ -1,4 +1,4 @@
-"""A job's spec as people type it: in a YAML or JSON file, and in `--set KEY=VALUE`."""
+"""A spec as people type it: in a YAML or JSON file, in `--set` and in `--search`."""
 
 import json
 import re
@@ -12,11 +12,13 @@ import yaml
 
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.spec import Hyperparameters, JobSpec
+from hubtune.wording import quoted
 
 MAX_FILE_BYTES = 4 * 2**20
 
 _TEXT_FIELDS = ("name", "encoding", "model", "dataset", "preprocessor", "tags", "exports")
 _LIST_FIELDS = ("tags", "exports")
+_SWEEP_SECTIONS = ("job", "search")
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"-?((0|[1-9]\d{0,30})(\.\d*)?|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
 
@@ -67,7 +69,8 @@ def _from_yaml(node: yaml.Node | None, field: str | None, room: list[int]) -> An
     match node:
         case yaml.MappingNode():
             pairs = ((str(key.value), value) for key, value in node.value)
-            return _mapping((key, _from_yaml(value, field or key, room)) for key, value in pairs)
+            outer = None if field in _SWEEP_SECTIONS else field
+            return _mapping((key, _from_yaml(value, outer or key, room)) for key, value in pairs)
         case yaml.SequenceNode():
             return [_from_yaml(each, field, room) for each in node.value]
         case yaml.ScalarNode():
@@ -100,20 +103,45 @@ def assign(spec: dict[str, Any], assignment: str) -> None:
     target[path[-1]] = _value(key, text)
 
 
+def searched_values(field: str, text: str) -> Any:
+    """`A,B,C` or `[A, B, C]` are choices, and `MIN..MAX` or `MIN..MAX:log` is a range."""
+    text = text.strip()
+    if text.startswith(("[", "{")):
+        return _structure(field, text)
+    if field == "model" or ".." not in text:
+        parts = [part.strip() for part in text.split(",") if part.strip()]
+        return parts if field == "model" else [*map(_scalar, parts)]
+    ends = text.removesuffix(":log")
+    least, _, most = (_scalar(part.strip()) for part in ends.partition(".."))
+    # In 0...5, the dot that is left over could belong to either end.
+    if "..." in text or {type(least), type(most)} - {int, float}:
+        raise Refusal(
+            ErrorCode.INVALID_REQUEST,
+            f"Cannot read the range {quoted(text)} of `{field}`.",
+            param=f"search.{field}",
+            hint="Write MIN..MAX, as in 2..6, or MIN..MAX:log, as in 1e-5..1e-3:log.",
+        )
+    return {"min": least, "max": most, "log": ends != text}
+
+
 def _value(key: str, text: str) -> Any:
     if key in _TEXT_FIELDS and key not in _LIST_FIELDS:
         return text or None
     if text.startswith(("[", "{", '"')):
-        try:
-            return json.loads(text, parse_constant=str)
-        except ValueError:
-            try:  # A shell strips the quotes from ["a","b"].
-                return _from_yaml(yaml.compose(text, yaml.SafeLoader), key, [len(text) * 8])
-            except (ValueError, yaml.YAMLError):
-                return text
+        return _structure(key, text)
     if key in _LIST_FIELDS:
         return [part.strip() for part in text.split(",") if part.strip()]
     return _scalar(text)
+
+
+def _structure(key: str, text: str) -> Any:
+    try:
+        return json.loads(text, parse_constant=str)
+    except ValueError:
+        try:  # A shell strips the quotes from ["a","b"].
+            return _from_yaml(yaml.compose(text, yaml.SafeLoader), key, [len(text) * 8])
+        except (ValueError, yaml.YAMLError):
+            return text
 
 
 def _scalar(text: str) -> Any:

@@ -5,10 +5,9 @@ from collections import Counter
 from itertools import chain, product
 from typing import Any
 
-from hubtune.cli.output import figure
 from hubtune.declaration import Declaration
 from hubtune.sdk.predictions import Prediction
-from hubtune.wording import counted, one_line
+from hubtune.wording import counted, figure, one_line
 
 LIKELY = 0.5
 """The screen counts the boxes with at least this score. Files hold them all."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import typer
 
@@ -16,6 +16,10 @@ TIMEOUT_SECONDS = 2
 
 def job_ids(incomplete: str) -> list[str]:
     return _from_server(lambda client: client.jobs.ids(incomplete, limit=30))
+
+
+def sweep_ids(incomplete: str) -> list[str]:
+    return _from_server(lambda client: client.sweeps.ids(incomplete, limit=30))
 
 
 def artifact_names(context: typer.Context) -> list[str]:
@@ -40,6 +44,26 @@ def keys() -> list[str]:
     columns = [f"columns.{name}" for name in Columns.model_fields]
     fields = [name for name in JobSpec.model_fields if name not in ("columns", "hyperparameters")]
     return [f"{name}=" for name in (*Hyperparameters.model_fields, *fields, *columns)]
+
+
+def searchable() -> list[str]:
+    from hubtune.spec import Hyperparameters
+
+    return [
+        f"{name}=" for name in ("model", *Hyperparameters.model_fields) if name != "best_metric"
+    ]
+
+
+def methods() -> list[str]:
+    from hubtune.sweeps import Method
+
+    return [*get_args(Method)]
+
+
+def exported_trials() -> list[str]:
+    from hubtune.sweeps import SweepSpec
+
+    return [*get_args(SweepSpec.model_fields["export"].annotation)]
 
 
 def _from_server(ask: Callable[["Client"], Iterable[str]]) -> list[str]:

@@ -15,10 +15,11 @@ from hubtune.cli.embedded import (
     serving,
     until_interrupted,
 )
-from hubtune.cli.job_text import headline, print_job
+from hubtune.cli.job_text import print_job
 from hubtune.errors import ErrorCode, Unavailable
 from hubtune.sdk.client import Client
 from hubtune.sdk.discovery import url_file
+from hubtune.sdk.job_facts import headline
 from hubtune.settings import Settings
 
 MODEL = "hf://timm/resnet18.a1_in1k"

@@ -7,45 +7,49 @@ import typer
 import hubtune
 from hubtune.cli import completion, output
 from hubtune.cli.exits import Exit
-from hubtune.cli.options import AsJson, JobId, open_job
+from hubtune.cli.options import AsJson, JobId, States, Timeout, open_job
 
 if TYPE_CHECKING:
     from hubtune.sdk.job import Job
+    from hubtune.sdk.sweep import Sweep
 
 app = typer.Typer()
 
 
 @app.command()
 def jobs(
-    states: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--state",
-            metavar="STATE",
-            autocompletion=completion.states,
-            help="In any of these states.",
-        ),
-    ] = None,
+    states: States = None,
     tags: Annotated[
         list[str] | None, typer.Option("--tag", metavar="TAG", help="With all of these tags.")
     ] = None,
     owner: Annotated[str | None, typer.Option(help="Only this owner's jobs.")] = None,
+    sweep: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SWEEP",
+            autocompletion=completion.sweep_ids,
+            help="This sweep's trials. Otherwise only winners are listed.",
+        ),
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most jobs to list.")] = 50,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
-    from hubtune.cli.job_text import headline
+    from hubtune.sdk.job_facts import headline
 
     with hubtune.Client() as client:
-        found = [*client.jobs.list(state=states, tag=tags, owner=owner, limit=limit + 1)]
+        listed = client.jobs.list(state=states, tag=tags, owner=owner, sweep=sweep, limit=limit + 1)
+        found = [*listed]
+    has_trials = any(job.sweep_id for job in found)
     output.print_list(
         found[:limit],
-        ("ID", "STATE", "CREATED", "NAME", "STATUS"),
+        ("ID", "STATE", "CREATED", "NAME", *["SWEEP"] * has_trials, "STATUS"),
         lambda job: (
             job.id,
             job.state,
             f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
             job.spec.get("name") or job.spec["model"],
+            *[job.sweep_id or "-"] * has_trials,
             headline(job),
         ),
         as_json=as_json,
@@ -65,13 +69,7 @@ def show(job_id: JobId, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def watch(
-    job_id: JobId,
-    timeout: Annotated[
-        float | None, typer.Option(min=0, metavar="SECONDS", help="Then exit with 124.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+def watch(job_id: JobId, timeout: Timeout = None, as_json: AsJson = False) -> None:
     """Follow a job to its end.
 
     The exit code is 0 only if it succeeds. Ctrl-C leaves it running.
@@ -80,23 +78,28 @@ def watch(
         follow(job, timeout, as_json=as_json)
 
 
-def follow(job: "Job", timeout: float | None = None, *, as_json: bool) -> None:
-    from hubtune.cli.job_text import print_job
-
+def wait_for(followed: "Job | Sweep", timeout: float | None, *, as_json: bool) -> None:
+    """It returns only on success. With `as_json`, any other end prints what was followed."""
     try:
-        with output.leaving_it_running(job):
-            job.wait(timeout)
+        with output.leaving_it_running(followed):
+            followed.wait(timeout)
     except (hubtune.JobFailed, TimeoutError) as error:
         if as_json:
-            output.print_json(job)
+            output.print_json(followed)
         if isinstance(error, hubtune.JobFailed):
             raise
         output.note(f"{error} It carries on.")
         raise typer.Exit(Exit.TIMED_OUT) from None
+
+
+def follow(job: "Job", timeout: float | None = None, *, as_json: bool) -> None:
+    from hubtune.cli.job_text import print_job
+
+    wait_for(job, timeout, as_json=as_json)
     print_job(job, as_json=as_json)
     if as_json:
         return
-    if job.spec.get("validate_only"):
+    if job.spec.get("validate_only") or job.result is None:
         output.note(f"\nTrain it with: hubtune rerun {job.id} --watch")
     else:
         output.note(f"\nTry it with:  hubtune predict {job.id} INPUT")

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from hubtune.cli import (
+    compare,
     datasets,
     jobs,
     keys,
@@ -13,6 +14,8 @@ from hubtune.cli import (
     records,
     servers,
     submit,
+    sweep_submit,
+    sweeps,
     webhooks,
     workers,
 )
@@ -24,8 +27,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (submit, jobs, models, records, servers):
+for commands in (submit, sweep_submit, jobs, compare, models, records, servers):
     app.add_typer(commands.app)
+app.add_typer(sweeps.app, name="sweeps")
 app.add_typer(workers.app, name="workers")
 app.add_typer(webhooks.app, name="webhooks")
 app.add_typer(datasets.app, name="datasets")

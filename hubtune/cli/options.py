@@ -18,6 +18,15 @@ JobId = Annotated[
         metavar="JOB", help="The job's id, or the start of it.", autocompletion=completion.job_ids
     ),
 ]
+States = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--state", metavar="STATE", autocompletion=completion.states, help="In any of these states."
+    ),
+]
+Timeout = Annotated[
+    float | None, typer.Option(min=0, metavar="SECONDS", help="Then exit with 124.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 

@@ -11,6 +11,7 @@ from hubtune.cli.exits import Exit
 from hubtune.wording import one_line, printable
 
 if TYPE_CHECKING:
+    from hubtune.sweeps import SweepView
     from hubtune.views import JobView
 
 Item = TypeVar("Item")
@@ -81,13 +82,19 @@ def print_list(
 
 
 @contextmanager
-def leaving_it_running(job: "JobView") -> Iterator[None]:
+def leaving_it_running(followed: "JobView | SweepView") -> Iterator[None]:
+    from hubtune.sweeps import SweepView
+
+    noun, prefix = (
+        ("sweep", "hubtune sweeps") if isinstance(followed, SweepView) else ("job", "hubtune")
+    )
     try:
         yield
     except KeyboardInterrupt:
-        if not job.state.ended:
-            note(f"\nThe job keeps running on the server. Follow it with: hubtune watch {job.id}")
-            note(f"To stop it: hubtune cancel {job.id}")
+        if not followed.state.ended:
+            watch = f"{prefix} watch {followed.id}"
+            note(f"\nThe {noun} keeps running on the server. Follow it with: {watch}")
+            note(f"To stop it: {prefix} cancel {followed.id}")
         raise
 
 
@@ -107,12 +114,3 @@ def explain(error: Exception, *, as_json: bool) -> Exit | None:
     if as_json and not isinstance(error, JobFailed):  # The job has been printed, with its `error`.
         print_json({"error": dict(info)})
     return Exit.UNAVAILABLE if isinstance(error, Unavailable) else Exit.FAILED
-
-
-def figure(number: float) -> str:
-    """In the user's units, where a price of millions should not turn into a power of ten."""
-    return f"{number:.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
-
-
-def figures(metrics: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())

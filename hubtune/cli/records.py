@@ -7,6 +7,7 @@ import typer
 
 from hubtune.cli import output
 from hubtune.cli.options import AsJson, JobId, open_job
+from hubtune.wording import figures
 
 app = typer.Typer()
 
@@ -80,7 +81,7 @@ def checkpoints(job_id: JobId, as_json: AsJson = False) -> None:
     output.print_list(
         found,
         ("STEP", "PHASE", "SIZE", "BEST", "VALIDATION"),
-        lambda c: (c.step, c.phase, decimal(c.size), "best" * c.best, output.figures(c.metrics)),
+        lambda c: (c.step, c.phase, decimal(c.size), "best" * c.best, figures(c.metrics)),
         as_json=as_json,
         if_none="It has no checkpoints.",
     )

@@ -70,11 +70,13 @@ def submit(
     """
     from hubtune.spec_files import read_spec
 
-    if model and not (dataset or file) and (model == "-" or model.lower().endswith(SPEC_SUFFIXES)):
+    if model and not (dataset or file) and is_spec_file(model):
         model, file = None, model
     options = {"model": model, "dataset": dataset, "gpus": gpus, "name": name, "tags": tags}
     options["validate_only"] = check or None
-    spec = _overridden(read_spec(file) if file else {}, options, assignments)
+    spec = overridden(read_spec(file) if file else {}, options, assignments)
+    if file and {"job", "search"} & {*spec}:
+        raise typer.BadParameter(f"{file} describes a sweep. Start it with `hubtune sweep`.")
     if missing := [field for field in ("model", "dataset") if spec.get(field) is None]:
         raise typer.BadParameter(
             f"{file} has no `{missing[0]}`." if file else "Give MODEL and DATASET, or a spec file."
@@ -97,15 +99,19 @@ def rerun(
 ) -> None:
     """Start a job like an earlier one, with changes.
 
-    Of a job that was only checked, it starts the training.
+    Of a job that was only checked, it starts the training. Of a trial, it is in no sweep.
     """
     options = {"gpus": gpus, "name": name, "tags": tags, "idempotency_key": idempotency_key}
-    changes = _overridden({}, options, assignments)
+    changes = overridden({}, options, assignments)
     with open_job(job_id) as job:
         _announce(job.rerun(**changes), watch=watch, as_json=as_json)
 
 
-def _overridden(
+def is_spec_file(argument: str) -> bool:
+    return argument == "-" or argument.lower().endswith(SPEC_SUFFIXES)
+
+
+def overridden(
     spec: dict[str, Any], options: dict[str, Any], assignments: list[str] | None
 ) -> dict[str, Any]:
     from hubtune.spec_files import assign

@@ -1,6 +1,6 @@
 """Commands for the webhooks of jobs."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,28 +8,30 @@ import hubtune
 from hubtune.cli import output
 from hubtune.cli.options import AsJson, JobId, open_job
 
+if TYPE_CHECKING:
+    from hubtune.sdk.followed import Followed
+
 app = typer.Typer(help="See a job's webhooks, or the secret that signs them.", no_args_is_help=True)
+
+Retry = Annotated[bool, typer.Option("--retry", help="First queue again all that has not arrived.")]
 
 
 @app.command("list")
-def deliveries(
-    job_id: JobId,
-    retry: Annotated[
-        bool, typer.Option("--retry", help="First queue again all that has not arrived.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
+def deliveries(job_id: JobId, retry: Retry = False, as_json: AsJson = False) -> None:
     """List a job's webhooks, and what became of each."""
     with open_job(job_id) as job:
-        if retry:
-            job.retry_webhooks()
-        found = job.webhooks()
+        print_deliveries(job, retry=retry, as_json=as_json)
+
+
+def print_deliveries(followed: "Followed", *, retry: bool, as_json: bool) -> None:
+    if retry:
+        followed.retry_webhooks()
     output.print_list(
-        found,
+        followed.webhooks(),
         ("EVENT", "TYPE", "STATE", "TRIES", "OUTCOME"),
         lambda each: (each.id, each.type, each.state, each.tries, each.error or each.status or ""),
         as_json=as_json,
-        if_none="It has none. A job gets them with --set webhook_url=URL.",
+        if_none="It has none. Ask for them with --set webhook_url=URL.",
     )
 
 

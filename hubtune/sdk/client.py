@@ -1,19 +1,22 @@
 """The SDK's entry point."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Self
 from urllib.parse import quote
 
+from hubtune.comparison import Comparison
 from hubtune.errors import ErrorCode, NotFound, Refusal
 from hubtune.sdk.connection import MAX_RETRIES, TIMEOUT_SECONDS, Connection, parse
 from hubtune.sdk.discovery import find_server
 from hubtune.sdk.fields import Source, with_job_fields
-from hubtune.sdk.ids import ids_starting, read_job
+from hubtune.sdk.ids import ids_starting, read_job, read_sweep
 from hubtune.sdk.job import Job
-from hubtune.sdk.submission import submit
+from hubtune.sdk.submission import submit, submit_sweep
+from hubtune.sdk.sweep import Sweep
 from hubtune.sdk.uploads import upload
+from hubtune.sweeps import Range
 from hubtune.views import Key, NewKey, OwnedUpload, SignInLink, Upload, Usage, WebhookSecret, Worker
 
 PAGE_JOBS = 100
@@ -47,7 +50,7 @@ class Jobs:
 
     def ids(self, prefix: str = "", limit: int = PAGE_JOBS) -> Iterator[str]:
         """The ids that start with `prefix`, newest first."""
-        return ids_starting(self._connection, prefix, limit)
+        return ids_starting(self._connection, "job", prefix, limit)
 
     def list(
         self,
@@ -55,12 +58,87 @@ class Jobs:
         state: str | Sequence[str] | None = None,
         tag: str | Sequence[str] | None = None,
         owner: str | None = None,
+        sweep: str | Sweep | None = None,
         limit: int | None = None,
     ) -> Iterator[Job]:
-        """Jobs in any of the states and with all of the tags, newest first, up to `limit`."""
+        """Jobs in any of the states and with all of the tags, newest first, up to `limit`.
+
+        A sweep's trials other than its winner are listed only if `sweep` names it.
+        """
+        if sweep is not None:
+            sweep = (
+                sweep.id if isinstance(sweep, Sweep) else read_sweep(self._connection, sweep)["id"]
+            )
         page = min(limit or PAGE_JOBS, PAGE_JOBS)
-        jobs = self._connection.items(Job, "/jobs", state=state, tag=tag, owner=owner, limit=page)
+        jobs = self._connection.items(
+            Job, "/jobs", state=state, tag=tag, owner=owner, sweep=sweep, limit=page
+        )
         return (job.attach(self._connection) for job in islice(jobs, limit))
+
+
+class Sweeps:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    @with_job_fields
+    def create(
+        self,
+        /,
+        model: Source | Job | None = None,
+        dataset: Source | None = None,
+        *,
+        search: Mapping[str, Iterable[Any] | Range] | None = None,
+        trials: int | None = None,
+        method: str | None = None,
+        halving: bool | None = None,
+        seed: int | None = None,
+        max_gpu_hours: float | None = None,
+        export: str | None = None,
+        job: Mapping[str, Any] | Job | None = None,
+        idempotency_key: str | None = None,
+        **fields: Any,
+    ) -> Sweep:
+        """Submit trials of one job with different settings. Local paths are uploaded first.
+
+        `search` gives `model` or a hyperparameter a list of choices, or a `Range`. `name` and
+        `webhook_url` are the sweep's. The other `fields` are its job's, and override those of
+        `job`, which is a spec or an earlier job.
+        """
+        named = {
+            "model": model,
+            "dataset": dataset,
+            "job": job,
+            "search": search,
+            "trials": trials,
+            "method": method,
+            "halving": halving,
+            "seed": seed,
+            "max_gpu_hours": max_gpu_hours,
+            "export": export,
+        }
+        given = {name: value for name, value in named.items() if value is not None} | fields
+        body = submit_sweep(self._connection, given, idempotency_key=idempotency_key)
+        return parse(Sweep, body).attach(self._connection)
+
+    def get(self, sweep_id: str) -> Sweep:
+        """The sweep with this id, or the only one whose id starts so."""
+        return parse(Sweep, read_sweep(self._connection, sweep_id)).attach(self._connection)
+
+    def ids(self, prefix: str = "", limit: int = PAGE_JOBS) -> Iterator[str]:
+        """The ids that start with `prefix`, newest first."""
+        return ids_starting(self._connection, "sweep", prefix, limit)
+
+    def list(
+        self,
+        *,
+        state: str | Sequence[str] | None = None,
+        owner: str | None = None,
+        limit: int | None = None,
+    ) -> Iterator[Sweep]:
+        """Sweeps in any of the states, newest first, up to `limit`."""
+        page = min(limit or PAGE_JOBS, PAGE_JOBS)
+        sweeps = self._connection.items(Sweep, "/sweeps", state=state, owner=owner, limit=page)
+        return (sweep.attach(self._connection) for sweep in islice(sweeps, limit))
 
 
 class Datasets:
@@ -154,6 +232,7 @@ class Client:
         self._connection = Connection(*find_server(url, token), timeout, max_retries)
         self.url = self._connection.url
         self.jobs = Jobs(self._connection)
+        self.sweeps = Sweeps(self._connection)
         self.datasets = Datasets(self._connection)
         self.workers = Workers(self._connection)
         self.keys = Keys(self._connection)
@@ -161,6 +240,13 @@ class Client:
 
     def __repr__(self) -> str:
         return f"<Client of {self.url}>"
+
+    def compare(self, jobs: Iterable[Job | str], metric: str | None = None) -> Comparison:
+        """The best of these jobs or ids, and whether its lead over the rest is more than noise."""
+        several = [jobs] if isinstance(jobs, str | Job) else jobs
+        ids = [(job if isinstance(job, Job) else self.jobs.get(job)).id for job in several]
+        params = {"job": ids} | ({"metric": [metric]} if metric else {})
+        return parse(Comparison, self._connection.request("GET", "/comparisons", params=params))
 
     def sign_in_link(self) -> SignInLink:
         """A link that signs a browser in to the dashboard, with this client's rights."""

@@ -1,26 +1,27 @@
 """A job, and everything that can be done with it."""
 
-import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack, cast
+from typing import Any, ClassVar, Self, TypedDict, Unpack, cast
 
 import httpx2
-from pydantic import PrivateAttr
+from pydantic import BaseModel
 
 from hubtune.declaration import Declaration
-from hubtune.errors import Conflict, ErrorCode, JobFailed, NotFound, Refusal, Unavailable
+from hubtune.errors import Conflict, ErrorCode, NotFound, Refusal, Unavailable
 from hubtune.reports import Evaluation
-from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, Connection, parse
-from hubtune.sdk.display import activity
+from hubtune.sdk.connection import LONG_OUTAGE_SECONDS, parse
 from hubtune.sdk.downloads import download_file, download_saved_model
 from hubtune.sdk.fields import Source, with_job_fields
+from hubtune.sdk.followed import POLL_SECONDS, SILENCE_SECONDS, Followed
 from hubtune.sdk.instances import Instance, Messages, as_messages, is_chat
+from hubtune.sdk.job_facts import activity, facts
+from hubtune.sdk.notebook import html_table
 from hubtune.sdk.predictions import BATCH_INSTANCES, Prediction, Scorer
-from hubtune.sdk.progress import Bar, counting_bar, open_bar
+from hubtune.sdk.progress import Bar, counting_bar
 from hubtune.sdk.submission import submit
 from hubtune.views import (
     SAVED_MODEL,
@@ -31,13 +32,8 @@ from hubtune.views import (
     JobView,
     LogLine,
     MetricSeries,
-    WebhookDelivery,
     writes_text,
 )
-
-POLL_SECONDS = 0.5
-STREAM_SILENCE_SECONDS = 60
-"""The server pings every 15 s, so a stream that is silent for this long is dead."""
 
 
 class SamplingSettings(TypedDict, total=False):
@@ -49,52 +45,11 @@ class SamplingSettings(TypedDict, total=False):
     seed: int | None
 
 
-class Job(JobView):
+class Job(Followed, JobView):
     """Its fields are as last read. `refresh`, `wait` and the actions update them in place."""
 
-    _connection: Connection = PrivateAttr()
-
-    def attach(self, connection: Connection) -> Self:
-        self._connection = connection
-        return self
-
-    def __repr__(self) -> str:
-        return f"<Job {self.id} {self.state}>"
-
-    def __str__(self) -> str:
-        return repr(self)
-
-    def refresh(self) -> Self:
-        return self._update(self._connection.request("GET", self._path()))
-
-    def wait(self, timeout: float | None = None, *, progress: bool = True) -> Self:
-        """Wait until the job succeeds, through pauses and restarts of the server.
-
-        Raises `JobFailed` if it fails or is cancelled, and `TimeoutError` after `timeout` seconds.
-        """
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        with open_bar(shown=progress) as bar:
-            while True:
-                try:
-                    self._refresh_patiently(bar, deadline)
-                except Unavailable as error:
-                    if time.monotonic() < deadline:
-                        raise
-                    raise TimeoutError(f"Waited {timeout:g} s. {error.message}") from error
-                self._show(bar)
-                if self.state.ended:
-                    break
-                if (left := deadline - time.monotonic()) <= 0:
-                    raise TimeoutError(f"Job {self.id} is still {self.state} after {timeout:g} s.")
-                time.sleep(min(POLL_SECONDS, left))
-        if self.state == JobState.SUCCEEDED:
-            return self
-        if self.error:
-            raise JobFailed.from_info(self.error)
-        raise JobFailed(ErrorCode.CANCELLED, f"Job {self.id} was cancelled.")
-
-    def cancel(self) -> Self:
-        return self._update(self._connection.request("POST", self._path("/cancel")))
+    _noun: ClassVar[str] = "job"
+    _view: ClassVar[type[BaseModel]] = JobView
 
     def pause(self) -> Self:
         """Checkpoint and free the devices. A running job is `paused` once that is done."""
@@ -105,10 +60,6 @@ class Job(JobView):
         path = self._path("/resume")
         body = self._connection.request("POST", path, json={"gpus": gpus}, repeated=Conflict)
         return self._update(body) if body else self.refresh()
-
-    def delete(self) -> None:
-        """Remove a job that has ended, with its checkpoints and artifacts."""
-        self._connection.request("DELETE", self._path(), repeated=NotFound)
 
     @with_job_fields
     def rerun(
@@ -122,7 +73,7 @@ class Job(JobView):
     ) -> Self:
         """A new job with this one's spec and these changes. None brings back a field's default.
 
-        Of a job that was only checked, it starts the training.
+        Of a job that was only checked, it starts the training. Of a trial, it is in no sweep.
         """
         sources = {"model": model, "dataset": dataset}
         given = {name: value for name, value in sources.items() if value is not None} | changes
@@ -145,13 +96,6 @@ class Job(JobView):
         self.require_model()
         path = self._path("/artifacts/evaluation.json")
         return parse(Evaluation, self._connection.request("GET", path))
-
-    def webhooks(self) -> list[WebhookDelivery]:
-        return [*self._connection.items(WebhookDelivery, self._path("/webhooks"))]
-
-    def retry_webhooks(self) -> None:
-        """Queue again, in order, those that have not arrived."""
-        self._connection.request("POST", self._path("/webhooks/retry"))
 
     def logs(self, *, after: int = 0, follow: bool = False) -> Iterator[LogLine]:
         """The lines so far or, with `follow`, until the job ends, with no gap or repeat."""
@@ -176,7 +120,7 @@ class Job(JobView):
                     "GET",
                     f"{path}/stream",
                     headers={"Last-Event-ID": str(after)},
-                    timeout=STREAM_SILENCE_SECONDS,
+                    timeout=SILENCE_SECONDS,
                 ) as response,
             ):
                 for message in httpx2.EventSource(response, max_event_size=None):
@@ -269,6 +213,9 @@ class Job(JobView):
         elif self.state != JobState.SUCCEEDED and self.refresh().state != JobState.SUCCEEDED:
             why = f"its state is {self.state}"
             hint = "Only a job that has succeeded has one." if self.state.ended else "Wait for it."
+        elif self.result is None:
+            why = "it did not win its sweep, so it was not exported"
+            hint = f"Train it again with `hubtune rerun {self.id}`, or take the sweep's winner."
         else:
             return
         raise Conflict(ErrorCode.INVALID_STATE, f"Job {self.id} has no model: {why}.", hint=hint)
@@ -278,23 +225,8 @@ class Job(JobView):
         assert self.resolved
         return self.resolved.declaration
 
-    def _path(self, tail: str = "") -> str:
-        return f"/jobs/{self.id}{tail}"
-
-    def _refresh_patiently(self, bar: Bar | None = None, deadline: float = math.inf) -> Self:
-        def read() -> Any:
-            seconds = min(max(deadline - time.monotonic(), 5), STREAM_SILENCE_SECONDS)
-            return self._connection.send("GET", self._path(), timeout=seconds)
-
-        def notify(error: Unavailable) -> None:
-            if bar:
-                bar.show(f"Waiting for the server. {error.message}", stage="away")
-
-        return self._update(
-            self._connection.retrying(
-                read, patience=LONG_OUTAGE_SECONDS, deadline=deadline, notify=notify
-            )
-        )
+    def _repr_html_(self) -> str:
+        return html_table(facts(self))
 
     def _show(self, bar: Bar) -> None:
         text = ": ".join(filter(None, (self.state, activity(self))))
@@ -308,11 +240,6 @@ class Job(JobView):
             bar.show(text, at.step, at.total_steps, stage)
         else:
             bar.show(text, stage=stage)
-
-    def _update(self, body: Any) -> Self:
-        for name, value in parse(JobView, body):
-            setattr(self, name, value)
-        return self
 
 
 def _several(

@@ -27,29 +27,32 @@ _URI = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
 def local_paths(spec: Mapping[str, Any]) -> dict[str, Path]:
     """The fields of a spec that name something on this machine."""
-    paths = {}
-    for field in _MODEL_FIELDS + _DATA_FIELDS:
-        value = spec.get(field)
-        if not isinstance(value, str | os.PathLike):
-            continue
-        text = os.fspath(value)
-        if not text.strip() or _URI.match(text.strip()):
-            continue
-        if field in _SHARE_FIELDS and isinstance(value, str) and _SHARE.fullmatch(value):
-            continue
-        path = Path(text).expanduser()
-        is_data = field in _DATA_FIELDS
-        if path.exists():
-            paths[field] = path
-        # Any other model name may be a preset, which is the server's to judge.
-        elif is_data or not isinstance(value, str) or text.startswith((".", "/", "~")):
-            raise Refusal(
-                ErrorCode.DATASET_NOT_FOUND if is_data else ErrorCode.MODEL_NOT_FOUND,
-                f"There is no file or folder {path.absolute()} on this machine.",
-                param=field,
-                hint=f"Check `{field}`. For a path on the server's disk, write file:///the/path.",
-            )
-    return paths
+    paths = {field: local_path(field, spec.get(field)) for field in _MODEL_FIELDS + _DATA_FIELDS}
+    return {field: path for field, path in paths.items() if path}
+
+
+def local_path(field: str, value: object, *, param: str | None = None) -> Path | None:
+    if not isinstance(value, str | os.PathLike):
+        return None
+    text = os.fspath(value)
+    if not text.strip() or _URI.match(text.strip()):
+        return None
+    if field in _SHARE_FIELDS and isinstance(value, str) and _SHARE.fullmatch(value):
+        return None
+    path = Path(text).expanduser()
+    is_data = field in _DATA_FIELDS
+    if path.exists():
+        return path
+    # Any other model name may be a preset, which is the server's to judge.
+    if is_data or not isinstance(value, str) or text.startswith((".", "/", "~")):
+        param = param or field
+        raise Refusal(
+            ErrorCode.DATASET_NOT_FOUND if is_data else ErrorCode.MODEL_NOT_FOUND,
+            f"There is no file or folder {path.absolute()} on this machine.",
+            param=param,
+            hint=f"Check `{param}`. For a path on the server's disk, write file:///the/path.",
+        )
+    return None
 
 
 def upload(connection: Connection, source: str | os.PathLike[str]) -> Upload:

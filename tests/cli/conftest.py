@@ -17,11 +17,16 @@ class Printed(NamedTuple):
 
 
 @pytest.fixture
-def run(service, monkeypatch, capsys, tmp_path):
-    """Run a command in `tmp_path`, and check its exit code."""
+def run(run_in_folder, service, monkeypatch):
     monkeypatch.setenv("HUBTUNE_HOME", str(service.settings.home))
     monkeypatch.setenv("HUBTUNE_URL", service.url)
     monkeypatch.setenv("HUBTUNE_TOKEN", TOKEN)
+    return run_in_folder
+
+
+@pytest.fixture
+def run_in_folder(monkeypatch, capsys, tmp_path):
+    """Run a command in `tmp_path`, and check its exit code."""
     monkeypatch.chdir(tmp_path)
 
     def run_command(*arguments, status=0):

@@ -88,6 +88,33 @@ def test_metrics_are_listed_and_saved(run, service):
     ]
 
 
+def test_show_says_what_speedup_kept(run, service):
+    job = run("submit", *SPEC.values(), "--set", "speedup=2").out.strip()
+    service.succeed(job)
+    kept = [(0, "heads", 12, 4), (0, "neurons", 1536, 0), (1, "heads", 12, 0), (1, "neurons", 8, 0)]
+    fields = ("block", "units", "total", "kept")
+    architecture = {
+        "branches": [dict(zip(fields, each, strict=True)) for each in kept],
+        "batch_size": 32,
+        "before": {"milliseconds": 41, "parameters": 2000, "metrics": {"accuracy": 0.9}},
+        "after": {"milliseconds": 20, "parameters": 1000, "metrics": {"accuracy": 0.875}},
+        "speedup": 2.05,
+    }
+    with service.changing(job) as (_, row):
+        assert row.spec["hyperparameters"]["speedup"] == 2
+        row.result = row.result | {"architecture": architecture}
+    lines = [" ".join(line.split()) for line in run("show", job).out.splitlines()]
+    assert lines[-6:] == [
+        "Validation loss 0.2500, accuracy 0.8750",
+        "Validation, uncut accuracy 0.9000",
+        "Speed 2.05 times as fast: 41.0 ms uncut, 20.0 ms now, for a batch of 32",
+        "Parameters 2,000 uncut, 1,000 now",
+        "Block 0 4 of 12 heads, 0 of 1,536 neurons",
+        "Block 1 removed",
+    ]
+    assert "4 of 12 heads" in service.client.jobs.get(job)._repr_html_()
+
+
 def test_the_webhook_secret_stays_until_it_is_rotated(run):
     first = run("webhooks", "secret").out
     assert first == run("webhooks", "secret").out != run("webhooks", "secret", "--rotate").out
@@ -103,8 +130,9 @@ def command_names(group, above=""):
 
 def test_every_command_but_the_programs_prints_json(run, service):
     live, done = service.submit(), service.trained()
+    sweep = service.client.sweeps.create(**SPEC).id
     arguments = {
-        **dict.fromkeys(["jobs", "workers", "token", "webhooks secret"], ()),
+        **dict.fromkeys(["jobs", "workers", "token", "webhooks secret", "sweeps"], ()),
         **dict.fromkeys(["pause", "resume", "cancel", "delete"], (live,)),
         **dict.fromkeys(["show", "watch", "rerun", "logs", "events", "metrics"], (done,)),
         **dict.fromkeys(["checkpoints", "artifacts", "download"], (done,)),
@@ -113,13 +141,18 @@ def test_every_command_but_the_programs_prints_json(run, service):
         **dict.fromkeys(["keys create", "keys revoke"], ("ana",)),
         **dict.fromkeys(["keys list", "usage", "datasets list"], ()),
         "datasets delete": (service.client.datasets.upload(__file__).uri,),
-        "submit": SPEC.values(),
+        **dict.fromkeys(["submit", "sweep"], SPEC.values()),
+        **{
+            f"sweeps {verb}": (sweep,) for verb in ("show", "webhooks", "cancel", "watch", "delete")
+        },
+        "compare": (done, service.trained()),
         "predict": (done, "a text"),
     }
     programs = {"demo", "serve", "api", "worker", "train", "db upgrade", "doctor"}
     assert {*command_names(typer.main.get_command(app))} == {*arguments, *programs}
     for name, given in arguments.items():
-        assert isinstance(json.loads(run(*name.split(), *given, "--json").out), dict | list)
+        printed = run(*name.split(), *given, "--json", status=int(name == "sweeps watch"))
+        assert isinstance(json.loads(printed.out), dict | list)
 
 
 def test_exit_codes_tell_what_went_wrong(run, service, monkeypatch):
@@ -178,6 +211,11 @@ def test_tab_completes_commands_ids_keys_and_artifacts(run, service, monkeypatch
     assert offered("down") == ["download"]
     assert offered(f"watch {job[:8]}") == [job]
     assert offered("submit --set learn") == ["learning_rate="]
+    sweep = service.client.sweeps.create(**SPEC).id
+    assert offered(f"sweeps show {sweep[:8]}") == offered(f"jobs --sweep {sweep[:8]}") == [sweep]
+    assert offered("sweep --search spe") == offered("submit --set spe") == ["speedup="]
+    assert offered("sweep --method t") == ["tpe"]
+    assert offered("sweep --export f") == ["finalists"]
     assert offered(f"download {job} --artifact sav") == ["saved_model.tar.gz"]
     monkeypatch.setenv("HUBTUNE_TOKEN", "wrong")
     assert offered(f"watch {job[:8]}") == []

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import hubtune
-from hubtune.spec_files import assign, read_spec
+from hubtune.spec_files import assign, read_spec, searched_values
 
 SPEC = {"model": "m", "name": "007", "tags": ["no"], "hyperparameters": {"learning_rate": 3e-5}}
 YAML = "# A job\nmodel: m\nname: 007\ntags: [no]\nhyperparameters:\n  learning_rate: 3e-5\n"
@@ -79,3 +79,42 @@ def test_set_reads_values_as_people_type_them(assignment, expected):
     spec = {}
     assign(spec, assignment)
     assert spec == expected
+
+
+def test_a_sweeps_file_has_the_types_of_a_jobs(read):
+    job = "job: {model: m, name: 2024, hyperparameters: {learning_rate: 3e-5}}\n"
+    search = "search: {model: [1.5, no], learning_rate: {min: 1e-5, max: 1E-3, log: true}}"
+    assert read(job + search) == {
+        "job": {"model": "m", "name": "2024", "hyperparameters": {"learning_rate": 3e-5}},
+        "search": {
+            "model": ["1.5", "no"],
+            "learning_rate": {"min": 1e-5, "max": 1e-3, "log": True},
+        },
+    }
+
+
+@pytest.mark.parametrize(
+    ("field", "text", "expected"),
+    [
+        ("learning_rate", "1e-5, 3e-5,", [1e-5, 3e-5]),
+        ("learning_rate", "[1e-5, .1]", [1e-5, 0.1]),
+        ("learning_rate", "1e-5..1e-3:log", {"min": 1e-5, "max": 1e-3, "log": True}),
+        ("dropout", "0 .. 0.5", {"min": 0, "max": 0.5, "log": False}),
+        ("dropout", "{min: 0, max: 5e-1}", {"min": 0, "max": 0.5}),
+        ("fine_tune", "true,False,auto", [True, False, "auto"]),
+        ("speedup", "null,2", [None, 2]),
+        ("class_weight", '["balanced", {}]', ["balanced", {}]),
+        ("model", "../a, 1..2", ["../a", "1..2"]),
+    ],
+)
+def test_search_reads_choices_and_ranges_as_people_type_them(field, text, expected):
+    assert searched_values(field, text) == expected
+
+
+@pytest.mark.parametrize(
+    "text", ["0...5", "1..", "1..2:lg", "1..2:", "1..2,log", "0,1..0,5", "1..2..3"]
+)
+def test_a_range_that_is_not_clear_is_refused(text):
+    with pytest.raises(hubtune.Refusal, match=r"MIN\.\.MAX:log") as refused:
+        searched_values("hyperparameters.dropout", text)
+    assert refused.value.param == "search.hyperparameters.dropout"

@@ -15,6 +15,7 @@ from hubtune.errors import ErrorCode
 from hubtune.settings import Settings
 from hubtune.spec import JobSpec
 from hubtune.spec_files import assign
+from hubtune.sweeps import SweepSpec
 from tests.cli.test_commands import command_names
 from tests.docs.not_run import NOT_RUN
 from tests.docs.samples import PAGES, ROOT, SAMPLES, samples_in
@@ -45,6 +46,8 @@ def test_data_parses_and_job_fields_are_valid(sample):
     value = (json.loads if sample.language == "json" else yaml.safe_load)(sample.code)
     if isinstance(value, dict) and {"model", "dataset", "columns", "hyperparameters"} & {*value}:
         JobSpec.model_validate({"model": "m", "dataset": "d"} | value)
+    if isinstance(value, dict) and "job" in value:
+        SweepSpec.model_validate(value)
 
 
 @pytest.mark.parametrize("sample", UNRUN, ids=str)
@@ -90,6 +93,8 @@ def test_the_manual_has_every_error_code_setting_and_field():
     assert [code for code in ErrorCode if f"`{code}`" not in codes] == []
     assert [name for name in Settings.model_fields if f"HUBTUNE_{name.upper()}" not in manual] == []
     assert [name for name in JobSpec.model_fields if f"`{name}`" not in fields] == []
+    sweeps = PAGES["sweeps.md"].read_text()
+    assert [name for name in SweepSpec.model_fields if f"`{name}`" not in sweeps] == []
 
 
 @pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)

@@ -16,6 +16,7 @@ def brief_pauses(monkeypatch):
     monkeypatch.setattr("hubtune.sdk.connection.FIRST_PAUSE_SECONDS", 0.01)
     monkeypatch.setattr("hubtune.sdk.connection.LONGEST_PAUSE_SECONDS", 0.1)
     monkeypatch.setattr("hubtune.sdk.job.POLL_SECONDS", 0.05)
+    monkeypatch.setattr("hubtune.sdk.followed.POLL_SECONDS", 0.05)
 
 
 @pytest.fixture

@@ -1,0 +1,134 @@
+"""What a terminal and a notebook say of a job."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from hubtune.architecture import Architecture
+from hubtune.reports import DataReport
+from hubtune.views import JobState, JobView
+from hubtune.wording import figure, figures, listed
+
+
+def activity(job: JobView) -> str:
+    """What a job is doing, in a few words. Nothing, once it has ended."""
+    if job.waiting:
+        place = f"Place {job.waiting.place:,}. " if job.waiting.place else ""
+        return place + job.waiting.reason
+    progress = job.progress
+    if progress is None or job.state.ended or job.state == JobState.QUEUED:
+        return ""
+    words = [] if progress.phase == job.state else [progress.phase]
+    if progress.detail:
+        words.append(progress.detail)
+    elif progress.total_steps:
+        words.append(f"step {progress.step:,} of {progress.total_steps:,}")
+    if job.best:
+        words.append(f"best {job.best.name} {job.best.value:.4f}")
+    if progress.eta_seconds and job.state == JobState.RUNNING:
+        words.append(f"{timedelta(seconds=round(progress.eta_seconds))} left")
+    return ", ".join(words)
+
+
+def headline(job: JobView) -> str:
+    """The one thing to know about a job besides its state."""
+    if job.result and job.resolved:
+        name = job.resolved.declaration.metrics[0].name
+        return f"{name} {job.result.metrics[name]:.4f}" if name in job.result.metrics else ""
+    if _lost_its_sweep(job):
+        return "not exported"
+    return job.error.code if job.error else activity(job)
+
+
+def facts(job: JobView) -> list[tuple[str, object]]:
+    return [(name, value) for name, value in _facts(job) if value]
+
+
+def _lost_its_sweep(job: JobView) -> bool:
+    return bool(job.sweep_id) and job.state == JobState.SUCCEEDED and job.result is None
+
+
+def _facts(job: JobView) -> Iterator[tuple[str, object]]:
+    yield "Job", job.id
+    yield "Name", job.spec.get("name")
+    yield "Sweep", job.sweep_id
+    yield "State", job.state
+    yield "Progress", activity(job)
+    yield "Model", job.spec["model"]
+    yield "Data set", job.spec["dataset"]
+    if resolved := job.resolved:
+        yield "Task", resolved.task + (", with several labels" if resolved.multi_label else "")
+        yield "Columns", ", ".join(f"{role} {key!r}" for role, key in resolved.columns.items())
+        yield "Phases", ", ".join(phase.name for phase in resolved.phases)
+        yield (
+            "Settings",
+            f"epochs {resolved.epochs}, batch_size {resolved.batch_size}, "
+            f"learning_rate {resolved.learning_rate:g}"
+            + (f", lora_rank {resolved.lora_rank}" if resolved.lora_rank else ""),
+        )
+    if job.attempts:
+        yield "Devices", ", ".join(job.attempts[-1].devices)
+    if job.data:
+        yield from _data_facts(job.data, in_full=bool(job.spec.get("validate_only")))
+    yield from (("Warning", warning) for warning in job.warnings.values())
+    if job.result:
+        yield "Before training", figures(job.result.metrics_before or {})
+        yield "Validation", figures(job.result.metrics)
+        yield "Test", figures(job.result.test_metrics or {})
+        if job.result.architecture:
+            yield from _architecture_facts(job.result.architecture)
+        yield from (("Warning", warning) for warning in job.result.warnings)
+    elif _lost_its_sweep(job):
+        yield "Result", "None. It did not win its sweep, so it was not exported."
+    if job.error:
+        yield "Error", f"{job.error.message} ({job.error.code})"
+        yield "Hint", job.error.hint
+
+
+def _data_facts(data: DataReport, *, in_full: bool) -> Iterator[tuple[str, object]]:
+    yield (
+        "Examples",
+        f"{data.train:,} train, {data.validation:,} validation, {data.test:,} test, "
+        f"{data.skipped:,} skipped",
+    )
+    if data.classes:
+        more = ", ..." if len(data.classes) > 10 else ""
+        yield "Classes", f"{len(data.classes):,}: {', '.join(data.classes[:10])}{more}"
+    if values := data.values:
+        yield (
+            "Values",
+            f"{figure(values.least)} to {figure(values.greatest)}, mean {figure(values.mean)}, "
+            f"standard deviation {figure(values.deviation)}",
+        )
+    if boxes := data.boxes:
+        yield "Boxes", f"{boxes.kept:,} kept ({boxes.mended:,} mended), {boxes.skipped:,} skipped"
+    if data.windows:
+        yield "Windows", f"{data.windows:,} to train on"
+    if data.mended:
+        yield "Mended", f"{data.mended:,} with offsets that were slightly off"
+    if data.truncated:
+        yield "Truncated", ", ".join(f"{count:,} {role}s" for role, count in data.truncated.items())
+    elif data.truncated_share is not None:
+        yield "Truncated", f"{data.truncated_share:.1%} of the texts"
+    for table, columns in data.unused_columns.items():
+        yield "Columns not used", f"{table}: {listed(columns, 30)}"
+    yield from (("Warning", warning) for warning in data.warnings)
+    problems = data.problems if in_full else data.problems[:10]
+    yield from (("Skipped", f"{each.item}: {each.reason}") for each in problems)
+    if (more_skipped := data.skipped + (boxes.skipped if boxes else 0) - len(problems)) > 0:
+        yield "Skipped", f"and {more_skipped:,} more"
+
+
+def _architecture_facts(found: Architecture) -> Iterator[tuple[str, object]]:
+    before, after = found.before, found.after
+    yield "Validation, uncut", figures(before.metrics)
+    yield "Test, uncut", figures(before.test_metrics or {})
+    yield (
+        "Speed",
+        f"{found.speedup:.2f} times as fast: {before.milliseconds:,.1f} ms uncut, "
+        f"{after.milliseconds:,.1f} ms now, for a batch of {found.batch_size:,}",
+    )
+    yield "Parameters", f"{before.parameters:,} uncut, {after.parameters:,} now"
+    for block in sorted({each.block for each in found.branches}):
+        branches = [each for each in found.branches if each.block == block]
+        kept = ", ".join(f"{each.kept:,} of {each.total:,} {each.units}" for each in branches)
+        yield f"Block {block}", kept if any(each.kept for each in branches) else "removed"
