@@ -52,6 +52,15 @@ def more_rows(count: tf.Tensor) -> Iterator[None]:
         _current.reset(token)
 
 
+@contextmanager
+def no_dropout() -> Iterator[None]:
+    token = _current.set(None)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
 def dropout_is_on() -> bool:
     return _current.get() is not None
 

@@ -1,6 +1,8 @@
 """One attempt at a job: its phases, then the export and its scores."""
 
 import logging
+from functools import partial
+from typing import cast
 
 from hubtune.events import Planned, Reached
 from hubtune.orders import Cluster, TrainOrder
@@ -8,7 +10,10 @@ from hubtune.reports import Progress
 
 from .channel import Channel, StopRequested
 from .exports.publish import publish
+from .speedup.outcome import add_architecture
+from .speedup.student import Student
 from .tasks.registry import TASKS
+from .tasks.task import EncoderLearner
 from .training import advice, hardware
 from .training.batches import rows_per_pass
 from .training.cluster import (
@@ -70,6 +75,8 @@ def _start(order: TrainOrder, devices: Devices, channel: Channel) -> tuple[Train
     )
     channel.warn("small_batch", advice.on_batch_size(resolved, devices.replicas))
     learner = TASKS[resolved.task].learner(order, devices, channel)
+    if resolved.speedup:
+        learner = Student(cast(EncoderLearner, learner), order, devices, channel)
     return order, Loop(order, devices, learner, channel, saved)
 
 
@@ -88,6 +95,10 @@ def _lead(order: TrainOrder, channel: Channel) -> None:
 
     report("Exporting the best weights", force=True)
     order = order.model_copy(update={"resolved": loop.as_run()})
-    finished = publish(TASKS[order.resolved.task].export(order, trained.weights), trained, report)
+    export = partial(TASKS[order.resolved.task].export, order)
+    compare = partial(add_architecture, partial(export, trained.teacher), report)
+    finished = publish(
+        export(trained.weights), trained, report, compare if trained.teacher else None
+    )
     channel.progress(Progress(phase=phase, step=step, total_steps=step, eta_seconds=0), force=True)
     channel.emit(finished)

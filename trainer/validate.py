@@ -1,28 +1,55 @@
 """Check a job's model and data on the CPU, and fill in every automatic setting."""
 
+from hubtune.architecture import LatencyTable
 from hubtune.events import Validated
-from hubtune.orders import ValidateOrder
-from hubtune.reports import Progress
+from hubtune.orders import TrainOrder, ValidateOrder
+from hubtune.reports import Progress, Resolved
 
 from .channel import Channel
 from .exports.formats import unfit_warnings
 from .models.model import ModelRequest
-from .models.probe import probe_model
+from .models.probe import ModelFacts, probe_model
+from .speedup.latency import measure_table
+from .speedup.plan import check_cuttable, with_search
 from .tasks.planning import check_asked
 from .tasks.registry import TASKS, task_for
-from .tasks.task import Inspection
+from .tasks.task import Inspection, Task
 
 
 def validate(order: ValidateOrder, channel: Channel) -> None:
     if order.inspection:
         found = Inspection.model_validate(order.inspection)
-        check_asked(order.spec, TASKS[found.task], found.model)
+        _check(order, TASKS[found.task], found.model)
     else:
         found = _inspect(order, channel)
-    reusable = found.model_dump(mode="json") if found.reusable else None
+    inspection = found.model_dump(mode="json")
     resolved = TASKS[found.task].resolve(order, found)
+    if speedup := order.spec.hyperparameters.speedup:
+        table = found.latency or _time_branches(order, resolved, channel)
+        resolved, inspection["latency"] = with_search(resolved, speedup, table), table.model_dump()
     found.data.warnings += unfit_warnings(order.spec.exports, resolved)
-    channel.emit(Validated(resolved=resolved, data=found.data, inspection=reusable))
+    channel.emit(
+        Validated(
+            resolved=resolved, data=found.data, inspection=inspection, reusable=found.reusable
+        )
+    )
+
+
+def _check(order: ValidateOrder, task: Task, model: ModelFacts) -> None:
+    check_asked(order.spec, task, model)
+    check_cuttable(order.spec.hyperparameters, model)
+
+
+def _time_branches(order: ValidateOrder, resolved: Resolved, channel: Channel) -> LatencyTable:
+    untrained = TrainOrder(
+        resolved=resolved,
+        model_dir=order.inputs.model,
+        examples_dir=order.examples_dir,
+        work_dir=order.examples_dir,  # Nothing is written.
+    )
+    progress = Progress(phase="validating", detail="Timing the model's blocks")
+    export = TASKS[resolved.task].export(untrained, {})
+    return measure_table(export, lambda: channel.progress(progress))
 
 
 def _inspect(order: ValidateOrder, channel: Channel) -> Inspection:
@@ -36,5 +63,5 @@ def _inspect(order: ValidateOrder, channel: Channel) -> Inspection:
     )
     model, facts = probe_model(request, for_tuning=asked.fine_tune is not False)
     task = task_for(order, facts.capabilities)
-    check_asked(order.spec, task, facts)  # Before the slow part.
+    _check(order, task, facts)  # Before the slow part.
     return task.inspect(order, model, facts, report)

@@ -329,7 +329,7 @@ def causal_preset(folder):
     )
 
 
-def _pyramid_backbone():
+def _pyramid_backbone(block_type="basic_block"):
     keras.utils.set_random_seed(0)
     return keras_hub.models.ResNetBackbone(
         input_conv_filters=[64],
@@ -338,12 +338,16 @@ def _pyramid_backbone():
         stackwise_num_filters=[64, 16, 16, 16],
         stackwise_num_blocks=[1, 1, 1, 1],
         stackwise_num_strides=[1, 2, 2, 2],
-        block_type="basic_block",
+        block_type=block_type,
     )
 
 
 def pyramid_preset(folder):
     _pyramid_backbone().save_to_preset(folder)
+
+
+def bottleneck_preset(folder):
+    _pyramid_backbone("bottleneck_block").save_to_preset(folder)
 
 
 def detector_preset(folder):

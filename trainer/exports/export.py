@@ -15,11 +15,12 @@ from hubtune.reports import ClassScores, Evaluation, Replicates
 from ..channel import Report
 from ..data.examples import Split
 from ..exported import ExportedModel
-from ..models.model import Model, Tensors
+from ..models.model import Capability, Model, Tensors
 from ..training.batches import Rows, inference_batches
 from ..weights import Arrays
 
 SAMPLES_CHECKED = 8
+TIMED_TEXTS, TIMED_IMAGES, TIMED_PASSAGES = 32, 8, 8
 
 
 class Scored(NamedTuple):
@@ -50,6 +51,16 @@ class Export(ABC):
     def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:
         """Of the reloaded SavedModel."""
 
+    def serve(self, request: Tensors) -> Tensors:
+        """For `speedup`: what the SavedModel's signature does."""
+        raise NotImplementedError
+
+    def request(self, split: Split) -> Tensors:
+        """For `speedup`: the batch that the signature is timed on."""
+        count = TIMED_IMAGES if Capability.IMAGES in self.model.capabilities else TIMED_TEXTS
+        with tf.device("CPU:0"):
+            return {"inputs": tf.constant(raw_inputs(split, spread_rows(split, count)))}
+
     def outputs(self, inputs: tf.Tensor | Tensors) -> Tensors:
         """For `tflite`: from what `model` takes to the SavedModel's numbers, by their names."""
         raise NotImplementedError
@@ -60,8 +71,11 @@ class Export(ABC):
 
     def samples(self, split: Split) -> list[Any]:
         """A few inputs of the serving signature, to check a format on."""
-        rows = np.unique(np.linspace(0, len(split) - 1, SAMPLES_CHECKED, dtype=np.int64))
-        return raw_inputs(split, rows)
+        return raw_inputs(split, spread_rows(split, SAMPLES_CHECKED))
+
+
+def spread_rows(split: Split, count: int) -> Rows:
+    return np.unique(np.linspace(0, len(split) - 1, count, dtype=np.int64))
 
 
 def raw_inputs(split: Split, rows: Rows) -> list[Any]:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
+from hubtune.architecture import Architecture
 from hubtune.declaration import Declaration
 from hubtune.orders import TrainOrder
 from hubtune.reports import Result
@@ -22,7 +23,7 @@ LIBRARIES = (
     "tokenizers",
 )
 _COUNTS = {"train", "validation", "test", "skipped"}
-_SHOWN_ELSEWHERE = {"task", "declaration", "phases"} | {
+_SHOWN_ELSEWHERE = {"task", "declaration", "phases", "latency"} | {
     f"{each}_digest" for each in ("model", "preprocessor", "data")
 }
 
@@ -48,6 +49,7 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
         f"{' and the thresholds' * resolved.multi_label}, so only a test figure is unbiased.",
         _metrics(resolved.declaration, result),
         _by_class(resolved.declaration, result),
+        *(_cuts(resolved.declaration, result.architecture) if result.architecture else ()),
         "## Warnings\n\n" + "\n".join(f"- {_plain(each)}" for each in warnings) if warnings else "",
         "## Settings",
         _table(
@@ -94,6 +96,23 @@ def _by_class(declared: Declaration, result: Result) -> str:
         for name, scores in result.per_class.items()
     ]
     return _table(header, rows) if rows else ""
+
+
+def _cuts(declared: Declaration, found: Architecture) -> list[str]:
+    metric, models = declared.metrics[0].name, {"Uncut": found.before, "Export": found.after}
+    return [
+        "## Architecture",
+        f"The model was cut. It is {found.speedup:.3g} times as fast on a batch of "
+        f"{found.batch_size}, on the CPU of the host that exported it.",
+        _table(
+            ["Model", "Milliseconds", "Parameters", f"Validation {metric}"],
+            [(name, x.milliseconds, x.parameters, x.metrics[metric]) for name, x in models.items()],
+        ),
+        _table(
+            ["Block", "Units", "Kept", "Of"],
+            [(each.block, each.units, each.kept, each.total) for each in found.branches],
+        ),
+    ]
 
 
 def _table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

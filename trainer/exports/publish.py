@@ -3,6 +3,7 @@
 import logging
 import math
 import tarfile
+from collections.abc import Callable
 from pathlib import Path
 
 from hubtune.errors import ErrorCode, Refusal
@@ -27,7 +28,12 @@ GPU_LOSS_TOLERANCE = 0.02
 """From Ampere on, a GPU multiplies float32 with only float16's digits."""
 
 
-def publish(export: Export, trained: Trained, report: Report) -> Finished:
+def publish(
+    export: Export,
+    trained: Trained,
+    report: Report,
+    add_to_result: Callable[[Export, ExportedModel, Result], None] | None = None,
+) -> Finished:
     order, work = export.order, export.order.work_dir
     export.save(work / "saved_model")
     saved, test = ExportedModel(work / "saved_model"), order.examples_dir / "test"
@@ -46,6 +52,8 @@ def publish(export: Export, trained: Trained, report: Report) -> Finished:
     log.info("Exported the weights of step %d: %s", trained.step, result.metrics)
 
     converted, result.warnings = convert(export, saved, report)
+    if add_to_result:
+        add_to_result(export, saved, result)
     for warning in result.warnings:
         log.warning("%s", warning)
     write_card(order, result, card := work / "model_card.md")
@@ -73,7 +81,9 @@ def _write_job_weights(export: Export, classes: list[str]) -> Path:
         pooling=resolved.pooling,
     )
     path = order.work_dir / JOB_WEIGHTS
-    TunedWeights(about, (earlier.arrays if earlier else {}) | export.weights).save(path)
+    # A job that cuts trains every weight that is left.
+    inherited = earlier.arrays if earlier and not resolved.speedup else {}
+    TunedWeights(about, inherited | export.weights).save(path)
     return path
 
 

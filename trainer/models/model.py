@@ -1,7 +1,7 @@
 """What every model format is turned into. An encoder gives one vector for each example."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from enum import Flag, auto
@@ -67,6 +67,8 @@ class ModelRequest:
     """Make the model's variables inside this. A tokenizer stays outside, on the CPU."""
     embedding_devices: Sequence[str] = ()
     """Parameter servers to shard large embeddings over."""
+    masks: Mapping[str, NDArray[Any]] | None = None
+    """What to keep of each branch."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from ..dropout import keyed_dropout
 from ..failures import summary_of
 from ..training.devices import mirrored_cpus
 from ..weights import variables_of
+from .branches import can_be_cut
 from .language.model import LanguageModel
 from .model import KERAS_FORMATS, Capability, ImageEncoder, Model, ModelRequest, TextEncoder
 from .registry import load_model
@@ -38,6 +39,7 @@ class ModelFacts:
     """How many numbers can be tuned."""
     adaptable: bool = False
     """LoRA's adapters fit it."""
+    cuttable: bool = False
 
 
 def _facts_of(model: Model, features: tf.Tensor) -> ModelFacts:
@@ -47,6 +49,7 @@ def _facts_of(model: Model, features: tf.Tensor) -> ModelFacts:
         rate_factor=model.rate_factor,
         parameters=sum(weight.size for weight in model.weights),
         adaptable=isinstance(model, LanguageModel) and bool(model.projections),
+        cuttable=can_be_cut(model),
     )
 
 

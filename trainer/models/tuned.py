@@ -17,6 +17,7 @@ from hubtune.orders import TUNED_WEIGHTS
 
 from ..first_release import migrated
 from ..weights import Arrays, write_weights
+from .branches import without_masks
 from .model import Model
 
 
@@ -47,11 +48,12 @@ class TunedWeights:
 
     def apply_to(self, model: Model) -> None:
         sizes = {weight.name: weight.size for weight in model.weights}
-        if any(sizes.get(name) != value.size for name, value in self.arrays.items()):
+        arrays = without_masks(self.arrays)
+        if any(sizes.get(name) != value.size for name, value in arrays.items()):
             raise Refusal(
                 ErrorCode.INVALID_MODEL,
                 "The earlier job's weights do not fit its model as this job would load it.",
                 param="model",
                 hint="Leave `image_size` and `max_length` out, to keep that job's.",
             )
-        write_weights(model.weights, self.arrays)
+        write_weights(model.weights, arrays)

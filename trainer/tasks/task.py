@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import BaseModel
 
+from hubtune.architecture import LatencyTable
 from hubtune.declaration import Declaration
 from hubtune.orders import TrainOrder, ValidateOrder
-from hubtune.reports import DataReport, Resolved
+from hubtune.reports import DataReport, Phase, Resolved
 from hubtune.spec import Hyperparameters, JobSpec
 
 from ..channel import Channel, Report
@@ -18,7 +19,7 @@ from ..exports.export import Export
 from ..models.model import Capability, Model
 from ..models.probe import ModelFacts
 from ..training.devices import Devices
-from ..training.protocols import Learner
+from ..training.protocols import Learner, RowObjective
 from ..weights import Arrays
 
 
@@ -32,8 +33,20 @@ class Inspection(BaseModel):
     data: DataReport
     settings: dict[str, Any]
     """The fields of `Resolved` that the model and the data decide."""
+    latency: LatencyTable | None = None
+    """Kept here so that jobs which share a validation also search alike."""
     reusable: bool = True
     """It depends on nothing but the files that the order names."""
+
+
+class EncoderLearner(Learner, Protocol):
+    """That of a task which declares `speedup`. Its export needs `serve`."""
+
+    @property
+    def model(self) -> Model: ...
+
+    def objective(self, phase: Phase, *, fresh: bool) -> RowObjective:
+        """Traced anew, as the model may have been cut since the last."""
 
 
 class Task(ABC):

@@ -20,7 +20,7 @@ from .devices import Devices, Pending
 from .history import History
 from .optimizer import learning_rate
 from .pace import Pace
-from .protocols import Learner, Objective, Validation
+from .protocols import Learner, Objective, Taught, Validation
 from .selection import keep_if_better, rank_of
 from .state import Checkpoint, Rank, State
 from .step import Step
@@ -28,6 +28,7 @@ from .step import Step
 log = logging.getLogger(__name__)
 
 ROUNDING = 1e-5
+CUTTING = ("search", "recover")
 
 
 class Trained(NamedTuple):
@@ -38,6 +39,8 @@ class Trained(NamedTuple):
     metrics: dict[str, float]
     metrics_before: dict[str, float] | None
     history: History
+    teacher: Arrays
+    """The best weights from before the model was cut, if it was."""
 
 
 class _Running(NamedTuple):
@@ -73,6 +76,7 @@ class Loop:
         # Hosts that step together must all learn of an overflow before the next step.
         self._lag = 0 if self._scales_loss and not devices.asynchronous else devices.in_flight
         self._best: Arrays = {}
+        self._teacher: Arrays = {}
         self._optimizer_state: Arrays = {}
         self._running: deque[_Running] = deque()
         self._history = History()
@@ -81,12 +85,18 @@ class Loop:
         if saved:
             self.state, self._best, self._optimizer_state = saved.state, saved.best, saved.optimizer
             self._history = History(saved.history)
+            self._teach(saved.teacher)
             if self._best and not devices.least(self.state.code == code_fingerprint()):
                 self._score_best_again()
             learner.write(saved.weights)
             log.info("Resuming after step %d.", self.state.step)
         self.state.code, self.state.precision = code_fingerprint(), order.resolved.precision
         self._saved_step, self._saved_at = self.state.step, time.monotonic()
+
+    def _teach(self, teacher: Arrays) -> None:
+        if teacher and isinstance(self._learner, Taught):
+            self._teacher = teacher
+            self._learner.learn_from(teacher)
 
     def _score_best_again(self) -> None:
         """Another release may have read the examples otherwise, so its figures do not compare."""
@@ -110,9 +120,8 @@ class Loop:
             self._channel.emit(Planned(resolved=self.as_run()))
         if self._order.stop_at:
             return self._standing(self._order.stop_at)
-        return Trained(
-            state.best_step, self._best, state.best_metrics, state.metrics_before, self._history
-        )
+        figures = state.best_metrics, state.metrics_before, self._history
+        return Trained(state.best_step, self._best, *figures, self._teacher)
 
     def _standing(self, share: float) -> Reached:
         """The checkpoint is saved already, so scoring here leaves no trace in the training."""
@@ -145,6 +154,11 @@ class Loop:
 
     def _begin(self, phase: Phase) -> tuple[Objective, Step]:
         state, self._current = self.state, None  # Frees the last phase's optimizer.
+        if phase.name in CUTTING and state.step < phase.first_step:
+            # Earlier weights are of another architecture, however good they are.
+            self._teach({} if self._teacher else self._best)
+            self._best = {}
+            state.forget_best()
         objective = self._learner.objective(phase, fresh=state.step == 0)
         step = Step(objective, self._resolved, phase, self._devices)
         if state.step >= phase.first_step:
@@ -161,6 +175,9 @@ class Loop:
         self._channel.raise_if_stopped()
         if state.step == 0 and self._resolved.scores_start:
             self._validate_start(objective)
+        if phase.name == "recover" and state.step < phase.first_step:
+            self._consider(objective, self._resolved.phases.index(phase))
+            log.info("As cut: %s", _figures(state.metrics))
 
         feed = objective.train
         steps_per_epoch = divide_up(len(feed), phase.batch_size)
@@ -173,7 +190,7 @@ class Loop:
                 self._collect(phase, leave=self._lag)
             state.step = number
             self._measure("system", number, pace.reading(number))
-            if phase.name == "tune":  # The head's steps are too short to hide any loading behind.
+            if phase.name != "head":  # The head's steps are too short to hide any loading behind.
                 self._channel.warn("input_bound", advice.on_input(pace.waited, pace.seconds))
 
             epochs, into_epoch = divmod(number - phase.first_step + 1, steps_per_epoch)
@@ -258,7 +275,7 @@ class Loop:
             (every is not None and self.state.step % every == 0)
             or time.monotonic() - self._saved_at >= self._order.checkpoint_every_seconds
             # An epoch of the head takes moments; one of tuning is worth keeping.
-            or (phase.name == "tune" and self.state.best_step == self.state.step)
+            or (phase.name != "head" and self.state.best_step == self.state.step)
         )
 
     def _save(self, objective: Objective, step: Step) -> None:
@@ -268,7 +285,8 @@ class Loop:
             path = self._order.work_dir / f"checkpoint-{state.step}.safetensors"
             weights = read_weights([*objective.weights, *self._learner.fixed])
             slots = read_weights(step.optimizer.state)
-            Checkpoint(state, weights, slots, self._best, self._history.arrays()).save(path)
+            history = self._history.arrays()
+            Checkpoint(state, weights, slots, self._best, history, self._teacher).save(path)
             self._channel.emit(
                 Checkpointed(
                     path=path,

@@ -1,7 +1,7 @@
 """What the training loop asks of a task."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import tensorflow as tf
 from numpy.typing import NDArray
@@ -64,6 +64,11 @@ class Objective(Protocol):
         """Of the current weights."""
 
 
+class RowObjective(Objective, Protocol):
+    def losses(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        """What `loss` sums, for each row."""
+
+
 class Learner(Protocol):
     """A task's model on its devices."""
 
@@ -76,6 +81,14 @@ class Learner(Protocol):
 
     def objective(self, phase: Phase, *, fresh: bool) -> Objective:
         """Get ready for a phase that takes steps. `fresh` says that no step has been taken."""
+
+
+@runtime_checkable
+class Taught(Protocol):
+    """A learner with the phases `search` and `recover`."""
+
+    def learn_from(self, teacher: Arrays) -> None:
+        """Take the best weights from before those phases."""
 
 
 Outputs = NDArray[Any]

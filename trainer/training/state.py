@@ -1,8 +1,8 @@
 """Where training stands, and the checkpoint file that holds it.
 
-A checkpoint is one safetensors file: `weights/…`, `optimizer/…`, `best/…` and `history/…`
-arrays, with `State` as JSON in its header. It holds no frozen weights and nothing about devices,
-so it resumes on any number of them.
+A checkpoint is one safetensors file: `weights/…`, `optimizer/…`, `best/…`, `history/…` and, under
+`speedup`, `teacher/…` arrays, with `State` as JSON in its header. It holds no frozen weights and
+nothing about devices, so it resumes on any number of them.
 """
 
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ the loss of tuning.
 START_LOSS_SCALE = 2.0**15
 STEPS_BEFORE_DOUBLING = 2000
 
-_GROUPS = ("weights", "optimizer", "best", "history")
+_GROUPS = ("weights", "optimizer", "best", "history", "teacher")
 
 
 class LossScale(BaseModel):
@@ -67,6 +67,9 @@ class State(BaseModel):
     stopped_early: bool = False
     loss_scale: LossScale = LossScale()
 
+    def forget_best(self) -> None:
+        self.best_rank = self.best_loss = self.peak = None
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -75,6 +78,7 @@ class Checkpoint:
     optimizer: Arrays
     best: Arrays
     history: Arrays
+    teacher: Arrays
 
     def save(self, path: Path) -> None:
         arrays = {

@@ -13,6 +13,7 @@ from hubtune.errors import ErrorCode, Refusal
 from ...json_files import read_json
 from ...tokenizing.keras_layers import keras_tokens
 from ...tokenizing.tokenizer import load_tokenizer
+from ..branches import Branch, Cuttable, States, record_pass
 from ..checkpoint import Checkpoint
 from ..model import OWN_HEAD, Capability, ModelRequest, Tensors, TextEncoder
 from ..parts import Parts
@@ -86,7 +87,7 @@ class CheckpointText(TextEncoder):
         return self({"token_ids": ids, "segment_ids": types, "padding_mask": mask})
 
 
-class _Encoder(CheckpointText):
+class _Encoder(CheckpointText, Cuttable):
     format = "transformers"
     mixes_precision = True
 
@@ -109,5 +110,21 @@ class _Encoder(CheckpointText):
         self.embedding_width = self._transformer.embedding_width
 
     def token_vectors(self, inputs: Tensors) -> Any:
-        usual = inputs["token_ids"], inputs["padding_mask"], inputs["segment_ids"]
-        return self._transformer(*usual, inputs.get("added"), inputs.get("positions"))
+        vectors = self._transformer(inputs)
+        record_pass(inputs, lambda: States(vectors, inputs["padding_mask"]))
+        return vectors
+
+    def states(self, inputs: Tensors) -> States:
+        return States(self._transformer(inputs), inputs["padding_mask"])
+
+    @property
+    def branches(self) -> Sequence[Branch]:
+        return [each for block in self._transformer.blocks for each in block.branches if each]
+
+    def branch_inputs(self, inputs: Tensors) -> list[tuple[Any, ...]]:
+        tokens, layout = self._transformer.embed(inputs)
+        return [(tokens, *layout)] * len(self.branches)
+
+    def _rebuild(self, narrowed: Sequence[Branch | None]) -> None:
+        for number, block in enumerate(self._transformer.blocks):
+            block.branches = narrowed[2 * number : 2 * number + 2]

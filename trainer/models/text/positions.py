@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from keras import ops
@@ -15,8 +15,17 @@ from .architectures import Architecture
 MASKED = -1e4
 """It weighs nothing after a softmax, and float16 holds twice as much."""
 
-Scorer = Callable[[int, Layer, Any, Any], Any]
-"""From a block's number, its projection, and its queries and keys, to scaled scores."""
+
+class Attending(NamedTuple):
+    block: int
+    project: Layer
+    """To queries, keys and values."""
+    heads: NDArray[np.int64] | None
+    """Those that are left, in a model that was cut."""
+
+
+Scorer = Callable[[Attending, Any, Any], Any]
+"""From a block's queries and keys to scaled scores."""
 
 
 def distance_buckets(buckets: int, farthest: int, *, two_sided: bool) -> NDArray[np.int32]:
@@ -54,7 +63,7 @@ class Positions:
 
     def scorer(self, places: Any) -> Scorer:
         """For a batch whose tokens are at these places."""
-        return lambda _, __, queries, keys: _products(queries, keys)
+        return lambda _, queries, keys: _products(queries, keys)
 
 
 class _BucketBias(Positions):
@@ -67,7 +76,12 @@ class _BucketBias(Positions):
     def scorer(self, places: Any) -> Scorer:
         buckets = by_distance(distance_buckets(32, 128, two_sided=True), _ahead(places))
         biases = ops.transpose(self._biases(buckets), (2, 0, 1))
-        return lambda _, __, queries, keys: _products(queries, keys) + biases
+
+        def score(by: Attending, queries: Any, keys: Any) -> Any:
+            own = biases if by.heads is None else ops.take(biases, by.heads, axis=0)
+            return _products(queries, keys) + own
+
+        return score
 
 
 class _Disentangled(Positions):
@@ -75,7 +89,7 @@ class _Disentangled(Positions):
 
     def __init__(self, parts: Parts, architecture: Architecture) -> None:
         checkpoint, config = parts.checkpoint, parts.checkpoint.config
-        self._heads, span = architecture.heads, config["position_buckets"]
+        span = config["position_buckets"]
         self._vectors = parts.embedding("distances", checkpoint["encoder.rel_embeddings.weight"])
         self._norm: Layer = ops.copy
         if "layer_norm" in config.get("norm_rel_ebd", ""):
@@ -97,11 +111,12 @@ class _Disentangled(Positions):
         rows = by_distance(self._rows, _ahead(places))
 
         def picked(products: Any, at: Any) -> Any:
-            flat = ops.reshape(products, (-1, self._heads, ops.shape(places)[0] * count))
+            flat = ops.reshape(products, (-1, products.shape[1], ops.shape(places)[0] * count))
             return ops.take(flat, at * count + rows, axis=2)
 
-        def score(_: int, project: Layer, queries: Any, keys: Any) -> Any:
-            projected = ops.reshape(project(vectors), (count, 3, self._heads, queries.shape[-1]))
+        def score(by: Attending, queries: Any, keys: Any) -> Any:
+            _, heads, _, width = queries.shape
+            projected = ops.reshape(by.project(vectors), (count, 3, heads, width))
             projected = ops.transpose(projected, (1, 2, 0, 3))
             return (
                 _products(queries, keys, 3)
@@ -142,8 +157,8 @@ class _Rotary(Positions):
             turns[kind] = ops.cos(angles), ops.sin(angles)
         out_of_reach = ops.abs(_ahead(places)) > self._reach
 
-        def score(block: int, _: Layer, queries: Any, keys: Any) -> Any:
-            kind = self._kinds[block]
+        def score(by: Attending, queries: Any, keys: Any) -> Any:
+            kind = self._kinds[by.block]
             cos, sin = (ops.cast(each, queries.dtype) for each in turns[kind])
 
             def turned(vectors: Any) -> Any:

@@ -1,5 +1,6 @@
 """An image encoder around a Keras model."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -7,13 +8,20 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..model import ImageEncoder, ModelRequest, Tensors
+from ..branches import Branch, Cuttable, States, record_pass
+from ..model import Capability, ImageEncoder, ModelRequest, Tensors
 from .processor import Processor
+from .residual import Residual, find_branches, rebuilt
 
 PYRAMID_LEVELS = ("P3", "P4", "P5")
 
 
-class KerasImage(ImageEncoder):
+def _states(maps: tf.Tensor) -> States:
+    vectors = tf.reshape(maps, [tf.shape(maps)[0], -1, maps.shape[-1]])
+    return States(vectors, tf.ones(tf.shape(vectors)[:2], tf.bool))
+
+
+class KerasImage(ImageEncoder, Cuttable):
     _backbone: keras.Model
 
     def _take_pixels_as(self, processor: Processor, request: ModelRequest) -> None:
@@ -27,10 +35,29 @@ class KerasImage(ImageEncoder):
         return keras.ops.mean(outputs, axis=tuple(range(1, len(outputs.shape) - 1)))
 
     def __call__(self, images: tf.Tensor) -> tf.Tensor:
-        outputs = self._run(self._backbone, images)
-        if isinstance(outputs, dict):  # A detector's pyramid.
-            outputs = outputs[PYRAMID_LEVELS[-1]]
+        outputs = self._last_outputs(images)
+        record_pass(images, lambda: _states(outputs))
         return tf.cast(self._pool(outputs), tf.float32)
+
+    def _last_outputs(self, images: tf.Tensor) -> tf.Tensor:
+        outputs = self._run(self._backbone, images)
+        is_pyramid = isinstance(outputs, dict)  # As a detector's backbone gives.
+        return outputs[PYRAMID_LEVELS[-1]] if is_pyramid else outputs
+
+    def states(self, inputs: tf.Tensor) -> States:
+        return _states(self._last_outputs(inputs))
+
+    @cached_property
+    def branches(self) -> Sequence[Residual]:
+        return find_branches(self._backbone)
+
+    def branch_inputs(self, inputs: tf.Tensor) -> list[tuple[Any, ...]]:
+        sources = keras.Model(self._backbone.input, [each.source for each in self.branches])
+        return [(each,) for each in tf.nest.flatten(self._run(sources, inputs))]
+
+    def _rebuild(self, narrowed: Sequence[Branch | None]) -> None:
+        self._backbone = rebuilt(self._backbone, self.branches, narrowed)
+        self.capabilities &= ~Capability.FEATURE_MAPS
 
     def feature_maps(self, images: tf.Tensor) -> Tensors:
         return dict(self._run(self._pyramid, images))

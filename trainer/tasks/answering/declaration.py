@@ -22,5 +22,5 @@ DECLARATION = Declaration(
     metrics=[*SCORES, LOSS],
     class_metrics=SCORES,
     counted="questions",
-    settings=[*LOOP_SETTINGS, "dropout", "max_length", "max_target_length"],
+    settings=[*LOOP_SETTINGS, "dropout", "speedup", "max_length", "max_target_length"],
 )

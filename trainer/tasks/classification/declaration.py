@@ -13,7 +13,7 @@ _BY_CLASS = [
     Metric(name="precision", title="Precision"),
     Metric(name="recall", title="Recall"),
 ]
-_SETTINGS = [*LOOP_SETTINGS, "head_epochs", "dropout"]
+_SETTINGS = [*LOOP_SETTINGS, "head_epochs", "dropout", "speedup"]
 
 ONE_CLASS: dict[str, Any] = {
     "answer": [Part(name="label", type="label"), _SCORES],

@@ -13,10 +13,11 @@ from ...channel import Report
 from ...data.examples import Split, read_classes
 from ...exported import About, ExportedModel, save_model
 from ...exports.export import Export, Scored, raw_inputs, scoring_batches
+from ...models.branches import without_masks
 from ...models.model import Tensors
 from ...models.registry import load_model
 from ...weights import Arrays, variables_of, write_weights
-from ..loading import inference_rows, model_request
+from ..loading import export_request, inference_rows
 from .head import Head
 from .inputs import Inputs
 from .target import Target
@@ -31,18 +32,18 @@ class ClassifierExport(Export):
         pairs = len(resolved.declaration.inputs) == 2
         self._about = About(task=resolved.task, classes=classes, pairs=pairs)
         with tf.device("CPU:0"):
-            self.model = load_model(model_request(order))
+            self.model = load_model(export_request(order, weights))
             self._target = target(resolved, classes, Split(order.examples_dir / "train"))
             self._head = Head(resolved.feature_size, self._target.width, resolved)
         self._inputs, self.output_range = inputs(self.model), self._target.output_range
         self._tunable = [*self._head.trainable, *self.model.weights]
         self._every = [*self._tunable, *self._head.fixed, *self._target.fixed]
-        write_weights(self._every, weights)
+        write_weights(self._every, without_masks(weights))
 
     def save(self, folder: Path) -> None:
         save_model(
             self.model.kept,
-            lambda raw: self._target.served(self._head(self._inputs.encode_raw(raw))),
+            lambda raw: self.serve({"inputs": raw}),
             self._about,
             folder,
             trainable_variables=variables_of(self._tunable),
@@ -50,6 +51,9 @@ class ClassifierExport(Export):
             regularization_losses=[],
             **self._inputs.reusable(lambda features: self._target.reused(self._head(features))),
         )
+
+    def serve(self, request: Tensors) -> Tensors:
+        return self._target.served(self._head(self._inputs.encode_raw(request["inputs"])))
 
     def as_keras(self) -> keras.Model:
         inputs, features = self._inputs.keras_features()

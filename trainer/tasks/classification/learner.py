@@ -18,14 +18,15 @@ from hubtune.reports import Phase, Progress
 from ...caches import Caches
 from ...channel import Channel, Tick
 from ...data.examples import Split, read_classes
+from ...models.model import Model
 from ...models.registry import load_model
 from ...models.tuned import TunedWeights
 from ...training.batches import Rows, Share
 from ...training.devices import Devices, one_device
 from ...training.inference import Inference
-from ...training.protocols import Batch, Feed, Objective, Outputs, Validation
+from ...training.protocols import Batch, Feed, Outputs, RowObjective, Validation
 from ...weights import Arrays, Weight, variables_of, write_weights
-from ..loading import inference_rows, model_request
+from ..loading import inference_rows, training_request
 from .head import Head
 from .inputs import Inputs
 from .own_head import for_classes
@@ -84,9 +85,12 @@ class _Fit:
         self._losses = losses
 
     def loss(self, batch: Batch, real: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.reduce_sum(self.losses(batch)[0] * real), tf.reduce_sum(real)
+
+    def losses(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         inputs = {name: batch[name] for name in self.train.signature if name != "label"}
         losses = self._losses(batch["label"], self._logits(inputs))
-        return tf.reduce_sum(losses * real), tf.reduce_sum(real)
+        return losses, tf.ones_like(losses)
 
 
 class _Backbone:
@@ -103,13 +107,9 @@ class _Backbone:
     ) -> None:
         resolved = order.resolved
         own_devices = devices if resolved.replicable else one_device()
+        request = training_request(order, own_devices)
         self.encoder = load_model(
-            replace(
-                model_request(order),
-                precision=resolved.precision,
-                scope=devices.scope if resolved.replicable else nullcontext,
-                embedding_devices=own_devices.parameter_servers,
-            )
+            request if resolved.replicable else replace(request, scope=nullcontext)
         )
         self.inputs = inputs(self.encoder)
         self.feeds = {
@@ -161,13 +161,17 @@ class Classifier:
             self._order, self._inputs, self._devices, self._splits, self._caches, self._tick
         )
 
+    @property
+    def model(self) -> Model:
+        return self._backbone.encoder
+
     def write(self, arrays: Arrays) -> None:
         weights = [*self._head.trainable, *self.fixed]
         if not arrays.keys() <= {weight.name for weight in weights}:
             weights += self._backbone.encoder.weights
         write_weights(weights, arrays)
 
-    def objective(self, phase: Phase, *, fresh: bool) -> Objective:
+    def objective(self, phase: Phase, *, fresh: bool) -> RowObjective:
         head, fresh = self._head, fresh and not self._inherits_head
         if phase.name == "head":
             features = {name: _FeatureFeed(self._features(name)) for name in self._splits}
@@ -207,7 +211,7 @@ class Classifier:
         penalties: Callable[[], list[tf.Tensor]],
         rows_to_validate_at_once: int,
         margin: float = 0.0,
-    ) -> Objective:
+    ) -> RowObjective:
         validation = feeds["validation"]
         predict = Inference(
             lambda batch: self._target.activation(logits(batch)),

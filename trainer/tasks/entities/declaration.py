@@ -16,5 +16,5 @@ DECLARATION = Declaration(
     metrics=[*SCORES, LOSS],
     class_metrics=SCORES,
     counted="entities",
-    settings=[*LOOP_SETTINGS, "dropout", "max_length"],
+    settings=[*LOOP_SETTINGS, "dropout", "speedup", "max_length"],
 )

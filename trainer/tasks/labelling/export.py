@@ -9,10 +9,11 @@ from hubtune.orders import TrainOrder
 from ...channel import Report
 from ...data.examples import Split
 from ...exported import About, ExportedModel, save_model
-from ...exports.export import Export, Scored
+from ...exports.export import TIMED_PASSAGES, Export, Scored, spread_rows
+from ...models.branches import without_masks
 from ...models.model import Tensors
 from ...weights import Arrays, variables_of, write_weights
-from ..loading import model_request
+from ..loading import export_request
 from .asking import asker
 from .learner import Labelling
 
@@ -24,20 +25,26 @@ class LabellerExport(Export):
     def __init__(self, task: Labelling, order: TrainOrder, weights: Arrays) -> None:
         super().__init__(order, weights)
         with tf.device("CPU:0"):
-            self._codec, self._network = task.build(order, model_request(order))
+            self._codec, self._network = task.build(order, export_request(order, weights))
         self._task, self.model = task, self._network.model
-        write_weights([*self._network.weights, *self.model.weights], weights)
+        write_weights([*self._network.weights, *self.model.weights], without_masks(weights))
+
+    def _trace(self, inputs: Tensors) -> tuple[Tensors, Tensors, tf.Tensor]:
+        windows = self._codec.encode(inputs)
+        logits = self._logits(windows)
+        return self._codec.decode(inputs, windows, logits), windows, logits
+
+    def serve(self, request: Tensors) -> Tensors:
+        return self._trace(request)[0]
+
+    def request(self, split: Split) -> Tensors:
+        examples = self._codec.read(split, spread_rows(split, TIMED_PASSAGES))
+        return self._codec.tensors(next(self._codec.batches(examples)))
 
     def save(self, folder: Path) -> None:
         codec = self._codec
-
-        def trace(inputs: Tensors) -> tuple[Tensors, Tensors, tf.Tensor]:
-            windows = codec.encode(inputs)
-            logits = self._logits(windows)
-            return codec.decode(inputs, windows, logits), windows, logits
-
         # The signature calls the very function that is scored.
-        traced = tf.function(trace, input_signature=[codec.inputs], autograph=False)
+        traced = tf.function(self._trace, input_signature=[codec.inputs], autograph=False)
         save_model(
             [*self.model.kept, *variables_of(self._network.weights)],
             lambda inputs: traced(inputs)[0],

@@ -1,7 +1,7 @@
-"""A labeller on its devices. It has one phase, so it is its own objective."""
+"""A labeller on its devices. It is its own objective."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,8 +18,8 @@ from ...models.text.encoder import CheckpointText
 from ...training.devices import Devices
 from ...training.inference import Inference
 from ...training.protocols import Batch, Validation
-from ...weights import Arrays, write_weights
-from ..loading import inference_rows, model_request
+from ...weights import Arrays, Weight, write_weights
+from ..loading import inference_rows, training_request
 from .asking import Score, asker
 from .codec import Codec, Limits, as_arrays
 from .feed import HeldWindows, StoredWindows
@@ -49,36 +49,37 @@ class Labeller:
     def __init__(
         self, task: Labelling, order: TrainOrder, devices: Devices, channel: Channel
     ) -> None:
-        resolved = order.resolved
-        request = replace(
-            model_request(order),
-            precision=resolved.precision,
-            scope=devices.scope,
-            embedding_devices=devices.parameter_servers,
-        )
-        codec, network = task.build(order, request)
+        codec, network = task.build(order, training_request(order, devices))
         self._codec, self._network, self._score, self._channel = codec, network, task.score, channel
-        self.weights = [*network.weights, *(network.model.weights if resolved.fine_tune else ())]
+        self.model, self._tunes = network.model, order.resolved.fine_tune
         self.regularization_losses = network.model.regularization_losses
         self.train = StoredWindows(codec, order.examples_dir)
         self._validation = Split(order.examples_dir / "validation")
         read = {name: self.train.signature[name] for name in network.reads}
-        self._logits = Inference(network.logits, read, devices, inference_rows(order))
+        self._trace = partial(Inference, network.logits, read, devices, inference_rows(order))
         self._decode: Callable[..., Tensors] = tf.function(
             codec.decode,
             input_signature=[codec.inputs, codec.window_specs, tf.TensorSpec([None] * 3)],
             autograph=False,
         )
 
+    @property
+    def weights(self) -> list[Weight]:
+        return [*self._network.weights, *(self.model.weights if self._tunes else ())]
+
     def write(self, arrays: Arrays) -> None:
         write_weights(self.weights, arrays)
 
     def objective(self, phase: Phase, *, fresh: bool) -> Self:
+        self._logits = self._trace()
         return self
 
     def loss(self, batch: Batch, real: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        losses, counts = self._network.losses(batch, self._network.logits(batch))
+        losses, counts = self.losses(batch)
         return tf.reduce_sum(losses * real), tf.reduce_sum(counts * real)
+
+    def losses(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        return self._network.losses(batch, self._network.logits(batch))
 
     def validate(self) -> Validation:
         ask = asker(self._codec, type(self._network), self._traced, lambda _: None)

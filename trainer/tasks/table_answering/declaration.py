@@ -19,5 +19,5 @@ DECLARATION = Declaration(
         Part(name="score", type="number"),
     ],
     metrics=[Metric(name="accuracy", title="Accuracy"), LOSS],
-    settings=[*LOOP_SETTINGS, "dropout", "max_length"],
+    settings=[*LOOP_SETTINGS, "dropout", "speedup", "max_length"],
 )

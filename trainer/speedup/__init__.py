@@ -1,0 +1,1 @@
+"""`speedup`: single-path search for a faster architecture inside the tuned model."""
