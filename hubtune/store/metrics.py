@@ -182,5 +182,9 @@ def _set_best(job: Job, series: _Series, points: Sequence[Point]) -> None:
     if points:
         declared = job.resolved["declaration"]["metrics"] if job.resolved else []
         rises = any(each["name"] == series.name and each["higher_is_better"] for each in declared)
+        # Once the model is being cut, the uncut one's scores are out of the export's reach.
+        phases = job.resolved["phases"] if job.resolved else []
+        cut_at = max((each["first_step"] for each in phases if each["name"] == "search"), default=0)
+        points = [each for each in points if each[0] >= cut_at] or points
         step, value = (max if rises else min)(sorted(points), key=_value)
         job.best = {"name": series.name, "value": value, "step": step}

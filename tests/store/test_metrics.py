@@ -56,3 +56,14 @@ def test_the_best_value_follows_its_metric_and_a_rewind(store, store_settings):
             assert job.best["step"] == best_by_step_20
             metrics.drop_after(session, job, -1)
         assert call.view(job_id).best is None
+
+
+def test_the_uncut_models_scores_stop_counting_once_the_search_has_one(store, store_settings):
+    job_id = StoreCalls(store, store_settings).queue()
+    phases = [{"name": "tune", "first_step": 1}, {"name": "search", "first_step": 11}]
+    with store.write() as session:
+        job = lock_job(session, job_id)
+        job.resolved = PLAN | {"best_metric": "accuracy", "phases": phases}
+        for step, value, best_step in [(10, 0.9, 10), (20, 0.7, 20), (30, 0.6, 20)]:
+            add(session, job, "validation", "accuracy", {step: value})
+            assert job.best["step"] == best_step
