@@ -16,6 +16,16 @@ app = typer.Typer()
 
 SPEC_SUFFIXES = (".yaml", ".yml", ".json")
 
+SpecFile = Annotated[
+    str | None,
+    typer.Option(
+        "--file",
+        "--spec",
+        "-f",
+        metavar="FILE",
+        help="A spec in YAML or JSON, or - for standard input. The other options override it.",
+    ),
+]
 Gpus = Annotated[int | None, typer.Option(help="Default 1. 0 runs on a CPU.")]
 Name = Annotated[str | None, typer.Option(help="A name to find the job by.")]
 Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Repeat it for more.")]
@@ -43,16 +53,7 @@ def submit(
     dataset: Annotated[
         str | None, typer.Argument(metavar="DATASET", help="A URI, or a local path to upload.")
     ] = None,
-    file: Annotated[
-        str | None,
-        typer.Option(
-            "--file",
-            "--spec",
-            "-f",
-            metavar="FILE",
-            help="A spec in YAML or JSON, or - for standard input. The other options override it.",
-        ),
-    ] = None,
+    file: SpecFile = None,
     gpus: Gpus = None,
     name: Name = None,
     tags: Tags = None,

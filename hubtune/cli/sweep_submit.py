@@ -7,7 +7,7 @@ import typer
 import hubtune
 from hubtune.cli import completion, output
 from hubtune.cli.options import AsJson
-from hubtune.cli.submit import Assignments, Tags, is_spec_file, overridden
+from hubtune.cli.submit import Assignments, SpecFile, Tags, is_spec_file, overridden
 from hubtune.cli.sweeps import follow
 
 app = typer.Typer()
@@ -53,17 +53,7 @@ def sweep(
             autocompletion=completion.exported_trials, help="winner, the default, or finalists."
         ),
     ] = None,
-    file: Annotated[
-        str | None,
-        typer.Option(
-            "--file",
-            "--spec",
-            "-f",
-            metavar="FILE",
-            help="A sweep's or a job's spec in YAML or JSON, or - for standard input. "
-            "The other options override it.",
-        ),
-    ] = None,
+    file: SpecFile = None,
     gpus: Annotated[
         int | None, typer.Option(help="For each trial. Default 1. 0 runs on a CPU.")
     ] = None,

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -122,10 +123,13 @@ def test_a_search_over_models_takes_the_data_set_alone(run, sources):
     assert (sweep["state"], models) == ("succeeded", ["model.tar", "other.tar"])
 
 
-def test_exit_codes_tell_what_went_wrong(run, tmp_path):
+def test_exit_codes_tell_what_went_wrong(run, tmp_path, monkeypatch):
     given = scripted_spec(tmp_path, {"gates": {"1": str(tmp_path / "never")}}).values()
     sweep = run("sweep", *given).out.strip()
     assert "carries on" in run("sweeps", "watch", sweep, "--timeout", 0, status=124).err
+    with monkeypatch.context() as pressed:
+        pressed.setattr(hubtune.Sweep, "_show", lambda *_: signal.default_int_handler(2, None))
+        assert f"hubtune sweeps cancel {sweep}" in run("sweeps", "watch", sweep, status=130).err
     assert "Cancel it first" in run("sweeps", "delete", sweep, status=1).err
     assert run("sweeps", "cancel", sweep[:8]).out == f"{sweep}: cancelled\n"
     assert json.loads(run("sweeps", "watch", sweep, "--json", status=1).out)["id"] == sweep
