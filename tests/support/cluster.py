@@ -74,6 +74,10 @@ class Cluster:
         self._run("serve", [*program, "serve", "--port", self._port, "--cpu-devices", 2])
         self.await_api()
 
+    def add_api(self, name):
+        """It gets no requests, but its background loops run."""
+        self._start(name, "hubtune.api", "--host", "127.0.0.1", "--port", free_port())
+
     def add_worker(self, name, cpu_devices, launcher=()):
         options = ["--name", name, "--cpu-devices", cpu_devices]
         worker = self._run(name, [*launcher, sys.executable, "-m", "hubtune.workers", *options])

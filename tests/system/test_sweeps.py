@@ -43,6 +43,7 @@ def test_twelve_trials_end_alike_on_one_device_and_on_three_with_kills(request, 
     with closing(Cluster(tmp_path)) as small, running_cluster(request, "production") as large:
         small.start(cpu_devices=1)
         large.add_worker("second", 1)
+        large.add_api("other api")
         alone, killed = submit(small, **asked), submit(large, **asked)
         view_when(large, killed, lambda view: len(view["trials"]) > 5 and "running" in states(view))
         kill_and_restart(large, "api", "first")
