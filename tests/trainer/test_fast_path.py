@@ -96,7 +96,7 @@ def test_findings_from_a_table_of_paths_are_not_offered(trainers, tiny_models, t
 
     checked = trainers.validate(tiny_models.image_saved_model, table, fine_tune=False)
 
-    assert checked.last(Validated).inspection is None
+    assert not checked.last(Validated).reusable
 
 
 def test_folded_batch_norm_gives_the_same_outputs_and_gradients(forks):
