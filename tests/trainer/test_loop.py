@@ -175,3 +175,17 @@ def test_stopping_at_rungs_leaves_no_trace_in_the_training(trainers, validated, 
     assert quarter.losses + whole.losses == pytest.approx(undisturbed.losses, abs=1e-6)
     assert whole.last(Reached).metrics == pytest.approx(undisturbed.result.metrics, abs=1e-5)
     assert whole.last(Reached).replicates.metrics.keys() == undisturbed.result.metrics.keys()
+
+
+@pytest.mark.full
+def test_a_best_head_is_scored_on_the_pretrained_features(trainers, tiny_models, tiny_data):
+    """Tuning is made to lose, and the resumed trainer has no cache of features."""
+    settings = {"epochs": 1, "learning_rate": 1, "best_metric": "loss"}
+    validated = trainers.validate(tiny_models.image_saved_model, tiny_data.images, **settings)
+    first = stopped_at(trainers, validated, 1)
+
+    resumed = stopped_at(trainers, validated, 1, first)
+
+    assert first.last(Reached).metrics["loss"] < first.series("validation", "loss")[-1][1]
+    losses = [run.last(Reached).replicates.metrics["loss"] for run in (first, resumed)]
+    assert losses[1] == pytest.approx(losses[0], abs=1e-5)

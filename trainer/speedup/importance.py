@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hubtune.architecture import BranchLatency
 
-from ..models.branches import Branch, Gates, recorded_passes
+from ..models.branches import Branch, Gates, States, recorded_passes
 from ..training.batches import Share
 from ..training.protocols import Batch, Feed, RowObjective
 from .distilling import random_projection
@@ -59,7 +59,8 @@ def gate_gradients(
         losses, counts = objective.losses(batch)
         loss = losses / tf.maximum(counts, 1)
         for number, each in enumerate(passes):
-            loss += random_projection(each.states, batch["number"], [seed, number], EXAMPLES)
+            own = States(*(part[:rows] for part in each.states))  # A lone image is run twice.
+            loss += random_projection(own, batch["number"], [seed, number], EXAMPLES)
     found = tape.gradient(loss, gates)
     return tf.concat(
         [tf.reshape(part, [rows, -1]) for each in found for part in (each.whole, each.units)], 1

@@ -120,6 +120,7 @@ class Loop:
             self._channel.emit(Planned(resolved=self.as_run()))
         if self._order.stop_at:
             return self._standing(self._order.stop_at)
+        self._current = None  # The export needs the optimizer's memory.
         figures = state.best_metrics, state.metrics_before, self._history
         return Trained(state.best_step, self._best, *figures, self._teacher)
 

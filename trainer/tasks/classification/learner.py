@@ -137,6 +137,7 @@ class Classifier:
         self._devices = devices
         self._channel = channel
         self._caches = Caches(order, devices.least)
+        self._backbone_has_changed = False
         self._splits = {name: Split(order.examples_dir / name) for name in ("train", "validation")}
         self._classes = classes = read_classes(order.examples_dir)
         with devices.scope():
@@ -169,6 +170,7 @@ class Classifier:
         weights = [*self._head.trainable, *self.fixed]
         if not arrays.keys() <= {weight.name for weight in weights}:
             weights += self._backbone.encoder.weights
+            self._backbone_has_changed = True
         write_weights(weights, arrays)
 
     def objective(self, phase: Phase, *, fresh: bool) -> RowObjective:
@@ -180,7 +182,7 @@ class Classifier:
             return self._objective(
                 lambda batch: head(batch["features"]), head.trainable, features, list, HEAD_ROWS
             )
-        backbone = self._backbone
+        backbone, self._backbone_has_changed = self._backbone, True
         if fresh:
             random = np.random.default_rng(self._order.resolved.seed)
             rows = random.permutation(len(self._splits["train"]))[:ROWS_TO_CALIBRATE_ON]
@@ -244,6 +246,9 @@ class Classifier:
         if (cached := file.read()) is not None:
             log.info("The %s examples' features are in this host's cache.", name)
             return cached
+        if self._backbone_has_changed:  # Features are the pretrained model's, for every job.
+            del self._backbone
+            self._backbone_has_changed = False
         resolved, feed = self._order.resolved, self._backbone.feeds[name]
         features = open_memmap(file.draft, "w+", np.float32, (len(feed), resolved.feature_size))
         done = 0
