@@ -11,7 +11,8 @@ import argparse
 import csv
 import random
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from tests.support import sweeps
@@ -65,22 +66,26 @@ def alike(asked, folder):
     # Drawn at random, the trials are the same with and without halving.
     spec = {"job": job, "search": search, "trials": asked.trials or 12, "method": "random"}
 
-    def on(devices, kills):
-        (where := folder / f"{devices}-{kills}").mkdir()
-        with service(where, cpu_devices=devices, data_roots=f"{model},{data}") as (cluster, _):
-            view = run(cluster, kills=kills, **spec)
-            trials = cluster.get("/jobs", sweep=view["id"])["data"]
-            lost = sum(a["end_reason"] == "worker_lost" for j in trials for a in j["attempts"])
-            winner = sweeps.winner_of(view)["number"]
-            print(f"{devices} device(s), {lost} attempts killed: trial {winner} wins", flush=True)
-            if devices > 1 and not kills:
-                compare(cluster, view, run(cluster, halving=False, **spec))
-        return view
-
-    with ThreadPoolExecutor() as pool:
-        first, *others = pool.map(on, (1, 3, 3), (False, False, True))
+    with ProcessPoolExecutor(3) as pool:
+        first, *others = pool.map(
+            partial(on_own_service, folder, spec), (1, 3, 3), (False, False, True)
+        )
     same = [sweeps.decisions(each) == sweeps.decisions(first) for each in others]
     print(f"The same trials, prunings and winner on 3 devices, and with kills: {same}")
+
+
+def on_own_service(folder, spec, devices, kills):
+    roots = "{model},{dataset}".format(**spec["job"])
+    (where := folder / f"{devices}-{kills}").mkdir()
+    with service(where, cpu_devices=devices, data_roots=roots) as (cluster, _):
+        view = run(cluster, kills=kills, **spec)
+        trials = cluster.get("/jobs", sweep=view["id"])["data"]
+        lost = sum(a["end_reason"] == "worker_lost" for j in trials for a in j["attempts"])
+        winner = sweeps.winner_of(view)["number"]
+        print(f"{devices} device(s), {lost} attempts killed: trial {winner} wins", flush=True)
+        if devices > 1 and not kills:
+            compare(cluster, view, run(cluster, halving=False, **spec))
+    return view
 
 
 def compare(cluster, halved, whole):

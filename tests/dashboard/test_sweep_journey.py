@@ -69,7 +69,11 @@ def test_a_search_is_put_right_won_and_trained_again(cluster, page, console):
     expect(page.locator(".winner dd")).to_have_text("0.001")
     expect(page.locator(".lead")).to_contain_text("A clear lead of Trial 1 over Trial 0")
 
-    page.locator(".lead").get_by_role("link", name="Trial 0").click()
+    for number in (0, 1):
+        page.get_by_label(f"Compare Trial {number}").check()
+    press(page, "Compare 2")
+    left_out = page.get_by_text("Trial 0 ended without a model, so it is left out.")
+    left_out.get_by_role("link").click()
     expect(page.get_by_text("but another won")).to_be_visible()
     expect(page.locator(".heading .actions > *")).to_have_text(["Run again with changes"])
     page.get_by_role("link", name="Use the model").click()

@@ -12,7 +12,7 @@ export function architectureCards({ result: { architecture }, resolved }) {
     card("Before and after the cut",
       el("p.muted", `The export answers ${times(speedup)} as fast${asked}. `,
         `Both models were timed side by side on a CPU, in batches of ${count(batch_size)}.`),
-      measures(architecture, resolved.declaration.metrics),
+      measures(architecture, resolved.declaration.metrics.filter(({ name }, index) => index === 0 || name === resolved.best_metric)),
     ),
     card("What was kept",
       el("p.muted", `${totals(branches)}. The solid part of each bar was kept, and the striped part was cut.`),

@@ -4,9 +4,10 @@ import { metricFeed } from "../charts/feed.js";
 import { savePoints } from "../charts/points.js";
 import { get } from "../lib/api.js";
 import { el, redraw } from "../lib/dom.js";
-import { dotted, duration, label, learnMetrics, metric } from "../lib/format.js";
+import { count, dotted, duration, label, learnMetrics, metric } from "../lib/format.js";
 import { MOST_COMPARED, bestOf, hasEnded, jobLink, nameOf, readableUri, settingsOf } from "../lib/jobs.js";
 import { keepFresh } from "../lib/polling.js";
+import { trialName } from "../lib/sweeps.js";
 import { pairedTest } from "../parts/paired-test.js";
 import { badge, card, emptyState, pageHeading, table, warning } from "../parts/widgets.js";
 
@@ -40,7 +41,9 @@ export default function comparePage({ signal, query }) {
 
   async function load(entry) {
     try {
-      entry.job = await get(`jobs/${encodeURIComponent(entry.id)}`, {}, signal);
+      const job = await get(`jobs/${encodeURIComponent(entry.id)}`, {}, signal);
+      if (job.sweep_id) job.spec.name ??= entry.name ??= await nameAsTrial(job, signal);
+      entry.job = job;
       learnMetrics(entry.job);
       await entry.feed.catchUp(entry.job);
     } catch (error) {
@@ -63,6 +66,11 @@ export default function comparePage({ signal, query }) {
   return [pageHeading("Compare"), el("div.stack", summary, test.node, charts.node, settings)];
 }
 
+async function nameAsTrial({ id, sweep_id }, signal) {
+  const { trials } = await get(`sweeps/${sweep_id}`, {}, signal);
+  return trials.filter((trial) => trial.job_id === id).map(trialName)[0];
+}
+
 function uniqueName(job, entries) {
   const isShared = entries.some((other) => other.job !== job && nameOf(other.job) === nameOf(job));
   return dotted(nameOf(job), isShared && job.id.slice(0, 8));
@@ -81,7 +89,7 @@ function scores(entries) {
     ["Job", "State", ...names.map((name) => `${label(name)}#`), "Device time#"],
     entries.map((entry) => [
       keyed(entry, entries),
-      badge(entry.job.state),
+      [badge(entry.job.state), !entry.job.result && entry.job.best && el("small", `Its best, at step ${count(entry.job.best.step)}`)],
       ...names.map((name) => metric(name, metricsOf(entry.job)[name])),
       duration(entry.job.gpu_seconds),
     ]),

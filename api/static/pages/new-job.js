@@ -31,7 +31,9 @@ export default function newJobPage({ signal, query }) {
   const intro = el("p.muted", "Name the data and a model. Every other setting has a good automatic value.");
   const more = el("div.card.folds", { hidden: true });
   const outcome = el("div.stack", { "aria-live": "polite" });
-  const [heading, submit] = [pageHeading("New job"), el("button.primary", "Start training")];
+  const heading = pageHeading("New job");
+  // Until the sweep's fields have loaded, it would start a plain job.
+  const submit = el("button.primary", { disabled: query.has("sweep") }, "Start training");
   const form = el("form.stack", { novalidate: true },
     el("div.card.stack", fields.map((field) => field.node)),
     more,
@@ -57,6 +59,7 @@ export default function newJobPage({ signal, query }) {
     more.hidden = false;
     sweep = sweepSettings(api.components.schemas);
     more.before(sweep.node);
+    submit.disabled = false;
     if (query.has("sweep")) sweep.write(earlierSweep?.spec ?? {});
     drawKind();
     if (earlierSweep) startFrom(jobOfSweep(earlierSweep.spec), earlierSweep, sweepLink, sweepName);

@@ -91,7 +91,8 @@ export function trialTable(caller, onPick) {
 function explanation({ metric: measured, rungs }) {
   if (!measured) return "";
   const what = `${label(measured.name)} on the validation data${measured.higher_is_better ? "" : ", where lower is better"}.`;
-  return rungs.length > 1 ? `${what} Scores compare only within a column: a pruned trial was stopped part of the way.` : what;
+  const apart = rungs.length > 1 ? " Scores compare only within a column: a pruned trial was stopped part of the way." : "";
+  return `${what}${apart} The score at the end is that of the weights that the trial kept, which may be earlier ones.`;
 }
 
 /** `value` is what a column sorts by. */
