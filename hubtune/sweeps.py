@@ -74,7 +74,7 @@ class Trial(BaseModel):
     steps: int = 0
     """Optimizer steps taken."""
     planned_steps: int = 0
-    """Those of a whole training with its settings."""
+    """Those of a whole training with its settings, unless that stops early."""
     error: ErrorInfo | None = None
 
 

@@ -130,7 +130,8 @@ def get_job(job_id: str, caller: CurrentCaller, services: Injected) -> JobView:
 def delete_job(job_id: str, caller: CurrentCaller, services: Injected) -> None:
     """Remove a job that has ended, with its records and the files that no other job uses."""
     with services.database.write() as session:
-        require_owner(caller, lock_job(session, job_id).owner)
+        require_owner(caller, (job := lock_job(session, job_id)).owner)
+        jobs.refuse_if_trial(job, "deleted", "Delete the sweep, once it has ended.")
         prefix = jobs.delete(session, job_id)
     log.info("deleted by %s", caller.name, extra={"job_id": job_id})
     delete_files(services, [prefix])

@@ -27,6 +27,8 @@ from hubtune.wording import counted
 
 MOST_WAITING = 4
 """New trials in the queue. Others' jobs get their turn in between."""
+MOST_FAILED_EXPORTS = 2
+"""The cause is then one that all trials share, so finishing the others would only waste devices."""
 
 
 def marks_of_live(session: Session) -> dict[str, Hashable]:
@@ -101,8 +103,11 @@ class _Pass:
     def _halve(self) -> None:
         sweep, budget = self._sweep, self._spec.max_gpu_hours
         standings = judge(self._runs(), sweep.planned_trials, sweep.rungs)
-        for number in standings.pruned:
-            self._entrants[number].trial.pruned = True
+        for entrant in (self._entrants[number] for number in standings.pruned):
+            if not entrant.trial.pruned:
+                entrant.trial.pruned = True
+                # They may take gigabytes. If it is needed after all, it starts again.
+                trials.drop_checkpoints(self._session, entrant.job)
         if standings.is_final:
             sweep.ranking = standings.ranking
         elif budget and sum(each.job.gpu_seconds for each in self._entrants) / 3600 >= budget:
@@ -153,7 +158,10 @@ class _Pass:
     def _finish(self, ranking: list[Entrant]) -> None:
         """The best that is not lost wins, even one that was pruned."""
         if not (standing := [each for each in ranking if not each.is_lost]):
-            raise self._all_lost()
+            raise _lost("No trial could finish", self._entrants)
+        unexported = [each for each in ranking if each.trial.is_winner and each.job.error]
+        if len(unexported) >= MOST_FAILED_EXPORTS:
+            raise _lost("The best trials could not be exported", unexported)
         sweep, winner = self._sweep, standing[0]
         winner.trial.pruned = False
         if not winner.trial.is_trained:
@@ -175,13 +183,14 @@ class _Pass:
         if all(each.job.state.ended for each in exported):
             sweeps.move(self._session, sweep, JobState.SUCCEEDED)
 
-    def _all_lost(self) -> Refusal:
-        for trial, job in self._entrants:
-            if job.error:
-                error = ErrorInfo(**job.error)
-                error.message = f"No trial could finish. Trial {trial.number}: {error.message}"
-                return Refusal.from_info(error)
-        return Refusal(ErrorCode.CANCELLED, "Every trial was cancelled.")
+
+def _lost(outcome: str, entrants: list[Entrant]) -> Refusal:
+    for trial, job in entrants:
+        if job.error:
+            error = ErrorInfo(**job.error)
+            error.message = f"{outcome}. Trial {trial.number}: {error.message}"
+            return Refusal.from_info(error)
+    return Refusal(ErrorCode.CANCELLED, "Every trial was cancelled.")
 
 
 def _has_stepped(progress: dict[str, object] | None) -> bool:

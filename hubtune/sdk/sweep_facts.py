@@ -11,6 +11,8 @@ from hubtune.sweeps import SweepView, Trial
 from hubtune.views import JobState
 from hubtune.wording import counted, listed
 
+_LOST = (JobState.FAILED, JobState.CANCELLED)
+
 
 def count_done(sweep: SweepView) -> int:
     return sum(trial.pruned or trial.state.ended for trial in sweep.trials)
@@ -26,7 +28,9 @@ def headline(sweep: SweepView) -> str:
     if not sweep.state.ended:
         statuses = Counter(_status(sweep, trial) for trial in sweep.trials)
         words += [f"{statuses[each]:,} {each}" for each in ("running", "paused") if statuses[each]]
-        if scored := [trial for trial in _ranked(sweep) if trial.scores and not trial.error]:
+        if scored := [
+            trial for trial in _ranked(sweep) if trial.scores and trial.state not in _LOST
+        ]:
             words.append(f"trial {scored[0].number} leads{_with_score(sweep, scored[0])}")
     return ", ".join(words)
 

@@ -83,6 +83,8 @@ def _view(row: Sweep, trials: Sequence[Any]) -> views.SweepView:
 
 def _trial_view(row: Any, metric: str) -> views.Trial:
     scores = [each["metrics"][metric] for each in row.reached if metric in each["metrics"]]
+    steps = max(row.furthest_step, row.progress["step"] if row.progress else 0)
+    is_trained = any(each["share"] == 1 for each in row.reached)  # Perhaps it stopped early.
     return views.Trial(
         number=row.number,
         job_id=row.job_id,
@@ -91,7 +93,7 @@ def _trial_view(row: Any, metric: str) -> views.Trial:
         score=scores[-1] if scores else None,
         scores=scores,
         pruned=row.pruned,
-        steps=max(row.furthest_step, row.progress["step"] if row.progress else 0),
-        planned_steps=row.planned_steps,
+        steps=steps,
+        planned_steps=steps if is_trained else row.planned_steps,
         error=row.error,
     )

@@ -50,6 +50,7 @@ def ended_sweep(service, search, results, name=None):
             job.error = None if scores else {"code": "non_finite_loss", "message": "It diverged."}
             curve = {"split": "validation", "name": ERROR["name"]}
             for step, score in zip(steps, scores, strict=True):
-                metrics.add(session, job, [curve | {"step": step, "value": score}])
+                if len(scores) > 1:  # The other is pruned before its first epoch ends.
+                    metrics.add(session, job, [curve | {"step": step, "value": score}])
             sweep.best_job_id = sweep.best_job_id or job.id
         return sweep.id

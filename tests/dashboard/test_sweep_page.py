@@ -43,7 +43,7 @@ def test_trials_are_ranked_by_how_far_they_got_and_sort_within_a_rung(page, swee
     expect(page.locator("#trial-0")).to_contain_text("hf://other/base")
     expect(page.get_by_text("Trial 2 failed: It diverged.")).to_be_visible()
     expect(page.locator(".stat", has_text="Steps")).to_have_text(
-        "Steps27555% of training 5 in full"
+        "Steps27568.8% of training 5 in full"
     )
 
     for order in ([3, 0, 4, 1, 2], [1, 4, 0, 3, 2], [0, 3, 4, 1, 2]):

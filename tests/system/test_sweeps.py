@@ -122,9 +122,7 @@ def test_the_first_trial_goes_alone_and_the_rest_share_what_it_read(cluster):
     assert view["search"][RATE] == {"min": 0.0001, "max": 0.0032, "log": True}
     assert not view["warnings"]
     assert "Trial 0 has read the same" in log(cluster, view["trials"][2]["job_id"])
-    cluster.http.delete(f"/jobs/{first['job_id']}").raise_for_status()
-    digest = cluster.get(f"/jobs/{view['trials'][2]['job_id']}")["resolved"]["data_digest"]
-    assert [*cluster.folder.glob(f"**/snapshots/{digest}.tar")]
+    assert cluster.http.delete(f"/jobs/{view['best_job_id']}").status_code == 409
 
 
 def test_a_trial_that_must_read_changed_data_loses(cluster):
@@ -147,6 +145,13 @@ def test_a_pruned_trial_is_rescued_when_the_better_ones_fail(cluster):
     assert states(view) == ["failed", "failed", "failed", "succeeded", "cancelled"]
     assert (winner_of(view)["number"], winner_of(view)["pruned"], view["lead"]) == (3, False, None)
     assert [each[:14] for each in view["warnings"]] == [f"Trial {n} failed" for n in range(3)]
+
+
+def test_exports_that_keep_failing_end_the_sweep_before_the_pruned_are_trained(cluster):
+    search = {RATE: [0.003], "hyperparameters.dropout": [0.1, 0.2, 0.3, 0.4]}
+    view = ended(cluster, submit(cluster, search=search), "failed")
+    assert view["error"]["message"].startswith("The best trials could not be exported. Trial 0")
+    assert [each["steps"] for each in view["trials"]] == [8, 8, 2, 2]
 
 
 def test_a_refusal_fails_the_sweep_unless_a_searched_field_caused_it(cluster):
@@ -174,6 +179,7 @@ def test_trials_obey_only_their_sweep_and_end_with_it(cluster):
     sweep = submit(cluster, script, search={RATE: [0.1, 0.001, 0.01]})
     view = view_when(cluster, sweep, lambda view: states(view) == ["paused", "running", "running"])
     pruned, first, second = (each["job_id"] for each in view["trials"])
+    cluster.wait_for(lambda: checkpoints(cluster, pruned) == [])
     cluster.post(f"/jobs/{second}/cancel")
     for reply in (
         cluster.http.post(f"/jobs/{pruned}/resume"),
@@ -186,6 +192,13 @@ def test_trials_obey_only_their_sweep_and_end_with_it(cluster):
     view = cluster.post(f"/sweeps/{sweep}/cancel")
     assert {view["state"], *states(view)} == {"cancelled"}
     assert view["best_job_id"] is None
+
+
+def test_trials_that_all_break_the_trainer_set_no_device_aside(tmp_path):
+    with closing(Cluster(tmp_path, max_attempts_without_progress=1)) as small:
+        small.start(cpu_devices=1)
+        view = ended(small, submit(small, {"fault": "crash"}, search=RATES, trials=4), "failed")
+    assert states(view) == ["failed"] * 4
 
 
 def test_real_trials_share_a_validation_and_the_winner_predicts(

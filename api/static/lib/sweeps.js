@@ -10,6 +10,9 @@ export const winnerOf = (sweep) => sweep.trials.find((trial) => trial.job_id ===
 export const rungName = (share) => (share < 1 ? `At ${percent(share)}` : "At the end");
 export const searchedName = (field) => label(field.split(".").at(-1));
 
+/** A sweep's end cancels all the trials that are left, which says nothing of them. */
+export const isLost = ({ state }, sweep) => state === "failed" || (state === "cancelled" && !hasEnded(sweep));
+
 export function standingOf(trial, sweep) {
   if (trial.job_id === sweep.best_job_id) return "winner";
   if (trial.pruned) return "pruned";
@@ -26,7 +29,7 @@ export function byScoreAt(rung, { metric }) {
 /** Scores at different rungs say nothing of each other, so those that got further come first. */
 export function ranked(sweep) {
   const isWinner = (trial) => trial.job_id === sweep.best_job_id;
-  const hasFailed = (trial) => trial.state === "failed";
+  const hasFailed = (trial) => isLost(trial, sweep);
   return sweep.trials.toSorted((a, b) =>
     isWinner(b) - isWinner(a) || hasFailed(a) - hasFailed(b) || b.scores.length - a.scores.length
     || byScoreAt(a.scores.length - 1, sweep)(a, b));

@@ -41,6 +41,11 @@ export function trialCurves(signal) {
     } catch (error) {
       if (error.status !== 404) throw error;
     }
+    // A rung may come in the middle of an epoch, and so before the curve's next point.
+    if (trial.pruned && trial.score != null && trial.steps > (series?.steps.at(-1) ?? 0)) {
+      const { steps = [], values = [] } = series ?? {};
+      series = { split: "validation", name: sweep.metric.name, steps: [...steps, trial.steps], values: [...values, trial.score] };
+    }
     loaded.set(trial.job_id, { version: versionOf(trial), series });
   }
 

@@ -2,7 +2,7 @@
 import { el } from "../lib/dom.js";
 import { count, duration, figure, label, metric, percent, secondsBetween } from "../lib/format.js";
 import { jobLink } from "../lib/jobs.js";
-import { exactText, ranked, rungName, searchedName, trialName, valueText, winnerOf } from "../lib/sweeps.js";
+import { exactText, isLost, ranked, rungName, searchedName, trialName, valueText, winnerOf } from "../lib/sweeps.js";
 import { leadNote } from "../parts/lead.js";
 import { facts, stat } from "../parts/widgets.js";
 import { trainAgain } from "./actions.js";
@@ -16,8 +16,10 @@ export function summary(sweep, caller) {
 
 function figures(sweep, winner) {
   const { trials, spec, finished_at } = sweep;
-  const total = (key) => trials.reduce((sum, trial) => sum + trial[key], 0);
-  const [steps, planned] = [total("steps"), total("planned_steps")];
+  const total = (stepsOf) => trials.reduce((sum, trial) => sum + stepsOf(trial), 0);
+  const steps = total((trial) => trial.steps);
+  // The steps that a failed trial never took are no saving.
+  const planned = total((trial) => (trial.state === "failed" ? trial.steps : trial.planned_steps));
   return [
     score(sweep, winner),
     stat("Trials", count(sweep.planned_trials), METHODS[sweep.method] ?? sweep.method),
@@ -29,7 +31,7 @@ function figures(sweep, winner) {
 
 function score(sweep, winner) {
   const [leader] = ranked(sweep);
-  if (leader?.score == null || leader.state === "failed") return null;
+  if (leader?.score == null || isLost(leader, sweep)) return null;
   const { name, higher_is_better } = sweep.metric;
   const where = winner ? "validation" : `${trialName(leader)}, ${rungName(sweep.rungs[leader.scores.length - 1]).toLowerCase()}`;
   return stat(`${label(name)}, ${winner ? "winner" : "leader"}`, metric(name, leader.score),

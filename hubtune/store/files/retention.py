@@ -19,10 +19,10 @@ _MOST_AT_ONCE = 500
 
 
 def expire_jobs(database: Database, before: datetime) -> Iterator[str]:
-    """Delete jobs that ended before then, and give their ids. Their files go later."""
+    """Delete jobs that ended before then, and give their ids. Trials go with their sweep."""
     with database.read() as session:
-        old = session.scalars(select(Job.id).where(Job.finished_at < before).limit(_MOST_AT_ONCE))
-        job_ids = old.all()
+        old = select(Job.id).where(Job.finished_at < before, Job.sweep_id.is_(None))
+        job_ids = session.scalars(old.limit(_MOST_AT_ONCE)).all()
     for job_id in job_ids:
         with suppress(NotFound, Conflict):
             with database.write() as session:

@@ -12,13 +12,14 @@ from hubtune.store.sql.tables import Device, Member
 
 def blame(lease: Lease, settings: Settings) -> list[str]:
     """Count the job against its member's devices. Returns those that this sets aside."""
+    job = lease.job.sweep_id or lease.job.id  # What breaks one trial breaks them all.
     elsewhere = select(Device.failed_jobs).where(Device.worker != lease.member.worker)
-    if any(lease.job.id in failed for failed in lease.session.scalars(elsewhere)):
+    if any(job in failed for failed in lease.session.scalars(elsewhere)):
         return []  # The job is the likelier cause, and a few like it must not empty the fleet.
     set_aside = []
     for device in _devices(lease.session, lease.member):
-        if lease.job.id not in device.failed_jobs:
-            device.failed_jobs = [*device.failed_jobs, lease.job.id]
+        if job not in device.failed_jobs:
+            device.failed_jobs = [*device.failed_jobs, job]
             if len(device.failed_jobs) >= settings.max_failed_jobs_per_device:
                 device.set_aside = True
                 set_aside.append(device.name)

@@ -21,7 +21,6 @@ from hubtune.store.lifecycle.states import announce_new, lock_job, move
 from hubtune.store.lifecycle.work_kinds import WORK_KINDS
 from hubtune.store.listing import search_text
 from hubtune.store.sql.database import Sql, sql_of
-from hubtune.store.sql.sweep_tables import Sweep
 from hubtune.store.sql.tables import Job, JobTag, new_id
 from hubtune.views import JobState
 
@@ -121,13 +120,13 @@ def check_source_job(session: Session, spec: JobSpec) -> None:
         )
 
 
-def refuse_if_trial(job: Job, done: str) -> None:
-    """Only its sweep decides when a trial runs."""
+def refuse_if_trial(job: Job, done: str, hint: str | None = None) -> None:
+    """Only its sweep decides when a trial runs, and when it is deleted."""
     if job.sweep_id:
         raise Conflict(
             ErrorCode.INVALID_STATE,
             f"The job is a trial of sweep {job.sweep_id}, so it cannot be {done} by itself.",
-            hint="Cancel it to make it lose, or submit its spec as a job of its own.",
+            hint=hint or "Cancel it to make it lose, or submit its spec as a job of its own.",
         )
 
 
@@ -179,12 +178,6 @@ def delete(session: Session, job_id: str) -> str:
             ErrorCode.INVALID_STATE,
             f"The job is {job.state}, so it cannot be deleted.",
             hint="Cancel it first.",
-        )
-    if job.sweep_id and not session.get_one(Sweep, job.sweep_id).state.ended:
-        raise Conflict(
-            ErrorCode.INVALID_STATE,
-            f"The job is a trial of sweep {job.sweep_id}, which still needs it.",
-            hint="Wait until the sweep has ended, or cancel the sweep.",
         )
     refuse_if_needed(session, f"job://{job_id}", "this job's model")
     usage.carry_over(session, job)

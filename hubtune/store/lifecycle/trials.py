@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, defer
 
 from hubtune.events import Reached
 from hubtune.reports import Resolved
@@ -56,6 +56,7 @@ def locked(session: Session, sweep: Sweep) -> list[Entrant]:
     session.flush()
     fresh = {"populate_existing": True}
     of_sweep = select(Job).where(Job.sweep_id == sweep.id).with_for_update(key_share=True)
+    of_sweep = of_sweep.options(defer(Job.data), defer(Job.resolved))  # Large, and seldom read.
     by_id = {job.id: job for job in session.scalars(of_sweep, execution_options=fresh)}
     in_order = select(Trial).where(Trial.sweep_id == sweep.id).order_by(Trial.number)
     rows = session.scalars(in_order, execution_options=fresh)
@@ -66,7 +67,7 @@ def forerunners(session: Session, trial: Trial) -> Forerunners:
     validated = (
         select(Trial, Job)
         .join(Job, Job.id == Trial.job_id)
-        .where(Trial.sweep_id == trial.sweep_id, Job.plan.is_not(None))
+        .where(Trial.sweep_id == trial.sweep_id, Trial.inspection.is_not(None))
         .order_by(Trial.number)
     )
     earlier, reading = [Entrant(*row) for row in session.execute(validated)], trial.reading
@@ -104,6 +105,11 @@ def close(session: Session, entrant: Entrant, *, succeeded: bool) -> None:
     elif not job.state.ended:
         jobs.cancel(session, job.id)
     trial.inspection = None
-    for checkpoint in () if job.result else attempts.newest_checkpoints(session, job):
+    if not job.result:
+        drop_checkpoints(session, job)
+
+
+def drop_checkpoints(session: Session, job: Job) -> None:
+    for checkpoint in attempts.newest_checkpoints(session, job):
         session.delete(checkpoint)
         orphans.discard(session, checkpoint.key)
