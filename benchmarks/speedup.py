@@ -9,7 +9,6 @@ is nearest to the searched model's.
 """
 
 import argparse
-import subprocess
 import sys
 import time
 from functools import partial
@@ -17,42 +16,26 @@ from pathlib import Path
 
 import numpy as np
 
-from hubtune.events import Checkpointed, Failed, Finished, Validated, parse_event
-from hubtune.orders import Inputs, TrainOrder, ValidateOrder
+from hubtune.events import Checkpointed, Finished
+from hubtune.orders import TrainOrder
 from hubtune.reports import Result
 from hubtune.spec import JobSpec
 from hubtune.trainer import process
 
-from .pretrained import MINILM, RESNET, fetch_model
+from .pretrained import MINILM, RESNET
+from .trainers import TRAINER, events_of, validated_order
 
 JOBS = {
     "banking77": {"model": MINILM, "hyperparameters": {"speedup": 2}},
     "flowers": {"model": RESNET, "test_dataset": 0.2, "hyperparameters": {"speedup": 1.5}},
 }
-TRAINER = [sys.executable, "-P", "-m", "hubtune.trainer"]
 DROPPING = "from benchmarks.speedup import dropping_trainer; dropping_trainer({})"
 TIMED_BATCHES, ROUNDS = 12, 5
 
 
-def events_of(command, order):
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as trainer:
-        trainer.stdin.write(order.model_dump_json().encode() + b"\n")
-        trainer.stdin.flush()
-        for event in map(parse_event, trainer.stdout):
-            if isinstance(event, Failed):
-                sys.exit(event.error.message)
-            yield event
-
-
 def validate(asked):
     spec = JobSpec(dataset=str(asked.dataset), **JOBS[asked.job])
-    model, examples = fetch_model(spec.model, asked.out), asked.out / "examples"
-    examples.mkdir(exist_ok=True)
-    inputs = Inputs(model=model, dataset=asked.dataset)
-    *_, found = events_of(TRAINER, ValidateOrder(spec=spec, inputs=inputs, examples_dir=examples))
-    assert isinstance(found, Validated)
-    places = {"model_dir": model, "examples_dir": examples, "work_dir": asked.out / "search"}
-    order = TrainOrder(resolved=found.resolved, **places)
+    order = validated_order(spec, asked.out, asked.out / "search")
     (asked.out / "order.json").write_text(order.model_dump_json())
 
 

@@ -189,11 +189,36 @@ class ClassScores(BaseModel, extra="allow"):
     support: int
 
 
+class Coverage(BaseModel):
+    """If the model answers only when its top score is `threshold` or more."""
+
+    threshold: float
+    answered: float
+    """A share of the examples."""
+    right: float | None
+    """A share of those."""
+
+
+class Confidence(BaseModel):
+    """How far a classifier's top score can be trusted."""
+
+    calibration_error: float
+    """The mean gap between that score and the share of right answers, in 15 bins of the score."""
+    coverage: list[Coverage]
+
+
 class Result(BaseModel):
     """Scores of the reloaded export."""
 
     metrics: dict[str, float]
     test_metrics: dict[str, float] | None = None
+    intervals: dict[str, tuple[float, float]] = {}
+    """At 95%, of each validation metric that rests on enough examples to have one."""
+    test_intervals: dict[str, tuple[float, float]] = {}
+    confidence: Confidence | None = None
+    test_confidence: Confidence | None = None
+    suspect_labels: int | None = None
+    """How many rows `suspect_labels.csv` has."""
     metrics_before: dict[str, float] | None = None
     """On the validation data, of a model that could answer before training."""
     per_class: dict[str, ClassScores] = {}
@@ -202,6 +227,13 @@ class Result(BaseModel):
     """What `speedup` kept of the model."""
     warnings: list[str] = []
     """Such as an export that failed its check, and was left out."""
+
+    @property
+    def fairest_confidence(self) -> tuple[str, Confidence | None]:
+        """With its split. Validation data calibrated the scores, so test data judge better."""
+        if self.test_confidence:
+            return "test", self.test_confidence
+        return "validation", self.confidence
 
 
 class Replicates(BaseModel):
@@ -297,6 +329,8 @@ class Evaluation(BaseModel):
     """True class, predicted class and count, for the cells that are not 0."""
     mistakes: list[Mistake] = []
     """A classifier's, the most confident first."""
+    suspects: list[Mistake] = []
+    """The first rows of `suspect_labels.csv`, with the suggested class as `predicted`."""
     label_mistakes: list[LabelsMistake] = []
     """The worst first."""
     points: list[tuple[float, float]] = []

@@ -31,9 +31,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'x')) else 's'}"
 
 
-def figure(number: float) -> str:
+def figure(number: float, digits: int = 6) -> str:
     """In the user's units, where a price of millions should not turn into a power of ten."""
-    return f"{number:.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
+    return f"{number:.0f}" if 10 ** (digits - 1) <= abs(number) < 1e15 else f"{number:.{digits}g}"
 
 
 def figures(metrics: dict[str, float]) -> str:

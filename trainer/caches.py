@@ -33,7 +33,7 @@ class ArrayFile:
     ) -> None:
         self.draft = scratch / f"{path.name}.draft"
         """Where to write it, as a .npy file."""
-        self._path = path
+        self._path, self._unshared = path, scratch / path.name
         self._room = room
         self._on_all_hosts = on_all_hosts
 
@@ -43,10 +43,11 @@ class ArrayFile:
         return array if self._on_all_hosts(array is not None) else None
 
     def _read_here(self) -> NDArray[Any] | None:
-        with suppress(FileNotFoundError, EOFError, ValueError):  # The last two: it is cut short.
-            array = np.load(self._path, mmap_mode="r")
-            os.utime(self._path)
-            return np.asarray(array)
+        for path in (self._path, self._unshared):
+            with suppress(FileNotFoundError, EOFError, ValueError):  # The last two: cut short.
+                array = np.load(path, mmap_mode="r")
+                os.utime(path)
+                return np.asarray(array)
         return None
 
     def keep(self) -> NDArray[Any]:
@@ -59,6 +60,8 @@ class ArrayFile:
                     os.fsync(file.fileno())
                 arriving.rename(self._path)
             arriving.unlink(missing_ok=True)
+        else:
+            self.draft.rename(self._unshared)
         return array
 
 

@@ -51,7 +51,7 @@ def metrics(
     as_json: AsJson = False,
 ) -> None:
     """Print each curve's last point, or save them all."""
-    from hubtune.cli.spreadsheet import write_csv
+    from hubtune.spreadsheet import write_csv
 
     with open_job(job_id) as job:
         series = job.metrics(None if out or as_json else 2)

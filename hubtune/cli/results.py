@@ -9,12 +9,12 @@ from typing import Any
 
 from hubtune.cli import output
 from hubtune.cli.answers import Answers
-from hubtune.cli.spreadsheet import write_csv
 from hubtune.cli.table_items import Item, Items
 from hubtune.errors import ErrorCode, Refusal
 from hubtune.sdk.job import Job, SamplingSettings
 from hubtune.sdk.predictions import Prediction
 from hubtune.sdk.progress import Counter, counting_bar
+from hubtune.spreadsheet import write_csv
 from hubtune.wording import one_line
 
 Result = tuple[Item, Prediction | Refusal]

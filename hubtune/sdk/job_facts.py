@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from hubtune.architecture import Architecture
-from hubtune.reports import DataReport
+from hubtune.reports import DataReport, Result
 from hubtune.views import JobState, JobView
 from hubtune.wording import figure, figures, listed
+
+_THRESHOLDS_SHOWN = (0.5, 0.9, 0.99)
 
 
 def activity(job: JobView) -> str:
@@ -74,6 +76,8 @@ def _facts(job: JobView) -> Iterator[tuple[str, object]]:
         yield "Before training", figures(job.result.metrics_before or {})
         yield "Validation", figures(job.result.metrics)
         yield "Test", figures(job.result.test_metrics or {})
+        if job.resolved:
+            yield from _trust_facts(job.result, job.resolved.declaration.metrics[0].name)
         if job.result.architecture:
             yield from _architecture_facts(job.result.architecture)
         yield from (("Warning", warning) for warning in job.result.warnings)
@@ -82,6 +86,25 @@ def _facts(job: JobView) -> Iterator[tuple[str, object]]:
     if job.error:
         yield "Error", f"{job.error.message} ({job.error.code})"
         yield "Hint", job.error.hint
+
+
+def _trust_facts(result: Result, metric: str) -> Iterator[tuple[str, object]]:
+    spans = [
+        f"{split} {metric} {figure(found[metric][0], 4)} to {figure(found[metric][1], 4)}"
+        for split, found in (("validation", result.intervals), ("test", result.test_intervals))
+        if metric in found
+    ]
+    yield "95% interval", ", ".join(spans)
+    split, confidence = result.fairest_confidence
+    for each in confidence.coverage if confidence else ():
+        if each.threshold in _THRESHOLDS_SHOWN and each.right is not None:
+            yield (
+                f"At {each.threshold:g} or more",
+                f"{each.answered:.1%} of the {split} examples are answered, "
+                f"and {each.right:.1%} of those are right",
+            )
+    if result.suspect_labels:
+        yield "Suspect labels", f"{result.suspect_labels:,}, in the artifact suspect_labels.csv"
 
 
 def _data_facts(data: DataReport, *, in_full: bool) -> Iterator[tuple[str, object]]:

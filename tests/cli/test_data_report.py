@@ -1,10 +1,12 @@
-"""What `hubtune submit --check` prints."""
+"""What `hubtune submit --check` and `hubtune show` print."""
 
 from datetime import UTC, datetime
 
 from hubtune.cli.job_text import print_job
-from hubtune.reports import DataReport, Problem
+from hubtune.reports import DataReport, Problem, Result
+from hubtune.sdk.job_facts import facts
 from hubtune.views import JobView
+from tests.support.scripted_trainer import PLAN
 
 
 def printed(capsys, more=(), **spec):
@@ -58,3 +60,25 @@ def test_a_check_prints_the_spread_of_numbers_and_marks_trained_tokens(capsys):
 
 def test_a_training_job_prints_its_start(capsys):
     assert printed(capsys)[-2:] == ["Skipped d.csv line 9: it is empty", "Skipped and 110 more"]
+
+
+def test_a_result_says_how_far_to_trust_it():
+    sure = {"threshold": 0.9, "answered": 0.82, "right": 0.99}
+    none = {"threshold": 0.99, "answered": 0, "right": None}
+    result = Result(
+        metrics={"accuracy": 0.875},
+        intervals={"accuracy": (0.8, 0.92)},
+        confidence={"calibration_error": 0.01, "coverage": [sure, none]},
+        suspect_labels=1200,
+        best_step=1,
+    )
+    times = dict.fromkeys(["created_at", "updated_at"], datetime.now(UTC))
+    about = {"id": "j", "state": "succeeded", "spec": {"model": "m", "dataset": "d"}, "owner": "o"}
+    assert facts(JobView(**about, **times, resolved=PLAN, result=result))[-3:] == [
+        ("95% interval", "validation accuracy 0.8 to 0.92"),
+        (
+            "At 0.9 or more",
+            "82.0% of the validation examples are answered, and 99.0% of those are right",
+        ),
+        ("Suspect labels", "1,200, in the artifact suspect_labels.csv"),
+    ]

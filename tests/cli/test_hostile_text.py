@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from hubtune.cli.spreadsheet import as_cell
 from hubtune.errors import ErrorInfo
+from hubtune.spreadsheet import as_cell
 from tests.cli.test_predict import rows_of
 
 HOSTILE = "=1+1<img src=x>[red]\x1b[2J\x9b\r\u202e"

@@ -34,6 +34,7 @@ def finished_job(service, classes=("roses", "tulips"), item="roses/1.jpg", **spe
         "classes": classes,
         "confusion": [[0, 1, 1], *([index, index, 4] for index in range(len(classes)))],
         "mistakes": [mistake | {"texts": [item]}],
+        "suspects": [mistake | {"item": "t.csv line 2", "texts": ["Doubted"]}],
     }
     (path := service.settings.home / "evaluation.json").write_text(json.dumps(evaluation))
     stored = service.artifacts.put(f"jobs/{job}/attempt/{path.name}", path)

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from hubtune.orders import TrainOrder
-from hubtune.reports import ClassScores, Evaluation, Replicates
+from hubtune.reports import ClassScores, Confidence, Evaluation, Mistake, Replicates
 
 from ..channel import Report
 from ..data.examples import Split
@@ -28,7 +28,15 @@ class Scored(NamedTuple):
     evaluation: Evaluation
     per_class: Mapping[str, ClassScores] = {}
     replicates: Callable[[], Replicates] | None = None
-    """They are made only for the validation split."""
+    confidence: Confidence | None = None
+
+
+class Suspects(NamedTuple):
+    """Examples whose label is probably wrong."""
+
+    file: Path
+    total: int
+    first: list[Mistake]
 
 
 class Export(ABC):
@@ -50,6 +58,9 @@ class Export(ABC):
     @abstractmethod
     def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:
         """Of the reloaded SavedModel."""
+
+    def suspect_labels(self, report: Report) -> Suspects | None:
+        return None
 
     def serve(self, request: Tensors) -> Tensors:
         """For `speedup`: what the SavedModel's signature does."""

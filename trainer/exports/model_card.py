@@ -3,7 +3,7 @@
 import json
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -48,6 +48,7 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
         "They come from the reloaded SavedModel. The validation data also chose the weights"
         f"{' and the thresholds' * resolved.multi_label}, so only a test figure is unbiased.",
         _metrics(resolved.declaration, result),
+        *_confidence(result),
         _by_class(resolved.declaration, result),
         *(_cuts(resolved.declaration, result.architecture) if result.architecture else ()),
         "## Warnings\n\n" + "\n".join(f"- {_plain(each)}" for each in warnings) if warnings else "",
@@ -71,10 +72,12 @@ def write_card(order: TrainOrder, result: Result, path: Path) -> None:
 
 
 def _metrics(declared: Declaration, result: Result) -> str:
-    figures = {
+    figures: dict[str, Mapping[str, object] | None] = {
         "Validation, before training": result.metrics_before,
         "Validation": result.metrics,
+        "Validation, 95% interval": _spans(result.intervals),
         "Test": result.test_metrics,
+        "Test, 95% interval": _spans(result.test_intervals),
     }
     columns = {title: each for title, each in figures.items() if each}
     rows = [
@@ -86,6 +89,21 @@ def _metrics(declared: Declaration, result: Result) -> str:
         for metric in declared.metrics
     ]
     return _table(["Metric", *columns, "Better"], rows)
+
+
+def _spans(intervals: Mapping[str, tuple[float, float]]) -> dict[str, str]:
+    return {name: f"{low:.4g} to {high:.4g}" for name, (low, high) in intervals.items()}
+
+
+def _confidence(result: Result) -> list[str]:
+    split, found = result.fairest_confidence
+    if found is None:
+        return []
+    rows = (each.model_dump().values() for each in found.coverage)
+    return [
+        f"On the {split} data, the expected calibration error is {found.calibration_error:.3f}.",
+        _table(["Top score, at least", "Share answered", "Share of those that are right"], rows),
+    ]
 
 
 def _by_class(declared: Declaration, result: Result) -> str:

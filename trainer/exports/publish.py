@@ -18,6 +18,7 @@ from ..models.tuned import TrainedFor, TunedWeights
 from ..training.loop import Trained
 from .export import Export
 from .formats import convert
+from .intervals import intervals_of
 from .model_card import write_card
 from .tensorboard import write_events
 
@@ -37,21 +38,28 @@ def publish(
     order, work = export.order, export.order.work_dir
     export.save(work / "saved_model")
     saved, test = ExportedModel(work / "saved_model"), order.examples_dir / "test"
-    has_test = order.scores_test and test.is_dir()
     scored = export.score(saved, Split(order.examples_dir / "validation"), report)
-    if scored.replicates:
-        scored.evaluation.replicates = scored.replicates()
+    replicates = scored.evaluation.replicates = scored.replicates() if scored.replicates else None
     result = Result(
         metrics=scored.metrics,
-        test_metrics=export.score(saved, Split(test), report).metrics if has_test else None,
+        intervals=intervals_of(scored.metrics, replicates, order.resolved.declaration),
+        confidence=scored.confidence,
         metrics_before=trained.metrics_before,
         per_class=dict(scored.per_class),
         best_step=trained.step,
     )
     _check_against_training(order, trained, result)
     log.info("Exported the weights of step %d: %s", trained.step, result.metrics)
+    if order.scores_test and test.is_dir():
+        tested = export.score(saved, Split(test), report)
+        replicates = tested.replicates() if tested.replicates else None
+        result.test_metrics, result.test_confidence = tested.metrics, tested.confidence
+        result.test_intervals = intervals_of(tested.metrics, replicates, order.resolved.declaration)
 
     converted, result.warnings = convert(export, saved, report)
+    if suspects := export.suspect_labels(report):
+        result.suspect_labels, scored.evaluation.suspects = suspects.total, suspects.first
+        converted.append(suspects.file)
     if add_to_result:
         add_to_result(export, saved, result)
     for warning in result.warnings:

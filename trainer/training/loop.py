@@ -105,6 +105,7 @@ class Loop:
         self._learner.write(self._best)
         phase = next(each for each in self._resolved.phases if each.name == state.phase)
         found = self._learner.objective(phase, fresh=False).validate()
+        self._best |= read_weights(self._learner.fixed)
         if math.isclose(found.metrics["loss"], state.best_metrics["loss"], rel_tol=ROUNDING):
             return
         state.best_rank = rank_of(found, self._resolved, state.best_rank[1])

@@ -6,8 +6,9 @@ import { count, figure, inUnits, label, percent } from "../lib/format.js";
 import { artifactLink, classNoun, hasEnded } from "../lib/jobs.js";
 import { bar, card, emptyState, longTable } from "../parts/widgets.js";
 import { confusionMatrix } from "./confusion.js";
+import { coverage } from "./coverage.js";
 import { isHighlighted, partOf } from "./highlights.js";
-import { classMistakes, labelMistakes, largestErrors } from "./mistakes.js";
+import { classMistakes, labelMistakes, largestErrors, suspectLabels } from "./mistakes.js";
 import { imageSamples, textSamples } from "./samples.js";
 import { wrongAnswers } from "./wrong-answers.js";
 
@@ -23,7 +24,7 @@ export default function evaluationTab(id, signal) {
     const evaluation = isKept && (await get(artifactLink(job, "evaluation.json"), {}, signal));
     const classes = Object.entries(job.result.per_class);
     const { confusion = [], mistakes, texts = [], images = [], wrong_answers: wrong = [] } = evaluation || {};
-    const { label_mistakes: mislabelled = [], points = [], largest_errors: errors = [] } = evaluation || {};
+    const { label_mistakes: mislabelled = [], points = [], largest_errors: errors = [], suspects = [] } = evaluation || {};
     const { declaration } = job.resolved;
     const [format, [noun]] = [inUnits(job.data?.values), classNoun(job)];
     const overview = [
@@ -36,7 +37,9 @@ export default function evaluationTab(id, signal) {
     ].filter(Boolean);
     const parts = [
       overview.length > 0 && el("div.side-by-side", { class: (classes.length > 6 || overview.length < 2) && "wide" }, overview),
+      job.result.confidence && card("If it answers only when it is sure", coverage(job.result)),
       confusion.length > 0 && card("Most confident mistakes", classMistakes(mistakes)),
+      job.result.suspect_labels != null && card("Labels to check", suspectLabels(job, suspects)),
       isKept && partOf(declaration.answer, "labels") && card("Worst mistakes", labelMistakes(mislabelled)),
       errors.length > 0 && card("Largest errors", largestErrors(errors, format)),
       isKept && isHighlighted(declaration) && card("Worst mistakes", wrongAnswers(job, wrong)),

@@ -49,11 +49,17 @@ function headline(job) {
   const { result, data, attempts, started_at, finished_at, gpu_seconds } = job;
   const best = bestOf(job);
   const score = ({ name, higher_is_better }) => {
-    const others = [["before training", result.metrics_before?.[name]], ["test", result.test_metrics?.[name]]]
-      .filter(([, figure]) => figure != null)
-      .map(([which, figure]) => `${which} ${metric(name, figure)}`);
-    if (!higher_is_better) others.push("lower is better");
-    return stat(label(name), metric(name, result.metrics[name]), ["validation", ...others].join("; "));
+    const isHeadline = name === job.resolved.declaration.metrics[0].name;
+    const span = (intervals) =>
+      isHeadline && intervals[name] ? ` (95% interval ${intervals[name].map((end) => metric(name, end)).join(" to ")})` : "";
+    const [before, test] = [result.metrics_before?.[name], result.test_metrics?.[name]];
+    const notes = [
+      `validation${span(result.intervals)}`,
+      before != null && `before training ${metric(name, before)}`,
+      test != null && `test ${metric(name, test)}${span(result.test_intervals)}`,
+      !higher_is_better && "lower is better",
+    ];
+    return stat(label(name), metric(name, result.metrics[name]), notes.filter(Boolean).join("; "));
   };
   const devices = attempts.at(-1)?.devices;
   const kind = devices?.[0].includes("/gpu:") ? "GPU" : "CPU device";

@@ -1,5 +1,6 @@
 """A classifier with its best weights, from raw inputs to answers."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from hubtune.orders import TrainOrder
 from ...channel import Report
 from ...data.examples import Split, read_classes
 from ...exported import About, ExportedModel, save_model
-from ...exports.export import Export, Scored, raw_inputs, scoring_batches
+from ...exports.export import Export, Scored, Suspects, raw_inputs, scoring_batches
 from ...models.branches import without_masks
 from ...models.model import Tensors
 from ...models.registry import load_model
@@ -20,6 +21,8 @@ from ...weights import Arrays, variables_of, write_weights
 from ..loading import export_request, inference_rows
 from .head import Head
 from .inputs import Inputs
+from .label_review import review_labels
+from .one_class import OneClass
 from .target import Target
 
 
@@ -39,6 +42,8 @@ class ClassifierExport(Export):
         self._tunable = [*self._head.trainable, *self.model.weights]
         self._every = [*self._tunable, *self._head.fixed, *self._target.fixed]
         write_weights(self._every, without_masks(weights))
+        if self._target.temperature:
+            self._head.divide_logits(self._target.temperature.value)
 
     def save(self, folder: Path) -> None:
         save_model(
@@ -67,12 +72,17 @@ class ClassifierExport(Export):
         return [*super().samples(split), *self._inputs.hard_samples(self._about)]
 
     def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:
-        def show(row: int) -> dict[str, Any]:
-            [origin], [raw] = split.read("origin", [row]), raw_inputs(split, np.array([row]))
-            return {"item": origin.decode(errors="replace"), **self._inputs.preview(raw)}
-
         batches = (
             (rows, saved(raw_inputs(split, rows))[self._target.output])
             for rows in scoring_batches(split, inference_rows(self.order), report)
         )
-        return self._target.score(split, batches, show)
+        return self._target.score(split, batches, partial(self._show, split))
+
+    def suspect_labels(self, report: Report) -> Suspects | None:
+        if isinstance(self._target, OneClass):
+            return review_labels(self.order, type(self._inputs), self._show, report)
+        return None
+
+    def _show(self, split: Split, row: int) -> dict[str, Any]:
+        [origin], [raw] = split.read("origin", [row]), raw_inputs(split, np.array([row]))
+        return {"item": origin.decode(errors="replace"), **self._inputs.preview(raw)}

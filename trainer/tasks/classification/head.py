@@ -12,7 +12,7 @@ from hubtune.reports import Resolved
 from ...dropout import dropout
 from ...weights import Weight, small_kernel
 
-CALIBRATION_ROWS = 10_000
+ROWS_MEASURED = 10_000
 
 
 class Head:
@@ -31,23 +31,27 @@ class Head:
         ]
         self.fixed = [Weight("head/mean", [self._mean]), Weight("head/scale", [self._scale])]
 
-    def calibrate(self, features: NDArray[np.float32]) -> None:
+    def standardise(self, features: NDArray[np.float32]) -> None:
         """Bring any model's features to the same spread, so that one learning rate suits them all.
 
         One scale for all dimensions keeps the distances that the model learned.
         """
-        sample = features[:: -(-len(features) // CALIBRATION_ROWS)].astype(np.float64)
+        sample = features[:: -(-len(features) // ROWS_MEASURED)].astype(np.float64)
         spread = np.sqrt(sample.var(axis=0).mean())
         self._mean.assign(np.float32(sample.mean(axis=0)))
         self._scale.assign(np.float32(1 / spread if spread > 1e-6 else 1))
 
     def take_over(self, kernel: NDArray[Any], bias: NDArray[Any]) -> None:
-        """Once calibrated, give the logits that this layer gives on the unscaled features."""
+        """Once standardised, give the logits that this layer gives on the unscaled features."""
         self._dense.kernel.assign(np.asarray(kernel / self._scale.numpy(), np.float32))
         self.set_bias(bias + self._mean.numpy() @ kernel)
 
     def set_bias(self, bias: NDArray[Any]) -> None:
         self._dense.bias.assign(np.asarray(bias, np.float32))
+
+    def divide_logits(self, temperature: float) -> None:
+        for each in (self._dense.kernel, self._dense.bias):
+            each.assign(each.numpy() / temperature)
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
         return self._dense(dropout((features - self._mean) * self._scale, self._dropout))

@@ -1,41 +1,37 @@
 """A classifier on its devices, and what its `head` and `tune` phases train."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 import tensorflow as tf
-from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
 from hubtune.orders import TrainOrder
 from hubtune.reports import Phase, Progress
 
 from ...caches import Caches
-from ...channel import Channel, Tick
+from ...channel import Channel
 from ...data.examples import Split, read_classes
 from ...models.model import Model
-from ...models.registry import load_model
 from ...models.tuned import TunedWeights
 from ...training.batches import Rows, Share
-from ...training.devices import Devices, one_device
+from ...training.devices import Devices
 from ...training.inference import Inference
 from ...training.protocols import Batch, Feed, Outputs, RowObjective, Validation
-from ...weights import Arrays, Weight, variables_of, write_weights
-from ..loading import inference_rows, training_request
+from ...weights import Arrays, Weight, write_weights
+from ..loading import inference_rows
+from .features import Backbone, frozen_features
 from .head import Head
 from .inputs import Inputs
 from .own_head import for_classes
-from .target import Target
+from .target import Target, Temperature
 
 log = logging.getLogger(__name__)
 
 HEAD_ROWS = 256
-ROWS_TO_CALIBRATE_ON = 256
+ROWS_TO_STANDARDISE_ON = 256
 """How many examples are embedded for the head's statistics when there is no `features` phase."""
 
 
@@ -93,35 +89,6 @@ class _Fit:
         return losses, tf.ones_like(losses)
 
 
-class _Backbone:
-    """The pretrained model on its devices, with the examples as it takes them."""
-
-    def __init__(
-        self,
-        order: TrainOrder,
-        inputs: type[Inputs],
-        devices: Devices,
-        splits: Mapping[str, Split],
-        caches: Caches,
-        tick: Tick,
-    ) -> None:
-        resolved = order.resolved
-        own_devices = devices if resolved.replicable else one_device()
-        request = training_request(order, own_devices)
-        self.encoder = load_model(
-            request if resolved.replicable else replace(request, scope=nullcontext)
-        )
-        self.inputs = inputs(self.encoder)
-        self.feeds = {
-            name: self.inputs.feed(split, resolved, caches, tick) for name, split in splits.items()
-        }
-        signature = self.feeds["validation"].signature
-        self.embed = Inference(self.inputs.encode, signature, own_devices, inference_rows(order))
-        if devices.parameter_servers:
-            places = Counter(variable.device for variable in variables_of(self.encoder.weights))
-            log.info("Variables by device: %s", dict(sorted(places.items())))
-
-
 class Classifier:
     def __init__(
         self,
@@ -152,13 +119,15 @@ class Classifier:
     def _can_inherit(self, earlier: TunedWeights) -> bool:
         """A pair starts from its cosine instead."""
         own = {weight.name: weight.size for weight in [*self._head.trainable, *self.fixed]}
-        fits = own == {name: array.size for name, array in earlier.arrays.items()}
+        theirs = {name: array.size for name, array in earlier.arrays.items()}
+        # Validation sets the temperature anew, so a job need not have stored one.
+        fits = own | {Temperature.NAME: 1} == theirs | {Temperature.NAME: 1}
         return fits and earlier.about.classes == self._classes and not self._order.resolved.pairing
 
     @cached_property
-    def _backbone(self) -> _Backbone:
+    def _backbone(self) -> Backbone:
         """Loaded when first needed: a head on cached features does without."""
-        return _Backbone(
+        return Backbone(
             self._order, self._inputs, self._devices, self._splits, self._caches, self._tick
         )
 
@@ -185,7 +154,7 @@ class Classifier:
         backbone, self._backbone_has_changed = self._backbone, True
         if fresh:
             random = np.random.default_rng(self._order.resolved.seed)
-            rows = random.permutation(len(self._splits["train"]))[:ROWS_TO_CALIBRATE_ON]
+            rows = random.permutation(len(self._splits["train"]))[:ROWS_TO_STANDARDISE_ON]
             order, embedded = zip(*backbone.embed(backbone.feeds["train"], rows), strict=True)
             self._start_head(np.concatenate(embedded), np.concatenate(order))
         return self._objective(
@@ -198,7 +167,7 @@ class Classifier:
         )
 
     def _start_head(self, features: NDArray[np.float32], rows: Rows) -> None:
-        self._head.calibrate(features)
+        self._head.standardise(features)
         self._target.start(self._head, features, rows)
         if self._order.resolved.own_head:
             own = for_classes(self._backbone.encoder.own_head, self._classes)
@@ -215,15 +184,10 @@ class Classifier:
         margin: float = 0.0,
     ) -> RowObjective:
         validation = feeds["validation"]
-        predict = Inference(
-            lambda batch: self._target.activation(logits(batch)),
-            validation.signature,
-            self._devices,
-            rows_to_validate_at_once,
-        )
+        predict = Inference(logits, validation.signature, self._devices, rows_to_validate_at_once)
 
-        def batches() -> Iterator[tuple[Rows, Outputs]]:
-            for batch in predict(validation):
+        def infer(rows: Rows) -> Iterator[tuple[Rows, Outputs]]:
+            for batch in predict(validation, rows):
                 yield batch
                 self._channel.show_life()
 
@@ -233,7 +197,7 @@ class Classifier:
             _Labelled(feeds["train"], self._target),
             partial(self._target.losses, margin=margin),
             penalties,
-            lambda: self._target.validate(self._splits["validation"], batches()),
+            lambda: self._target.validate(self._splits["validation"], infer),
         )
 
     def _tick(self) -> None:
@@ -241,22 +205,16 @@ class Classifier:
         self._channel.raise_if_stopped()
 
     def _features(self, name: str) -> NDArray[np.float32]:
-        """The `features` phase: embed each example once, unless an earlier job has."""
-        file = self._caches.of_model("features", name)
-        if (cached := file.read()) is not None:
-            log.info("The %s examples' features are in this host's cache.", name)
-            return cached
-        if self._backbone_has_changed:  # Features are the pretrained model's, for every job.
-            del self._backbone
-            self._backbone_has_changed = False
-        resolved, feed = self._order.resolved, self._backbone.feeds[name]
-        features = open_memmap(file.draft, "w+", np.float32, (len(feed), resolved.feature_size))
-        done = 0
-        for rows, outputs in self._backbone.embed(feed):
-            features[rows] = outputs
-            done += len(rows)
-            detail = f"Embedded {done:,} of {len(feed):,} {name} examples"
-            total = resolved.phases[-1].last_step
+        def pretrained() -> Backbone:
+            if self._backbone_has_changed:
+                del self._backbone
+                self._backbone_has_changed = False
+            return self._backbone
+
+        def report(detail: str) -> None:
+            total = self._order.resolved.phases[-1].last_step
             self._channel.progress(Progress(phase="features", total_steps=total, detail=detail))
             self._channel.raise_if_stopped()
-        return file.keep()
+
+        cached = partial(log.info, "The %s examples' features are in this host's cache.", name)
+        return frozen_features(self._order, self._caches, pretrained, report, name, cached)

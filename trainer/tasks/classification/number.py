@@ -18,7 +18,7 @@ from ...training.batches import Rows
 from ...training.protocols import Outputs, Validation
 from .head import Head
 from .number_scores import correlation, number_metrics, number_replicates
-from .target import MISTAKES_SHOWN, Batches, Show, Target, gathered
+from .target import MISTAKES_SHOWN, Batches, Infer, Show, Target, gathered
 
 POINTS_SHOWN = 2000
 
@@ -49,11 +49,9 @@ class Number(Target):
     def losses(self, truths: tf.Tensor, logits: tf.Tensor, margin: float) -> tf.Tensor:
         return tf.square(logits[:, 0] - truths)
 
-    def activation(self, logits: tf.Tensor) -> tf.Tensor:
-        return logits[:, 0]
-
-    def validate(self, split: Split, batches: Batches) -> Validation:
-        predicted = gathered(batches, np.zeros(len(split))) * self._deviation + self._mean
+    def validate(self, split: Split, infer: Infer) -> Validation:
+        scaled = gathered(infer(np.arange(len(split))), np.zeros((len(split), 1)))
+        predicted = scaled[:, 0] * self._deviation + self._mean
         return Validation(
             number_metrics(values_of(split), predicted, self._deviation),
             replicates=partial(number_replicates, split, predicted, self._deviation),

@@ -1,6 +1,7 @@
 """One class for each example: a softmax, and cross-entropy."""
 
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import keras
@@ -15,8 +16,9 @@ from ...exports.export import Scored
 from ...models.model import Tensors
 from ...training.batches import Rows
 from ...training.protocols import Outputs, Validation
+from .calibration import confidence_of, fit_temperature, rows_to_fit_on, softmax_of_rows
 from .scores import Scores
-from .target import MISTAKES_SHOWN, Batches, Show, Target
+from .target import MISTAKES_SHOWN, Batches, Infer, Show, Target, Temperature, gathered
 
 
 class OneClass(Target):
@@ -27,6 +29,8 @@ class OneClass(Target):
         self.width, self._classes, self._labels = len(classes), classes, train.labels
         by_class = resolved.class_weight or {}
         self._class_weights = np.array([by_class.get(name, 1) for name in classes], np.float32)
+        self.temperature: Temperature = Temperature()
+        self.fixed = [self.temperature.weight]
 
     def truths(self, rows: Rows) -> NDArray[Any]:
         return self._labels[rows]
@@ -36,27 +40,34 @@ class OneClass(Target):
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(truths, logits)
         return losses * tf.gather(self._class_weights, truths)
 
-    def activation(self, logits: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(logits)
-
-    def validate(self, split: Split, batches: Batches) -> Validation:
-        scores = _scores(split, batches)
-        return scores.validation()._replace(
-            replicates=partial(scores.replicates, split, self._classes)
+    def validate(self, split: Split, infer: Infer) -> Validation:
+        """With many classes, only the first rows' logits fit in memory together."""
+        sample, rest = np.split(np.arange(len(split)), [rows_to_fit_on(len(split), self.width)])
+        first = gathered(infer(sample), np.zeros((len(sample), self.width), np.float32))
+        truths = split.labels[sample, None] == np.arange(self.width)
+        temperature = self.temperature.set(fit_temperature(first, truths, softmax_of_rows))
+        as_trained, scores = Scores(split.labels), Scores(split.labels)
+        for rows, logits in chain([(sample, first)], infer(rest) if len(rest) else ()):
+            as_trained.add(rows, softmax_of_rows(logits))
+            scores.add(rows, softmax_of_rows(logits / temperature))
+        return as_trained.validation()._replace(
+            metrics=scores.metrics(), replicates=partial(scores.replicates, split, self._classes)
         )
 
     def outputs(self, logits: tf.Tensor) -> Tensors:
-        return {"scores": self.activation(logits)}
+        return {"scores": tf.nn.softmax(logits)}
 
     def served(self, logits: tf.Tensor) -> Tensors:
-        scores = self.activation(logits)
+        scores = tf.nn.softmax(logits)
         return {"label": tf.gather(self._classes, tf.argmax(scores, axis=1)), "scores": scores}
 
     def keras_outputs(self, logits: keras.KerasTensor) -> Any:
         return keras.layers.Softmax(name="scores")(logits)
 
     def score(self, split: Split, batches: Batches, show: Show) -> Scored:
-        scores, classes = _scores(split, batches), self._classes
+        scores, classes = Scores(split.labels), self._classes
+        for rows, probabilities in batches:
+            scores.add(rows, probabilities)
         mistakes = [
             Mistake(
                 label=classes[split.labels[row]],
@@ -67,8 +78,13 @@ class OneClass(Target):
             for row in scores.most_confident_mistakes(MISTAKES_SHOWN)
         ]
         evaluation = Evaluation(classes=classes, confusion=scores.confusion(), mistakes=mistakes)
-        replicates = partial(scores.replicates, split, classes)
-        return Scored(scores.metrics(), evaluation, scores.per_class(classes), replicates)
+        return Scored(
+            scores.metrics(),
+            evaluation,
+            scores.per_class(classes),
+            partial(scores.replicates, split, classes),
+            confidence_of(scores.confidence, scores.predicted == split.labels),
+        )
 
     @staticmethod
     def predictions(served: dict[str, Outputs], classes: list[str]) -> list[dict[str, Any]]:
@@ -79,10 +95,3 @@ class OneClass(Target):
             }
             for row in served["scores"]
         ]
-
-
-def _scores(split: Split, batches: Batches) -> Scores:
-    scores = Scores(split.labels)
-    for rows, probabilities in batches:
-        scores.add(rows, probabilities)
-    return scores

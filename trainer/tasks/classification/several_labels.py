@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from hubtune.reports import Evaluation, LabelsMistake, Resolved
 
@@ -18,9 +19,10 @@ from ...models.model import Tensors
 from ...training.batches import Rows
 from ...training.protocols import Outputs, Validation
 from ...weights import Weight
+from .calibration import fit_temperature, rows_to_fit_on
 from .head import Head
 from .label_scores import LabelScores, threshold_for
-from .target import MISTAKES_SHOWN, Batches, Show, Target, gathered
+from .target import MISTAKES_SHOWN, Batches, Infer, Show, Target, Temperature, gathered
 
 
 class SeveralLabels(Target):
@@ -33,7 +35,8 @@ class SeveralLabels(Target):
         self._thresholds = tf.Variable(
             tf.fill([self.width], 0.5), trainable=False, name="thresholds"
         )
-        self.fixed = [Weight("head/thresholds", [self._thresholds])]
+        self.temperature: Temperature = Temperature()
+        self.fixed = [Weight("head/thresholds", [self._thresholds]), self.temperature.weight]
 
     def truths(self, rows: Rows) -> NDArray[Any]:
         return np.asarray(self._labels[rows].toarray(), np.float32)
@@ -46,12 +49,12 @@ class SeveralLabels(Target):
     def losses(self, truths: tf.Tensor, logits: tf.Tensor, margin: float) -> tf.Tensor:
         return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(truths, logits), axis=1)
 
-    def activation(self, logits: tf.Tensor) -> tf.Tensor:
-        return tf.sigmoid(logits)
-
-    def validate(self, split: Split, batches: Batches) -> Validation:
+    def validate(self, split: Split, infer: Infer) -> Validation:
         """It also sets the thresholds, which are then kept with the weights that they suit."""
-        truths, scores = self._read(split, batches)
+        truths, scores = self._read(split, infer(np.arange(len(split))))
+        sample = slice(rows_to_fit_on(len(split), self.width))
+        scores /= self.temperature.set(fit_temperature(scores[sample], truths[sample], expit))
+        expit(scores, out=scores)
         thresholds = np.array([*map(threshold_for, truths.T, scores.T)], np.float32)
         self._thresholds.assign(thresholds)
         found = LabelScores(truths, scores, thresholds)
@@ -64,7 +67,7 @@ class SeveralLabels(Target):
         return truths, gathered(batches, np.zeros(truths.shape, np.float32))
 
     def outputs(self, logits: tf.Tensor) -> Tensors:
-        scores = self.activation(logits)
+        scores = tf.sigmoid(logits)
         return {"scores": scores, "margins": scores - self._thresholds}
 
     def served(self, logits: tf.Tensor) -> Tensors:

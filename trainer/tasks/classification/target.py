@@ -22,8 +22,28 @@ from .head import Head
 MISTAKES_SHOWN = 48
 
 Batches = Iterable[tuple[Rows, Outputs]]
+Infer = Callable[[Rows], Batches]
+"""The head's logits for these rows of the validation split."""
 Show = Callable[[int], dict[str, Any]]
 """The fields that name and picture one row of a split."""
+
+
+class Temperature:
+    """It is a weight that takes no gradient, so it is kept with the very weights that it suits."""
+
+    NAME = "head/temperature"
+
+    def __init__(self) -> None:
+        self._variable = tf.Variable(1.0, trainable=False, name="temperature")
+        self.weight = Weight(self.NAME, [self._variable])
+
+    @property
+    def value(self) -> float:
+        return float(self._variable.numpy())
+
+    def set(self, value: float) -> float:
+        self._variable.assign(value)
+        return value
 
 
 class Target(ABC):
@@ -37,6 +57,8 @@ class Target(ABC):
     """The export's output that is scored."""
     fixed: Sequence[Weight] = ()
     output_range = 1.0
+    temperature: Temperature | None = None
+    """Validation sets it, and the export divides the head's logits by it."""
 
     @abstractmethod
     def __init__(self, resolved: Resolved, classes: list[str], train: Split) -> None: ...
@@ -53,11 +75,8 @@ class Target(ABC):
         """One for each example."""
 
     @abstractmethod
-    def activation(self, logits: tf.Tensor) -> tf.Tensor:
-        """What `validate` is given."""
-
-    @abstractmethod
-    def validate(self, split: Split, batches: Batches) -> Validation: ...
+    def validate(self, split: Split, infer: Infer) -> Validation:
+        """Of the model as it would be exported."""
 
     @abstractmethod
     def outputs(self, logits: tf.Tensor) -> Tensors:

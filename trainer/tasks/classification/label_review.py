@@ -1,0 +1,76 @@
+"""`suspect_labels.csv`: each doubted example, with where it is in the user's files."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+from hubtune.orders import TrainOrder
+from hubtune.reports import Mistake
+from hubtune.spreadsheet import write_csv
+
+from ...caches import Caches
+from ...channel import Report
+from ...data.examples import Split, read_classes
+from ...exports.export import Suspects
+from ...training.devices import one_device
+from .features import Backbone, frozen_features
+from .inputs import Inputs
+from .suspects import Labelled, find_suspects
+from .target import MISTAKES_SHOWN
+
+FILE = "suspect_labels.csv"
+_COLUMNS = {
+    "image": [("image", "origin")],
+    "text": [("item", "origin"), ("text", "input"), ("text_pair", "input_pair")],
+}
+_WIDEST_FEATURES, _MOST_HEAD_WEIGHTS = 4096, 2**25
+
+
+def review_labels(
+    order: TrainOrder,
+    inputs: type[Inputs],
+    show: Callable[[Split, int], dict[str, Any]],
+    report: Report,
+) -> Suspects | None:
+    """None without frozen features, or where the heads would take gigabytes."""
+    classes, width = read_classes(order.examples_dir), order.resolved.feature_size
+    is_too_large = width > _WIDEST_FEATURES or width * len(classes) > _MOST_HEAD_WEIGHTS
+    if is_too_large or order.resolved.phases[0].name != "features":
+        return None
+    by_name = {name: Split(order.examples_dir / name) for name in ("train", "validation")}
+    splits = [*by_name.values()]
+    caches, tick = Caches(order), partial(report, "Looking for wrong labels")
+    # Only a job that has moved to another host embeds again. Its peers have left by now.
+    backbone = cache(partial(Backbone, order, inputs, one_device(), by_name, caches, tick))
+    features = partial(frozen_features, order, caches, backbone, report)
+    found = find_suspects(
+        [Labelled(features(each.name), each.labels) for each in splits], len(classes), tick
+    )
+    fields = {name: field for name, field in _COLUMNS[inputs.kind] if splits[0].has(field)}
+
+    def rows() -> Iterator[list[object]]:
+        yield [*fields, "label", "suggested", "label_score", "suggested_score", "split"]
+        for each in found:
+            split = splits[each.split]
+            cells = (split.read(field, [each.row])[0] for field in fields.values())
+            yield [
+                *(cell.decode(errors="replace") for cell in cells),
+                classes[split.labels[each.row]],
+                classes[each.suggested],
+                f"{math.exp(each.log_score):.3g}",
+                f"{each.suggested_score:.3g}",
+                split.name,
+            ]
+
+    write_csv(path := order.work_dir / FILE, rows())
+    first = [
+        Mistake(
+            label=classes[splits[each.split].labels[each.row]],
+            predicted=classes[each.suggested],
+            confidence=each.suggested_score,
+            **show(splits[each.split], each.row),
+        )
+        for each in found[:MISTAKES_SHOWN]
+    ]
+    return Suspects(path, len(found), first)
