@@ -22,7 +22,6 @@ from scipy.special import softmax
 from sklearn.calibration import calibration_curve
 
 from hubtune.spec import JobSpec
-from hubtune.trainer.caches import Caches
 from hubtune.trainer.data.examples import Split
 
 from .labelling import train
@@ -87,10 +86,8 @@ def flips(asked):
     )
 
     splits = [Split(order.examples_dir / name) for name in ("train", "validation")]
-    labelled = [
-        Labelled(Caches(order).of_model("features", each.name).read(), each.labels)
-        for each in splits
-    ]
+    cached = {len(each): each for each in map(np.load, order.work_dir.glob("features-*"))}
+    labelled = [Labelled(cached[len(each)], each.labels) for each in splits]
     began = time.process_time()
     find_suspects(labelled, splits[0].labels.max() + 1, lambda: None)
     print(f"Finding them takes {time.process_time() - began:.1f} s of processor time.", flush=True)

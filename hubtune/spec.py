@@ -18,7 +18,7 @@ TaskName = Literal[
 StrategyName = Literal["mirrored", "multi_worker", "parameter_server"]
 OptimizerName = Literal["adamw", "adam", "sgd"]
 Precision = Literal["float32", "mixed_float16", "mixed_bfloat16"]
-ExportName = Literal["saved_model", "keras", "tflite"]
+ExportName = Literal["saved_model", "keras", "tflite", "onnx"]
 
 URI_FIELDS = ("model", "preprocessor", "dataset", "validation_dataset", "test_dataset")
 

@@ -14,6 +14,8 @@ Item = TypeVar("Item")
 
 SAVED_MODEL = "saved_model.tar.gz"
 """The artifact that every trained job has."""
+ONNX_FILES = ("model.onnx", "tokenizer.json", "onnx_model.json", "onnx_model.py")
+"""The graph, and those that go with it. An image model has no tokenizer."""
 WRITERS_INPUTS = ("prompt", "messages")
 
 

@@ -1,4 +1,4 @@
-"""Every change that the trainer makes to TensorFlow and Keras from outside."""
+"""Every change that the trainer makes to TensorFlow, Keras and tf2onnx from outside."""
 
 from collections.abc import Callable
 from typing import Any
@@ -53,3 +53,13 @@ def replace_call(layer: keras.Layer, call: Callable[..., tf.Tensor]) -> None:
 def fix_config(layer: keras.Layer, config: dict[str, Any]) -> None:
     """Has a stock layer saved with this config."""
     layer.get_config = config.copy
+
+
+def keep_onnx_reshapes() -> None:
+    """tf2onnx writes 0 for a side that a reshape keeps, and then merges reshapes without regard to
+    that. Attention with one head comes out wrong.
+    """
+    from tf2onnx import optimizer
+
+    require(optimizer, "_optimizers")
+    optimizer._optimizers.pop("reshape_optimizer", None)

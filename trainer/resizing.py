@@ -10,7 +10,7 @@ from hubtune.reports import Resizing
 
 WHOLE = Resizing()
 """All of the picture, stretched to fit."""
-_MOST_PIXELS_IN_TWO_PASSES = 2.1e6
+MOST_PIXELS_IN_TWO_PASSES = 2.1e6
 """Pillow scales the width, rounds, and scales the height, and a ResNet's features show that
 rounding. But here it is ten times as slow as one pass, which on a large photo outweighs decoding.
 """
@@ -39,7 +39,7 @@ def resize(
         )
 
     resized = tf.cond(
-        tf.reduce_prod(sides) > _MOST_PIXELS_IN_TWO_PASSES,
+        tf.reduce_prod(sides) > MOST_PIXELS_IN_TWO_PASSES,
         lambda: scale(images, [True, True]),
         lambda: scale(scale(images, [False, True]), [True, False]),
     )
@@ -58,9 +58,7 @@ def keras_resize(images: Any, size: tuple[int, int], how: Resizing) -> Any:
         weights = _filter(apart / ops.maximum(step, 1.0), how)
         equation = "ow,bhwc->bhoc" if axis else "oh,bhwc->bowc"
         mixed = ops.einsum(equation, weights / ops.sum(weights, 1, keepdims=True), images)
-        images = ops.where(
-            ops.prod(sides) > _MOST_PIXELS_IN_TWO_PASSES, mixed, _whole_levels(mixed)
-        )
+        images = ops.where(ops.prod(sides) > MOST_PIXELS_IN_TWO_PASSES, mixed, _whole_levels(mixed))
     return _whole_levels(images)
 
 

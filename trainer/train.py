@@ -95,10 +95,11 @@ def _lead(order: TrainOrder, channel: Channel) -> None:
 
     report("Exporting the best weights", force=True)
     order = order.model_copy(update={"resolved": loop.as_run()})
-    export = partial(TASKS[order.resolved.task].export, order)
+    task = TASKS[order.resolved.task]
+    export = partial(task.export, order)
     compare = partial(add_architecture, partial(export, trained.teacher), report)
     finished = publish(
-        export(trained.weights), trained, report, compare if trained.teacher else None
+        export(trained.weights), trained, task.predict, report, compare if trained.teacher else None
     )
     channel.progress(Progress(phase=phase, step=step, total_steps=step, eta_seconds=0), force=True)
     channel.emit(finished)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypedDict, Unpack, cast
 
@@ -24,6 +25,7 @@ from hubtune.sdk.predictions import BATCH_INSTANCES, Prediction, Scorer
 from hubtune.sdk.progress import Bar, counting_bar
 from hubtune.sdk.submission import submit
 from hubtune.views import (
+    ONNX_FILES,
     SAVED_MODEL,
     Artifact,
     Checkpoint,
@@ -188,7 +190,8 @@ class Job(Followed, JobView):
     def download(self, folder: Source, *, artifact: str | None = None) -> Path:
         """Leave a loadable SavedModel in `folder`, or else the one file named `artifact`.
 
-        A download that breaks off carries on from there, also in a later call.
+        `model.onnx` brings the small files that go with it. A download that breaks off carries on
+        from there, also in a later call.
         """
         self.require_model()
         artifacts = {each.name: each for each in self.artifacts()}
@@ -200,7 +203,10 @@ class Job(Followed, JobView):
                 hint=f"It has: {', '.join(artifacts) or 'none'}.",
             )
         download = download_file if artifact else download_saved_model
-        return download(self._connection, self.id, artifacts[name], Path(folder).expanduser())
+        fetch = partial(download, self._connection, self.id)
+        for other in sorted(artifacts.keys() & ONNX_FILES[1:]) if name == ONNX_FILES[0] else ():
+            fetch(artifacts[other], Path(folder).expanduser())
+        return fetch(artifacts[name], Path(folder).expanduser())
 
     @property
     def takes_images(self) -> bool:

@@ -19,6 +19,7 @@ def follow(folder, environment, samples):
     A page's Python shares one namespace, and its shell commands share their variables.
     """
     os.chdir(folder)
+    sys.path.insert(0, folder)
     os.environ.clear()
     os.environ.update(environment)
     namespace = {"__name__": "__main__"}

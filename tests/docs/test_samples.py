@@ -32,6 +32,7 @@ MODELS = {
     "distilbert/distilbert-base-uncased": "hub_distilbert",
 }
 MODELS_BY_PAGE = {
+    "speedup.md": {"sentence-transformers/all-MiniLM-L6-v2": "hub_bert"},
     "object-detection.md": {"timm/resnet18.a1_in1k": "pyramid_preset"},
     "table-questions.md": {"sentence-transformers/all-MiniLM-L6-v2": "hub_bert"},
 }
@@ -105,6 +106,7 @@ class Site:
             "JOB": ("image_preset", self._data.images, ["keras", "tflite"]),
             "OTHER_JOB": ("image_saved_model", self._data.images, []),
             "TEXT_JOB": ("text_preset", self._data.texts, []),
+            "ONNX_JOB": ("hub_bert", self._data.texts, ["onnx"]),
             "PASSAGE_JOB": ("hub_bert", self._data.passages, []),
             "CHAT_JOB": ("hub_llama", self._data.chats, []),
             "TABLE_JOB": ("hub_bert", self._data.table_questions, []),

@@ -1,13 +1,15 @@
 """A task's model with its best weights, from which every format is made."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
 
 from hubtune.orders import TrainOrder
 from hubtune.reports import ClassScores, Confidence, Evaluation, Mistake, Replicates
@@ -37,6 +39,22 @@ class Suspects(NamedTuple):
     file: Path
     total: int
     first: list[Mistake]
+
+
+class Portable(NamedTuple):
+    """For `onnx`: the network alone, and what `onnx_model.py` needs around it."""
+
+    network: Callable[[Tensors], Tensors]
+    inputs: Sequence[tf.TensorSpec]
+    about: dict[str, Any]
+    instances: list[Any]
+    """To check it on. They are as a prediction takes them, but an image is its bytes."""
+    tokenizer: Tokenizer | None = None
+    defaults: Mapping[str, NDArray[Any]] = {}
+    """Of the inputs that may be left out."""
+
+
+Predict = Callable[[ExportedModel, Sequence[Any]], list[dict[str, Any]]]
 
 
 class Export(ABC):
@@ -80,9 +98,22 @@ class Export(ABC):
         """For `keras`: layers that load without hubtune, with the SavedModel's output names."""
         raise NotImplementedError
 
+    def portable(self, split: Split) -> Portable:
+        raise NotImplementedError
+
     def samples(self, split: Split) -> list[Any]:
         """A few inputs of the serving signature, to check a format on."""
         return raw_inputs(split, spread_rows(split, SAMPLES_CHECKED))
+
+
+def largest_gap(
+    export: Export, saved: ExportedModel, run: Callable[[list[Any]], Mapping[str, NDArray[Any]]]
+) -> float:
+    """Of a format that gives the SavedModel's numbers by name, as a share of their range."""
+    samples = export.samples(Split(export.order.examples_dir / "validation"))
+    found, expected = run(samples), saved(samples)
+    gaps = [np.abs(found[name] - expected[name]).max() for name in found]
+    return float(np.max(gaps)) / export.output_range
 
 
 def spread_rows(split: Split, count: int) -> Rows:

@@ -3,60 +3,75 @@
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
+from hubtune.errors import ErrorCode, Refusal
 from hubtune.reports import Resolved
 from hubtune.spec import ExportName
 
 from ..channel import Report
-from ..data.examples import Split
 from ..exported import ExportedModel
 from ..failures import summary_of
+from ..models.model import Capability
 from . import keras_file, tflite
-from .export import Export
+from .export import Export, Predict
+from .onnx import files as onnx_files
 
 log = logging.getLogger(__name__)
 
 
 class Format(Protocol):
-    @property
-    def FILE(self) -> str: ...  # noqa: N802
-
     def tolerance(self, resolved: Resolved) -> float:
         """How far its outputs may be from the SavedModel's."""
 
     def unfit_because(self, resolved: Resolved) -> str | None: ...
 
-    def write(self, export: Export, path: Path) -> None: ...
-
-    def run(self, path: Path, export: Export, inputs: list[Any]) -> dict[str, NDArray[Any]]:
-        """Load the file afresh, and give its outputs for raw texts or image files, by name."""
-
-
-FORMATS: dict[ExportName, Format] = {"keras": keras_file, "tflite": tflite}
+    def write_checked(
+        self, export: Export, saved: ExportedModel, predict: Predict, /
+    ) -> tuple[list[Path], float]:
+        """Its files, and their largest gap once reloaded, as a share of the outputs' range."""
 
 
-def unfit_warnings(asked: Iterable[ExportName], resolved: Resolved) -> Iterator[str]:
-    """What is known before training."""
-    for name, _ in _chosen(asked):
-        if why := _unfit_because(name, resolved):
+FORMATS: dict[ExportName, Format] = {"keras": keras_file, "tflite": tflite, "onnx": onnx_files}
+
+
+def unfit_warnings(
+    asked: Iterable[ExportName], resolved: Resolved, model: Capability
+) -> Iterator[str]:
+    """What is known before training. A job is not worth its GPUs if it cannot be taken away."""
+    if Capability.TEXTS in model and Capability.TOKEN_VECTORS not in model:
+        # Its tokenizer exists only as TensorFlow's operations.
+        resolved.declaration = resolved.declaration.model_copy(
+            update={"exports": [each for each in resolved.declaration.exports if each != "onnx"]}
+        )
+    for name in _chosen(asked):
+        why = _unfit_because(name, resolved)
+        if why and name == "onnx":
+            raise Refusal(
+                ErrorCode.INVALID_REQUEST,
+                f"There can be no {name} export: with this model, {why}.",
+                param="exports",
+                hint="Leave it out. ONNX is for image models and hf:// text encoders, in any task "
+                "but questions on tables.",
+            )
+        if why:
             yield _left_out(name, why)
 
 
-def convert(export: Export, saved: ExportedModel, report: Report) -> tuple[list[Path], list[str]]:
+def convert(
+    export: Export, saved: ExportedModel, predict: Predict, report: Report
+) -> tuple[list[Path], list[str]]:
     """The files that passed their check, and a warning for each that did not."""
     order, files, warnings = export.order, [], []
-    for name, each in _chosen(order.exports):
-        report(f"Exporting {each.FILE}")
-        path = order.work_dir / each.FILE
-        if why := _unfit_because(name, order.resolved) or _write_checked(each, export, saved, path):
-            warnings.append(_left_out(name, why))
+    for name in _chosen(order.exports):
+        report(f"Exporting as {name}")
+        made = _unfit_because(name, order.resolved) or _made(name, export, saved, predict)
+        if isinstance(made, str):
+            warnings.append(_left_out(name, made))
         else:
-            files.append(path)
+            files += made
     return files, warnings
 
 
@@ -66,26 +81,26 @@ def _unfit_because(name: ExportName, resolved: Resolved) -> str | None:
     return FORMATS[name].unfit_because(resolved)
 
 
-def _write_checked(each: Format, export: Export, saved: ExportedModel, path: Path) -> str | None:
-    samples = export.samples(Split(export.order.examples_dir / "validation"))
+def _made(
+    name: ExportName, export: Export, saved: ExportedModel, predict: Predict
+) -> list[Path] | str:
+    """The files, or why there are none."""
     try:
         with tf.device("CPU:0"):
-            each.write(export, path)
-            found, expected = each.run(path, export, samples), saved(samples)
-        gap = np.max([np.abs(found[name] - expected[name]).max() for name in found])
+            files, gap = FORMATS[name].write_checked(export, saved, predict)
     except Exception as error:
-        log.warning("%s could not be made.", each.FILE, exc_info=True)
+        log.warning("The %s export could not be made.", name, exc_info=True)
         return f"it failed ({summary_of(error)})"
-    log.info("%s is within %.1e of the SavedModel.", each.FILE, gap)
-    limit = each.tolerance(export.order.resolved) * export.output_range
+    log.info("The %s export is within %.1e of the SavedModel.", name, gap)
+    limit = FORMATS[name].tolerance(export.order.resolved)
     if gap <= limit:  # This way round, NaN fails too.
-        return None
+        return files
     return f"its outputs are {gap:.1e} from the SavedModel's, more than {limit:g}"
 
 
-def _chosen(asked: Iterable[ExportName]) -> list[tuple[ExportName, Format]]:
+def _chosen(asked: Iterable[ExportName]) -> list[ExportName]:
     wanted = set(asked)
-    return [(name, each) for name, each in FORMATS.items() if name in wanted]
+    return [name for name in FORMATS if name in wanted]
 
 
 def _left_out(name: str, why: str) -> str:

@@ -1,5 +1,6 @@
 """`model.keras`: stock Keras and KerasHub layers, from pixels or texts to the model's answer."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 
 from hubtune.reports import Resolved
 
+from ..exported import ExportedModel
 from ..images import decode_image
 from ..models.model import KERAS_FORMATS, Capability
-from .export import Export
+from .export import Export, Predict, largest_gap
 
 FILE = "model.keras"
 
@@ -28,6 +30,11 @@ def unfit_because(resolved: Resolved) -> str | None:
     if len(resolved.declaration.inputs) > 1:  # The file turns their tuple into a list.
         return "Keras cannot reload a model that takes pairs of texts"
     return None
+
+
+def write_checked(export: Export, saved: ExportedModel, _: Predict) -> tuple[list[Path], float]:
+    write(export, path := export.order.work_dir / FILE)
+    return [path], largest_gap(export, saved, partial(run, path, export))
 
 
 def write(export: Export, path: Path) -> None:

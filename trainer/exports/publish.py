@@ -16,7 +16,7 @@ from ..data.examples import Split
 from ..exported import ExportedModel
 from ..models.tuned import TrainedFor, TunedWeights
 from ..training.loop import Trained
-from .export import Export
+from .export import Export, Predict
 from .formats import convert
 from .intervals import intervals_of
 from .model_card import write_card
@@ -32,6 +32,7 @@ GPU_LOSS_TOLERANCE = 0.02
 def publish(
     export: Export,
     trained: Trained,
+    predict: Predict,
     report: Report,
     add_to_result: Callable[[Export, ExportedModel, Result], None] | None = None,
 ) -> Finished:
@@ -56,7 +57,7 @@ def publish(
         result.test_metrics, result.test_confidence = tested.metrics, tested.confidence
         result.test_intervals = intervals_of(tested.metrics, replicates, order.resolved.declaration)
 
-    converted, result.warnings = convert(export, saved, report)
+    converted, result.warnings = convert(export, saved, predict, report)
     if suspects := export.suspect_labels(report):
         result.suspect_labels, scored.evaluation.suspects = suspects.total, suspects.first
         converted.append(suspects.file)

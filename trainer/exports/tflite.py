@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,10 +15,11 @@ from numpy.typing import NDArray
 
 from hubtune.reports import Resolved
 
+from ..exported import ExportedModel
 from ..images import read_image
 from ..models.model import ImageEncoder
 from ..weights import variables_of
-from .export import Export
+from .export import Export, Predict, largest_gap
 
 FILE = "model.tflite"
 
@@ -32,6 +34,11 @@ def tolerance(resolved: Resolved) -> float:
 
 def unfit_because(resolved: Resolved) -> str | None:
     return None
+
+
+def write_checked(export: Export, saved: ExportedModel, _: Predict) -> tuple[list[Path], float]:
+    write(export, path := export.order.work_dir / FILE)
+    return [path], largest_gap(export, saved, partial(run, path, export))
 
 
 def write(export: Export, path: Path) -> None:

@@ -9,6 +9,21 @@ from hubtune.wording import quoted
 
 from ..data.image_files import UnreadableImage, decodable_image
 
+HARD_TEXTS = (
+    "",
+    " ",
+    "Привет, 世界! مرحبا 🙂",
+    "Café thẻ 카드\u00a0\ufb01ne\u00ad!",
+    "word " * 2000,
+)
+"""Every export must get these right, whatever the data holds."""
+
+
+def lengthened(texts: Sequence[str], characters: int = 6000) -> str:
+    """One that takes several windows. Numbers keep its parts apart, or their answers would tie."""
+    parts = (f"{number} {texts[number % len(texts)][:1000]}" for number in range(characters // 50))
+    return " ".join(parts)[:characters]
+
 
 def parse_each(
     instances: Sequence[Any],

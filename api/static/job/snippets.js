@@ -46,6 +46,12 @@ model = keras.saving.load_model("model/model.keras")
 inputs = ${isImage ? `keras.utils.img_to_array(keras.utils.load_img("photo.jpg"))[None]` : `tf.constant(${texts})`}
 print(model.predict(inputs))${artifactNames.includes("labels.txt") ? "  # In the order of labels.txt." : ""}`;
 
+  const onnx = `${fetchArtifact("model.onnx")}
+# pip install numpy onnxruntime ${isImage ? "pillow" : "tokenizers"}
+from model.onnx_model import OnnxModel
+
+print(OnnxModel("model").predict(${asked ? `[${asked.instance}]` : isImage ? `["photo.jpg"]` : texts}))`;
+
   const openai = `import os
 
 from openai import OpenAI
@@ -70,6 +76,7 @@ hubtune predict ${job.id} ${asked.file} --out results.csv`
     ["SDK", sdk],
     writesText(job.resolved.declaration) && ["OpenAI", openai],
     ["TensorFlow", savedModel],
+    artifactNames.includes("model.onnx") && ["ONNX", onnx],
     artifactNames.includes("model.keras") && ["Keras", keras],
     ["Terminal", shell],
     !isImage && ["curl", curl],

@@ -11,6 +11,10 @@ import { tryModel } from "./try-model.js";
 // In the order shown.
 const ARTIFACTS = new Map([
   ["saved_model.tar.gz", "For TensorFlow and TensorFlow Serving"],
+  ["model.onnx", "For ONNX Runtime"],
+  ["tokenizer.json", "Turns texts into the inputs of `model.onnx`"],
+  ["onnx_model.py", "Runs `model.onnx` from raw inputs to answers"],
+  ["onnx_model.json", "The settings that `onnx_model.py` reads"],
   ["model.keras", "For Keras 3"],
   ["model.tflite", "For phones and small devices"],
   ["labels.txt", "The classes, in the order of their numbers"],

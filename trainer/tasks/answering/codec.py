@@ -13,6 +13,7 @@ from ...data.passages.answers import KINDS, NO, NO_ANSWER, SPAN, YES, Answer
 from ...models.model import Tensors
 from ...training.batches import Rows
 from ...weights import Arrays
+from ..instances import HARD_TEXTS, lengthened
 from ..labelling.codec import TOKEN_COLUMNS, Codec, Prediction
 from ..labelling.network import IMPOSSIBLE
 from ..labelling.windows import Texts, framing_tokens, in_windows, packed, repeated, tokens_of
@@ -36,6 +37,7 @@ class PassageCodec(Codec[Question]):
         **dict.fromkeys(("in_passage", "is_start", "is_end", "has_kind"), np.bool_),
     }
     bulk = "input_context"
+    optional_inputs = ("turns",)
 
     @staticmethod
     def read(split: Split, rows: Rows) -> list[Question]:
@@ -59,6 +61,28 @@ class PassageCodec(Codec[Question]):
                 for each in examples
             ],
         }
+
+    @staticmethod
+    def instances(examples: Sequence[Question]) -> list[Any]:
+        passages = [*HARD_TEXTS[:-1], lengthened([each.passage for each in examples])]
+        return [
+            {
+                "question": each.text,
+                "context": each.passage,
+                "history": [{"question": asked, "answer": said} for asked, said in each.history],
+            }
+            for each in [*examples, *(examples[0]._replace(passage=x) for x in passages)]
+        ]
+
+    def derived_columns(self, inputs: Tensors) -> Tensors:
+        """Without `turns`, all up to the first separator is the question."""
+        layout, ids = self.tokenizer.layout(2), inputs["input_ids"]
+        first = [part.segment for part in layout].index(0)
+        has_begun = tf.range(tf.shape(ids)[1]) >= first
+        has_ended = tf.cumsum(tf.cast(has_begun & (ids == layout[first + 1].id), tf.int32), 1) > 0
+        plain = LATEST * tf.cast(has_begun & ~has_ended, tf.int32)
+        given = tf.cast(inputs["turns"], tf.int32)
+        return {"turn": given + plain * tf.cast(tf.reduce_max(given) == 0, tf.int32)}
 
     def encode(self, inputs: Tensors) -> Tensors:
         tokenizer, width = self.tokenizer, self.limits.max_length

@@ -52,7 +52,7 @@ def declare(kind: str, target: dict[str, Any], *, pairs: bool = False) -> Declar
     return Declaration(
         roles=[kind, "label", *["text_pair"] * (not is_image)],
         inputs=[Part(name=name, type=kind) for name in [kind, *["text_pair"] * pairs]],
-        exports=["saved_model", "keras", *["tflite"] * is_image],
+        exports=["saved_model", "keras", *["tflite"] * is_image, "onnx"],
         **target | {"settings": [*target["settings"], *own]},
     )
 

@@ -13,7 +13,7 @@ from hubtune.orders import TrainOrder
 from ...channel import Report
 from ...data.examples import Split, read_classes
 from ...exported import About, ExportedModel, save_model
-from ...exports.export import Export, Scored, Suspects, raw_inputs, scoring_batches
+from ...exports.export import Export, Portable, Scored, Suspects, raw_inputs, scoring_batches
 from ...models.branches import without_masks
 from ...models.model import Tensors
 from ...models.registry import load_model
@@ -67,6 +67,13 @@ class ClassifierExport(Export):
 
     def outputs(self, inputs: tf.Tensor | Tensors) -> Tensors:
         return self._target.outputs(self._head(self.model(inputs)))
+
+    def portable(self, split: Split) -> Portable:
+        encoder, target = self._inputs.portable(self.samples(split)), self._target
+        return encoder._replace(
+            network=lambda x: {"logits": target.reused(self._head(encoder.network(x)["features"]))},
+            about=encoder.about | target.about(),
+        )
 
     def samples(self, split: Split) -> list[Any]:
         return [*super().samples(split), *self._inputs.hard_samples(self._about)]

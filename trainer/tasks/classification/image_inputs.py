@@ -14,6 +14,8 @@ from ...caches import Caches
 from ...channel import Tick
 from ...data.examples import Split
 from ...exported import About
+from ...exports.export import Portable
+from ...exports.onnx.inputs import about_images, image_specs
 from ...images import read_image
 from ...models.model import ImageEncoder, on_two_or_more
 from ...resizing import keras_resize, resize
@@ -109,6 +111,15 @@ class ImageInputs(Inputs):
         images = keras.Input((None, None, 3), name="images")
         resized = keras_resize(images, self.encoder.size, self.encoder.resizing)
         return images, self.encoder.keras_features(resized)
+
+    def portable(self, samples: list[Any]) -> Portable:
+        size, about = self.encoder.size, about_images(self.encoder.size, self.encoder.resizing)
+        return Portable(
+            lambda inputs: {"features": self.encoder(inputs["images"])},
+            image_specs(size),
+            about,
+            samples,
+        )
 
     def preview(self, raw: bytes) -> dict[str, Any]:
         return {"thumbnail": thumbnail(raw, THUMBNAIL_SIZE)}

@@ -14,6 +14,7 @@ from ...channel import Tick
 from ...data.examples import Split
 from ...data.labelled.roles import Kind
 from ...exported import About
+from ...exports.export import Portable
 from ...models.model import Model
 from ...training.protocols import Batch, Feed
 
@@ -46,6 +47,10 @@ class Inputs(ABC):
     @abstractmethod
     def keras_features(self) -> tuple[keras.KerasTensor, keras.KerasTensor]:
         """The input of a Keras export, and its feature vectors."""
+
+    @abstractmethod
+    def portable(self, samples: list[Any]) -> Portable:
+        """Its network ends at `features`. `samples` are inputs of the signature."""
 
     def hard_samples(self, about: About) -> list[Any]:
         """Inputs of the signature that every export must get right, whatever the data holds."""

@@ -1,6 +1,7 @@
 """Pairs on a sentence-embedding model: each text is embedded by itself, as it was trained to be."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +12,7 @@ from ...caches import Caches
 from ...channel import Tick
 from ...data.examples import Split
 from ...data.labelled.truths import values_of
-from ...exports.export import raw_inputs
+from ...exports.export import Portable, raw_inputs
 from ...models.model import Model, TextEncoder
 from ...training.batches import Rows, Share, inference_batches
 from ...training.protocols import Batch, Feed
@@ -68,8 +69,17 @@ class CosineInputs(TextInputs):
         return self._features(*(_unit(self.encoder(each)) for each in sides.values()))
 
     def encode_raw(self, inputs: tf.Tensor) -> tf.Tensor:
-        vectors = _unit(super().encode_raw(tf.reshape(inputs, [-1])))
-        return self._features(vectors[::2], vectors[1::2])
+        return self._of_neighbours(super().encode_raw(tf.reshape(inputs, [-1])))
+
+    def portable(self, samples: list[Any]) -> Portable:
+        texts = super().portable(samples)
+        return texts._replace(
+            network=lambda x: {"features": self._of_neighbours(texts.network(x)["features"])},
+            about=texts.about | {"embeds_apart": True},
+        )
+
+    def _of_neighbours(self, vectors: tf.Tensor) -> tf.Tensor:
+        return self._features(_unit(vectors[::2]), _unit(vectors[1::2]))
 
     def _features(self, one: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(one * other, axis=1, keepdims=True)

@@ -74,6 +74,9 @@ class SeveralLabels(Target):
         outputs = self.outputs(logits)
         return outputs | {"labels": tf.where(outputs["margins"] >= 0, self._classes, "")}
 
+    def about(self) -> dict[str, Any]:
+        return {"thresholds": self._thresholds.numpy().tolist()}
+
     def keras_outputs(self, logits: keras.KerasTensor) -> Any:
         scores = keras.layers.Activation("sigmoid", name="scores")(logits)
         less = keras.layers.Rescaling(1.0, (-self._thresholds.numpy()).tolist(), name="margins")

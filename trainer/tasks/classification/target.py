@@ -87,8 +87,12 @@ class Target(ABC):
         """The SavedModel's."""
 
     def reused(self, logits: tf.Tensor) -> tf.Tensor:
-        """What the SavedModel gives as a Hub layer."""
+        """What the SavedModel gives as a Hub layer, and ONNX as `logits`."""
         return logits
+
+    def about(self) -> dict[str, Any]:
+        """What else it takes to read those."""
+        return {}
 
     @abstractmethod
     def keras_outputs(self, logits: keras.KerasTensor) -> Any: ...

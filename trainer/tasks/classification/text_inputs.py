@@ -13,22 +13,18 @@ from ...caches import Caches
 from ...channel import Tick
 from ...data.examples import Split
 from ...exported import About
+from ...exports.export import Portable
+from ...exports.onnx.inputs import as_tokenized, token_specs, tokenizer_of
 from ...models.model import Model, TextEncoder
+from ...models.text.encoder import CheckpointText
 from ...training.batches import Rows
 from ...training.protocols import Batch, Feed
-from ..instances import text_instance
+from ..instances import HARD_TEXTS, text_instance
 from ..text_feed import TokenFeed, Tokenizer, WholeTextFeed, real_lengths
 from .inputs import Inputs
 
 TRUNCATION_SAMPLE = 10_000
 PREVIEW_CHARACTERS = 1000
-HARD_TEXTS = (
-    "",
-    " ",
-    "Привет, 世界! مرحبا 🙂",
-    "Café thẻ 카드\u00a0\ufb01ne\u00ad!",
-    "word " * 2000,
-)
 
 
 class TextInputs(Inputs):
@@ -82,6 +78,17 @@ class TextInputs(Inputs):
     def keras_features(self) -> tuple[keras.KerasTensor, keras.KerasTensor]:
         texts = keras.Input((), dtype="string", name="texts")
         return texts, self.encoder.keras_features(texts)
+
+    def portable(self, samples: list[Any]) -> Portable:
+        encoder = self.encoder
+        assert isinstance(encoder, CheckpointText)
+        return Portable(
+            lambda inputs: {"features": encoder(as_tokenized(inputs))},
+            token_specs(),
+            {"max_length": encoder.max_length, "embeds_apart": False},
+            [x.decode() if isinstance(x, bytes) else [*map(bytes.decode, x)] for x in samples],
+            tokenizer_of(encoder, encoder.max_length),
+        )
 
     def hard_samples(self, about: About) -> list[Any]:
         return [(text, text) if about.pairs else text for text in map(str.encode, HARD_TEXTS)]

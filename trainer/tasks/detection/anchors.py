@@ -63,13 +63,17 @@ class Anchors:
         total = tf.reduce_sum(focal, [1, 2]) + tf.reduce_sum(distance, [1, 2])
         return tf.stack([total, tf.reduce_sum(positive, [1, 2])], axis=1)
 
-    def detections(self, logits: tf.Tensor, deltas: tf.Tensor) -> tf.Tensor:
-        """For each image, rows of a box in shares, a class and a score: the best first, then 0s."""
+    def boxes(self, deltas: tf.Tensor) -> tf.Tensor:
+        """Each anchor's, in shares of the image."""
         centres = self._centres + deltas[..., :2] * self._sizes
         halves = self._sizes * tf.exp(tf.minimum(deltas[..., 2:], _MOST_GROWTH)) / 2
         shares = tf.concat([centres - halves, centres + halves], -1) / self._sides
+        return tf.clip_by_value(shares, 0, 1)
+
+    def detections(self, logits: tf.Tensor, deltas: tf.Tensor) -> tf.Tensor:
+        """For each image, rows of a box in shares, a class and a score: the best first, then 0s."""
         boxes, scores, classes, _ = tf.image.combined_non_max_suppression(
-            tf.clip_by_value(shares, 0, 1)[:, :, None],
+            self.boxes(deltas)[:, :, None],
             tf.sigmoid(logits),
             MOST_DETECTIONS,
             MOST_DETECTIONS,

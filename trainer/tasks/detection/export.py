@@ -13,12 +13,15 @@ from ...channel import Report
 from ...data.boxes.prepare import read_sizes
 from ...data.examples import Split, read_classes
 from ...exported import About, ExportedModel, save_model
-from ...exports.export import Export, Scored, scoring_batches
+from ...exports.export import Export, Portable, Scored, scoring_batches
+from ...exports.onnx.inputs import about_images, image_specs
 from ...images import decode_image, resize_image
+from ...models.model import Tensors
 from ...resizing import WHOLE
 from ...weights import Arrays, variables_of, write_weights
 from ..loading import inference_rows, model_request
 from ..pixels import thumbnail
+from .anchors import LOWEST_SCORE, MOST_DETECTIONS, SUPPRESSED_OVERLAP
 from .feed import TRUTH, images_of, truth_of
 from .retinanet import RetinaNet
 from .scores import Scores
@@ -95,6 +98,19 @@ class DetectorExport(Export):
         save_model(
             kept, lambda raw: answer(*read(raw)), about, folder, __call__=call, losses=scored
         )
+
+    def portable(self, split: Split) -> Portable:
+        def network(inputs: Tensors) -> Tensors:
+            logits, deltas = self._net.forward(inputs["images"])
+            return {"logits": logits, "boxes": self._net.anchors.boxes(deltas)}
+
+        limits = {
+            "most": MOST_DETECTIONS,
+            "lowest_score": LOWEST_SCORE,
+            "suppressed_overlap": SUPPRESSED_OVERLAP,
+        }
+        about = about_images(self._net.shape, WHOLE) | {"detections": limits}
+        return Portable(network, image_specs(self._net.shape), about, self.samples(split))
 
     def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:
         scores = Scores(split, self._classes)

@@ -80,10 +80,10 @@ class RetinaNet:
 
     def __call__(self, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Floats in [0, 1] to each anchor's class logits and box deltas."""
-        logits, deltas = on_two_or_more(self._forward, images)
+        logits, deltas = on_two_or_more(self.forward, images)
         return logits, deltas
 
-    def _forward(self, images: tf.Tensor) -> list[tf.Tensor]:
+    def forward(self, images: tf.Tensor) -> list[tf.Tensor]:
         maps = self.backbone.feature_maps(images)
         maps = self._pyramid(maps) if self._pyramid else maps
         count, outputs = tf.shape(images)[0], []

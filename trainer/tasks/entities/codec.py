@@ -18,6 +18,7 @@ from ...models.model import Tensors
 from ...tokenizing.characters import before, run_numbers, run_starts
 from ...training.batches import Rows
 from ...weights import Arrays
+from ..instances import HARD_TEXTS, lengthened
 from ..labelling.codec import TOKEN_COLUMNS, Codec, Prediction
 from ..labelling.windows import Texts, framing_tokens, in_windows, packed, tokens_of
 
@@ -39,6 +40,7 @@ class EntityCodec(Codec[Tagged]):
         "tag": np.uint16,
     }
     bulk = "input"
+    segments = 1
 
     @staticmethod
     def read(split: Split, rows: Rows) -> list[Tagged]:
@@ -55,6 +57,11 @@ class EntityCodec(Codec[Tagged]):
     @staticmethod
     def values(examples: Sequence[Tagged]) -> dict[str, Any]:
         return {"inputs": [each.text for each in examples]}
+
+    @staticmethod
+    def instances(examples: Sequence[Tagged]) -> list[Any]:
+        texts = [each.text for each in examples]
+        return [*texts, *HARD_TEXTS[:-1], lengthened(texts)]
 
     def encode(self, inputs: Tensors) -> Tensors:
         tokenizer, texts = self.tokenizer, inputs["inputs"]

@@ -43,6 +43,9 @@ class Codec(ABC, Generic[Example]):
     """What training reads of the windows and their targets, with the types they are stored in."""
     bulk: ClassVar[str]
     """The prepared field that takes the most room."""
+    segments: ClassVar[int] = 2
+    optional_inputs: ClassVar[Sequence[str]] = ()
+    """For `onnx`: beside the tokens. Each is 0 if it is left out."""
 
     def __init__(self, model: CheckpointText, limits: Limits, classes: Sequence[str]) -> None:
         self.tokenizer, self.limits, self.classes = model.tokenizer, limits, classes
@@ -74,6 +77,15 @@ class Codec(ABC, Generic[Example]):
     @staticmethod
     @abstractmethod
     def predictions(outputs: Arrays) -> list[Prediction]: ...
+
+    @staticmethod
+    def instances(examples: Sequence[Example]) -> list[Any]:
+        """For `onnx`: these as a prediction takes them, and a few hard ones."""
+        raise NotImplementedError
+
+    def derived_columns(self, inputs: Tensors) -> Tensors:
+        """For `onnx`: what the network reads besides the tokens."""
+        return {}
 
     @classmethod
     def tensors(cls, examples: Sequence[Example]) -> Tensors:

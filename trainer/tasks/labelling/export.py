@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from hubtune.orders import TrainOrder
@@ -9,13 +10,15 @@ from hubtune.orders import TrainOrder
 from ...channel import Report
 from ...data.examples import Split
 from ...exported import About, ExportedModel, save_model
-from ...exports.export import TIMED_PASSAGES, Export, Scored, spread_rows
+from ...exports.export import SAMPLES_CHECKED, TIMED_PASSAGES, Export, Portable, Scored, spread_rows
+from ...exports.onnx.inputs import as_tokenized, token_specs, tokenizer_of
 from ...models.branches import without_masks
 from ...models.model import Tensors
 from ...weights import Arrays, variables_of, write_weights
 from ..loading import export_request
 from .asking import asker
 from .learner import Labelling
+from .windows import OVERLAP, unspaced_edges
 
 TOKENS_AT_ONCE = 2048
 """So that a long text takes more time, but not more memory."""
@@ -52,6 +55,26 @@ class LabellerExport(Export):
             folder,
             codec.inputs,
             traced=traced,
+        )
+
+    def portable(self, split: Split) -> Portable:
+        codec, (width, longest) = self._codec, self._codec.limits
+        about = {
+            "max_length": width,
+            "max_target_length": longest,
+            "overlap": OVERLAP,
+            "segments": codec.segments,
+            "layout": codec.tokenizer.layout(codec.segments),
+            "unspaced": unspaced_edges(),
+        }
+        cut = "only_second" if codec.segments == 2 else "longest_first"
+        return Portable(
+            lambda x: {"logits": self._network.logits(as_tokenized(x) | codec.derived_columns(x))},
+            token_specs(codec.optional_inputs),
+            about,
+            codec.instances(codec.read(split, spread_rows(split, SAMPLES_CHECKED))),
+            tokenizer_of(self._network.model, width, strategy=cut),
+            {name: np.zeros((1, 1), np.int64) for name in codec.optional_inputs},
         )
 
     def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:

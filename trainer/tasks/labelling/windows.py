@@ -1,6 +1,7 @@
 """Tokens laid out as a model's inputs, in graph operations. A long text takes several windows."""
 
 import functools
+import sys
 import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -75,6 +76,12 @@ def _kinds() -> CharacterTable:
         return MARK if unicodedata.category(character)[0] == "M" else OTHER
 
     return table_of(kind)
+
+
+def unspaced_edges() -> list[int]:
+    """The code points at which those scripts begin and end, in turn."""
+    every = "".join(map(chr, range(sys.maxunicode + 1)))
+    return [edge for found in UNSPACED.finditer(every) for edge in found.span()]
 
 
 class Texts:

@@ -1,0 +1,1 @@
+"""`model.onnx`, and the files that go with it."""
