@@ -89,7 +89,7 @@ def flips(asked):
     cached = {len(each): each for each in map(np.load, order.work_dir.glob("features-*"))}
     labelled = [Labelled(cached[len(each)], each.labels) for each in splits]
     began = time.process_time()
-    find_suspects(labelled, splits[0].labels.max() + 1, lambda: None)
+    find_suspects(labelled, lambda: None)
     print(f"Finding them takes {time.process_time() - began:.1f} s of processor time.", flush=True)
     if asked.cleanlab:
         features, labels = map(np.concatenate, zip(*labelled, strict=True))

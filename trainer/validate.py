@@ -27,7 +27,7 @@ def validate(order: ValidateOrder, channel: Channel) -> None:
     if speedup := order.spec.hyperparameters.speedup:
         table = found.latency or _time_branches(order, resolved, channel)
         resolved, inspection["latency"] = with_search(resolved, speedup, table), table.model_dump()
-    found.data.warnings += unfit_warnings(order.spec.exports, resolved, found.model.capabilities)
+    found.data.warnings += unfit_warnings(order.spec.exports, resolved, found.model)
     channel.emit(
         Validated(
             resolved=resolved, data=found.data, inspection=inspection, reusable=found.reusable

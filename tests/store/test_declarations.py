@@ -9,6 +9,7 @@ from hubtune.trainer.tasks.detection import declaration as detection
 from hubtune.trainer.tasks.generation import declaration as generation
 from tests.support.scripted_trainer import PLAN
 
+ADDED_SINCE = ("speedup", "onnx")
 BEFORE_CHATS = generation.DECLARATION.model_copy(update={"roles": ["source", "target"]})
 
 
@@ -23,4 +24,9 @@ BEFORE_CHATS = generation.DECLARATION.model_copy(update={"roles": ["source", "ta
     ],
 )
 def test_the_migration_tells_the_tasks_apart(stored, expected):
-    assert Declaration.model_validate(_declaration(PLAN | stored)) == expected
+    then = {
+        field: [each for each in getattr(expected, field) if each not in ADDED_SINCE]
+        for field in ("settings", "exports")
+    }
+    migrated = Declaration.model_validate(_declaration(PLAN | stored))
+    assert migrated == expected.model_copy(update=then)

@@ -9,6 +9,7 @@ import tensorflow as tf
 from PIL import Image
 
 from hubtune.trainer.exports import keras_file, tflite
+from hubtune.trainer.exports.onnx.files import largest_gap
 from hubtune.trainer.process import main
 from hubtune.trainer.tasks.classification import export
 
@@ -48,6 +49,21 @@ def tensorboard_points(folder):
         for events in [[*tf.compat.v1.train.summary_iterator(str(path))][1:]]
         for tag in {event.summary.value[0].tag for event in events}
     }
+
+
+def onnx_gap(fault):
+    def answer(label, score):
+        return {"label": label, "scores": {"a": score, "b": 1 - score}}
+
+    boxes = [{"label": "a", "score": 0.5, "box": [x, 0.0, 9.0, 9.0]} for x in (1.0, 2.0)]
+    wanted = [answer("a", 0.5), answer("a", 0.5), answer("a", 0.9), {"boxes": boxes}]
+    changes = {
+        "a_tie": {0: answer("b", 0.499999)},
+        "two_labels": {0: answer("b", 0.5), 1: answer("b", 0.5)},
+        "one_answer": {2: answer("b", 0.1)},
+        "nan": {2: answer("b", float("nan"))},
+    }.get(fault, {}) | {3: {"boxes": boxes[::-1]}}
+    return largest_gap([changes.get(at, each) for at, each in enumerate(wanted)], wanted)
 
 
 def trainer_whose_converter_aborts():

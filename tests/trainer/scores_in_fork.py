@@ -6,7 +6,8 @@ from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 
 from hubtune.declaration import Declaration, Metric
-from hubtune.reports import Replicates
+from hubtune.reports import ClassScores, Evaluation, Replicates
+from hubtune.trainer.exports.export import Scored
 from hubtune.trainer.exports.intervals import intervals_of
 from hubtune.trainer.tasks.classification import suspects
 from hubtune.trainer.tasks.classification.calibration import (
@@ -52,11 +53,15 @@ def confidence_beside_scikit_learn():
     return confidence_of(top, right).model_dump(), theirs, top, right
 
 
-def _interval(name, values):
+def _interval(name, values, supports=()):
     groups = np.arange(len(values)) % 40
     left_out = [values[groups != each].mean() for each in np.unique(groups)]
     found = Replicates(examples="", count=len(values), metrics={name: left_out})
-    return intervals_of({name: values.mean()}, found, DECLARED).get(name)
+    by_class = {str(each): ClassScores(support=each) for each in supports}
+    scored = Scored(
+        {name: values.mean()}, Evaluation(), by_class, over_classes=[name] * len(supports)
+    )
+    return intervals_of(scored, found, DECLARED).get(name)
 
 
 def share_of_intervals_that_hold(name, truth, count):
@@ -66,9 +71,9 @@ def share_of_intervals_that_hold(name, truth, count):
     return np.mean([low <= truth <= high for low, high in found])
 
 
-def intervals_of_all_right(count):
+def intervals_of_all_right(count, supports=()):
     wilson = binomtest(count, count).proportion_ci(method="wilson")
-    return _interval("share", np.ones(count)), wilson
+    return _interval("share", np.ones(count), supports), wilson
 
 
 def flips_found(classes, each, width, separation, numbers_at_once):
@@ -84,6 +89,6 @@ def flips_found(classes, each, width, separation, numbers_at_once):
     labels[flipped] = (truths[flipped] + random.integers(1, classes, len(flipped))) % classes
     starts = [0, len(labels) * 4 // 5]
     splits = map(suspects.Labelled, np.split(features, starts[1:]), np.split(labels, starts[1:]))
-    found = suspects.find_suspects([*splits], classes + 1, lambda: None)
-    rows = [[starts[one.split] + one.row, one.suggested] for one in found]
+    found = suspects.find_suspects([*splits], lambda: None)
+    rows = found and [[starts[one.split] + one.row, one.suggested] for one in found]
     return np.stack([flipped, truths[flipped]], axis=1), rows

@@ -38,6 +38,13 @@ def pictures():
         picture = Image.fromarray(random.integers(0, 256, shape, np.uint8))
         picture.save(file := io.BytesIO(), kind, **options)
         yield file.getvalue()
+    for exif[0x0112] in range(2, 9):
+        Image.fromarray(random.integers(0, 256, (20, 30, 3), np.uint8)).save(
+            file := io.BytesIO(), "PNG", exif=exif
+        )
+        yield file.getvalue()
+    Image.fromarray(random.random((20, 30), np.float32)).save(file := io.BytesIO(), "TIFF")
+    yield file.getvalue()
 
 
 PICTURES = [*pictures()]
@@ -122,6 +129,14 @@ def test_it_answers_as_the_service_does(
         asked = [[x == 0 for x in each.sequence_ids] for each in encoded]
         with_turns = runner.run(inputs | {"turns": 2 * np.int64(asked)})["logits"]
         np.testing.assert_array_equal(logits, with_turns)
+
+
+@pytest.mark.parametrize(
+    ("fault", "is_published"),
+    [("none", True), ("a_tie", True), ("two_labels", False), ("one_answer", False), ("nan", False)],
+)
+def test_the_check_forgives_a_tie_and_nothing_else(forks, fault, is_published):
+    assert (forks.call("tests.trainer.exports_in_fork:onnx_gap", fault) < 1e-4) == is_published
 
 
 @pytest.mark.parametrize("case", [("text_saved_model", "texts"), ("hub_bert", "table_questions")])

@@ -45,8 +45,13 @@ def test_a_perfect_score_has_a_width_and_a_handful_of_examples_no_interval(forks
     assert forks.call(f"{IN_FORK}:intervals_of_all_right", 4)[0] is None
 
 
+def test_a_mean_over_classes_is_as_unsure_as_its_rare_class_makes_it(forks):
+    low, _ = forks.call(f"{IN_FORK}:intervals_of_all_right", 1000, [995, 5])[0]
+    assert 0.75 < low < 0.85
+
+
 @pytest.mark.parametrize(
-    "case", [(10, 100, 16, 2, 2**21), (10, 100, 16, 2, 200), (8, 15, 200, 1, 2**21)]
+    "case", [(10, 100, 16, 2, 2**21), (10, 100, 16, 2, 200), (2, 60, 200, 1, 2**21)]
 )
 def test_flipped_labels_come_first_with_their_true_class(forks, case):
     flipped, found = forks.call(f"{IN_FORK}:flips_found", *case)
@@ -56,6 +61,10 @@ def test_flipped_labels_come_first_with_their_true_class(forks, case):
 
 def test_features_that_say_nothing_make_no_suspects(forks):
     assert forks.call(f"{IN_FORK}:flips_found", 5, 200, 16, 0, 2**21)[1] == []
+
+
+def test_too_few_examples_give_no_verdict(forks):
+    assert forks.call(f"{IN_FORK}:flips_found", 2, 2, 16, 2, 2**21)[1] is None
 
 
 def suspects_of(run):

@@ -1,7 +1,7 @@
 """A task's model with its best weights, from which every format is made."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +31,8 @@ class Scored(NamedTuple):
     per_class: Mapping[str, ClassScores] = {}
     replicates: Callable[[], Replicates] | None = None
     confidence: Confidence | None = None
+    over_classes: Collection[str] = ()
+    """The metrics that are means over the classes, and so as unsure as the rare ones."""
 
 
 class Suspects(NamedTuple):

@@ -14,7 +14,7 @@ from hubtune.spec import ExportName
 from ..channel import Report
 from ..exported import ExportedModel
 from ..failures import summary_of
-from ..models.model import Capability
+from ..models.probe import ModelFacts
 from . import keras_file, tflite
 from .export import Export, Predict
 from .onnx import files as onnx_files
@@ -38,11 +38,10 @@ FORMATS: dict[ExportName, Format] = {"keras": keras_file, "tflite": tflite, "onn
 
 
 def unfit_warnings(
-    asked: Iterable[ExportName], resolved: Resolved, model: Capability
+    asked: Iterable[ExportName], resolved: Resolved, model: ModelFacts
 ) -> Iterator[str]:
     """What is known before training. A job is not worth its GPUs if it cannot be taken away."""
-    if Capability.TEXTS in model and Capability.TOKEN_VECTORS not in model:
-        # Its tokenizer exists only as TensorFlow's operations.
+    if not onnx_files.can_hold(model, is_cut=bool(resolved.speedup)):
         resolved.declaration = resolved.declaration.model_copy(
             update={"exports": [each for each in resolved.declaration.exports if each != "onnx"]}
         )
@@ -53,8 +52,8 @@ def unfit_warnings(
                 ErrorCode.INVALID_REQUEST,
                 f"There can be no {name} export: with this model, {why}.",
                 param="exports",
-                hint="Leave it out. ONNX is for image models and hf:// text encoders, in any task "
-                "but questions on tables.",
+                hint="Leave it out. ONNX is for image models and hf:// text encoders of up to "
+                "2 GB, in any task but questions on tables.",
             )
         if why:
             yield _left_out(name, why)

@@ -1,46 +1,54 @@
 """How far each metric might be on other examples like these, by the jackknife."""
 
 import math
-from collections.abc import Mapping
-from statistics import pvariance
+from statistics import harmonic_mean, pvariance
 
 from hubtune.declaration import Declaration, Metric
 from hubtune.jackknife import critical
 from hubtune.reports import Replicates
 
+from .export import Scored
+
 _FEWEST_GROUPS = 5
 
 
 def intervals_of(
-    metrics: Mapping[str, float], replicates: Replicates | None, declared: Declaration
+    scored: Scored, replicates: Replicates | None, declared: Declaration
 ) -> dict[str, tuple[float, float]]:
     if replicates is None:
         return {}
-    return {
-        name: _interval(
+    supports = [each.support for each in scored.per_class.values() if each.support]
+    found = {}
+    for name, left_out in replicates.metrics.items():
+        value, freedom = scored.metrics.get(name, math.nan), len(left_out) - 1
+        if len(left_out) < _FEWEST_GROUPS or not math.isfinite(value):
+            continue
+        metric, variance, t = (
             declared.metric(name),
-            metrics[name],
-            left_out,
-            replicates.counts.get(name, replicates.count),
+            freedom * pvariance(left_out),
+            critical(freedom),
         )
-        for name, left_out in replicates.metrics.items()
-        if len(left_out) >= _FEWEST_GROUPS and math.isfinite(metrics.get(name, math.nan))
-    }
+        if not metric.is_share:
+            found[name] = _within_bounds(metric, value, t * math.sqrt(variance))
+            continue
+        # As many coin tosses as would vary as much.
+        tosses: float = sum(supports) or replicates.counts.get(name, replicates.count)
+        if variance > 1e-12 and 0 < value < 1:
+            tosses = value * (1 - value) / variance
+        if name in scored.over_classes and supports:
+            tosses = min(tosses, len(supports) * harmonic_mean(supports))
+        found[name] = _wilson(value, t**2 / tosses)
+    return found
 
 
-def _interval(
-    metric: Metric, value: float, left_out: list[float], examples: int
-) -> tuple[float, float]:
-    freedom = len(left_out) - 1
-    variance, t = freedom * pvariance(left_out), critical(freedom)
-    if metric.is_share:
-        # Wilson's, for as many coin tosses as would vary as much. It has a width even at 100%.
-        spread = value * (1 - value)
-        pull = t**2 * (variance / spread if variance > 1e-12 and spread > 0 else 1 / examples)
-        half = math.sqrt(pull * max(spread, 0) + pull**2 / 4)
-        low, high = ((value + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
-    else:
-        low, high = (value + side * t * math.sqrt(variance) for side in (-1, 1))
-    # Each metric is a share, a correlation, or an error.
-    least, most = (0 if metric.is_share else -1, 1) if metric.higher_is_better else (0, math.inf)
-    return min(max(low, least), value), max(min(high, most), value)
+def _wilson(share: float, pull: float) -> tuple[float, float]:
+    """It has a width even at 100%."""
+    half = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
+    low, high = ((share + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
+    return min(max(low, 0), share), max(min(high, 1), share)
+
+
+def _within_bounds(metric: Metric, value: float, half: float) -> tuple[float, float]:
+    """What is no share is a correlation or an error."""
+    least, most = (-1, 1) if metric.higher_is_better else (0, math.inf)
+    return min(max(value - half, least), value), max(min(value + half, most), value)

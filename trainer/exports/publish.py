@@ -11,12 +11,13 @@ from hubtune.events import Finished
 from hubtune.orders import JOB_WEIGHTS, TrainOrder
 from hubtune.reports import Result
 
-from ..channel import Report
+from ..channel import Report, StopRequested
 from ..data.examples import Split
 from ..exported import ExportedModel
+from ..failures import summary_of
 from ..models.tuned import TrainedFor, TunedWeights
 from ..training.loop import Trained
-from .export import Export, Predict
+from .export import Export, Predict, Suspects
 from .formats import convert
 from .intervals import intervals_of
 from .model_card import write_card
@@ -43,7 +44,7 @@ def publish(
     replicates = scored.evaluation.replicates = scored.replicates() if scored.replicates else None
     result = Result(
         metrics=scored.metrics,
-        intervals=intervals_of(scored.metrics, replicates, order.resolved.declaration),
+        intervals=intervals_of(scored, replicates, order.resolved.declaration),
         confidence=scored.confidence,
         metrics_before=trained.metrics_before,
         per_class=dict(scored.per_class),
@@ -55,10 +56,10 @@ def publish(
         tested = export.score(saved, Split(test), report)
         replicates = tested.replicates() if tested.replicates else None
         result.test_metrics, result.test_confidence = tested.metrics, tested.confidence
-        result.test_intervals = intervals_of(tested.metrics, replicates, order.resolved.declaration)
+        result.test_intervals = intervals_of(tested, replicates, order.resolved.declaration)
 
     converted, result.warnings = convert(export, saved, predict, report)
-    if suspects := export.suspect_labels(report):
+    if suspects := _suspects(export, result, report):
         result.suspect_labels, scored.evaluation.suspects = suspects.total, suspects.first
         converted.append(suspects.file)
     if add_to_result:
@@ -77,6 +78,18 @@ def publish(
         files.append(labels)
     files += [_pack(work / "tensorboard"), _pack(work / "saved_model")]
     return Finished(result=result, artifacts={path.name: path for path in files})
+
+
+def _suspects(export: Export, result: Result, report: Report) -> Suspects | None:
+    """They are not worth a trained model."""
+    try:
+        return export.suspect_labels(report)
+    except StopRequested:
+        raise
+    except Exception as error:
+        log.warning("The labels could not be reviewed.", exc_info=True)
+        result.warnings.append(f"There is no list of suspect labels: {summary_of(error)}")
+        return None
 
 
 def _write_job_weights(export: Export, classes: list[str]) -> Path:

@@ -9,15 +9,28 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hubtune.reports import Resolved
 from hubtune.views import ONNX_FILES
 
 from ...data.examples import Split
 from ...exported import ExportedModel
+from ...models.model import Capability
+from ...models.probe import ModelFacts
 from ..export import Export, Predict
 
-_PIXELS_IN_A_UNIT = 1000
+_PIXELS_APART = 0.1
+_MOST_PARAMETERS = 2**31 // 4
 MODEL, TOKENIZER, ABOUT, RUNNER = ONNX_FILES
+
+
+def can_hold(model: ModelFacts, *, is_cut: bool) -> bool:
+    """Other text models' tokenizers exist only as TensorFlow's operations."""
+    takes_inputs = Capability.IMAGES | Capability.TOKEN_VECTORS
+    return bool(model.capabilities & takes_inputs) and (
+        is_cut or model.parameters < _MOST_PARAMETERS
+    )
 
 
 def tolerance(resolved: Resolved) -> float:
@@ -52,25 +65,44 @@ def write_checked(
         for each in portable.instances
     ]
     found = OnnxModel(folder).predict(portable.instances)
-    units = {"value": export.output_range, "box": _PIXELS_IN_A_UNIT}
-    pairs = zip(found, predict(saved, posted), strict=True)
-    gaps = sorted(max(_gaps(*each, units), default=0) for each in pairs)
+    unit = export.output_range if answer == "number" else 1
+    written = [folder / name for name in ONNX_FILES if (folder / name).is_file()]
+    return written, largest_gap(found, predict(saved, posted)) / unit
+
+
+def largest_gap(found: list[dict[str, Any]], wanted: list[dict[str, Any]]) -> float:
+    pairs = zip(found, wanted, strict=True)
+    gaps = [[*_gaps(_in_order(one, other), other)] for one, other in pairs]
+    largest = float(np.max([x for each in gaps for x in each if x is not None], initial=0))
     # Rounding may settle a near tie between two answers the other way, but hardly twice.
-    is_tie = gaps[-1] == math.inf and len(gaps) > 1
-    return [folder / name for name in ONNX_FILES if (folder / name).is_file()], gaps[-1 - is_tie]
+    is_alike = sum(None in each for each in gaps) <= 1
+    return largest if is_alike else math.inf
 
 
-def _gaps(found: Any, wanted: Any, units: dict[str, float], unit: float = 1) -> Iterator[float]:
-    """Infinite where they differ in more than a number's digits."""
+def _in_order(found: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
+    """Boxes whose scores are nearly equal may come in either order."""
+    if not found.get("boxes") or len(found["boxes"]) != len(wanted["boxes"]):
+        return found
+
+    def is_same(one: dict[str, Any], other: dict[str, Any]) -> bool:
+        return None not in _gaps(one, other)
+
+    pairs = zip(wanted["boxes"], found["boxes"], strict=True)
+    return {"boxes": [next((x for x in found["boxes"] if is_same(x, w)), own) for w, own in pairs]}
+
+
+def _gaps(found: Any, wanted: Any) -> Iterator[float | None]:
+    """Between their numbers, and None for each difference in anything else."""
     if isinstance(wanted, dict) and found.keys() == wanted.keys():
         for name, each in wanted.items():
-            yield from _gaps(
-                found[name], each, {} if name == "scores" else units, units.get(name, 1)
-            )
+            if name != "box" or not isinstance(each, list):
+                yield from _gaps(found[name], each)
+            elif not np.allclose(found[name], each, rtol=0, atol=_PIXELS_APART):
+                yield None
     elif isinstance(wanted, list) and len(found) == len(wanted):
         for one, other in zip(found, wanted, strict=True):
-            yield from _gaps(one, other, units, unit)
-    elif isinstance(wanted, float) and math.isfinite(found):
-        yield abs(found - wanted) / unit
+            yield from _gaps(one, other)
+    elif isinstance(wanted, float):
+        yield abs(found - wanted)
     elif found != wanted:
-        yield math.inf
+        yield None

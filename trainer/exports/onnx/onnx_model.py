@@ -15,6 +15,7 @@ import math
 import unicodedata
 from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -276,14 +277,24 @@ def _sigmoid(logits: Array) -> Array:
 
 def _upright(image: bytes | str | Path) -> Array:
     """As a person sees it: turned by its EXIF data, with white behind what is transparent."""
-    from PIL import Image, ImageOps
+    from PIL import ExifTags, Image
 
     with Image.open(io.BytesIO(image) if isinstance(image, bytes) else image) as opened:
-        picture = ImageOps.exif_transpose(opened)
-    if picture.mode.startswith("I;16"):
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        picture, tags, orientation = opened.copy(), Image.Exif(), 1
+        with suppress(Exception):  # Damaged EXIF data turns nothing.
+            tags.load(opened.info.get("exif", b""))
+            orientation = tags[ExifTags.Base.Orientation]
+    if picture.mode.startswith(("I", "F")):  # White is the first usual level that holds them all.
+        values = np.nan_to_num(np.asarray(picture))
+        top = float(values.max())
+        scale = 255.999 / next(white for white in (1, 255, 65_535, top) if top <= white)
+        scale = 1 / 256 if picture.mode.startswith("I;16") else scale
+        picture = Image.fromarray((values * np.float32(scale)).clip(0, 255).astype(np.uint8))
     white = Image.new("RGBA", picture.size, "white")
-    return np.asarray(Image.alpha_composite(white, picture.convert("RGBA")))[..., :3]
+    pixels = np.asarray(Image.alpha_composite(white, picture.convert("RGBA")))[..., :3]
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    down, across = (-1 if orientation in each else 1 for each in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return pixels[::down, ::across]
 
 
 def _filtered(lines: Array, centres: Array, width: Any, interpolation: str) -> Array:

@@ -14,6 +14,7 @@ from hubtune.reports import Confidence, Coverage
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _BINS = 15
 _MOST_LOGITS, _FEWEST_ROWS = 2_000_000, 200
+_MOST_FACTOR = 10
 _PULL_TO_ONE = 0.5
 """About one example's worth. A few right answers in a row do not show that all will be."""
 
@@ -33,7 +34,6 @@ def fit_temperature(
     logits: NDArray[np.floating],
     truths: NDArray[np.bool_],
     activation: Callable[[Floats], Floats],
-    most: float = 10,
 ) -> float:
     """By the Brier score. Under cross-entropy, a few wrong labels would flatten every score."""
     exact = logits.astype(np.float64)
@@ -42,7 +42,7 @@ def fit_temperature(
         errors = activation(exact * math.exp(-log)) - truths
         return float(np.vdot(errors, errors)) + _PULL_TO_ONE * log**2
 
-    reach = math.log(most)
+    reach = math.log(_MOST_FACTOR)
     return math.exp(minimize_scalar(cost, bounds=(-reach, reach), options={"xatol": 1e-7}).x)
 
 

@@ -71,7 +71,9 @@ class ClassifierExport(Export):
     def portable(self, split: Split) -> Portable:
         encoder, target = self._inputs.portable(self.samples(split)), self._target
         return encoder._replace(
-            network=lambda x: {"logits": target.reused(self._head(encoder.network(x)["features"]))},
+            network=lambda x: {
+                "logits": target.portable(self._head(encoder.network(x)["features"]))
+            },
             about=encoder.about | target.about(),
         )
 

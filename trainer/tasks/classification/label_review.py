@@ -16,7 +16,7 @@ from ...exports.export import Suspects
 from ...training.devices import one_device
 from .features import Backbone, frozen_features
 from .inputs import Inputs
-from .suspects import Labelled, find_suspects
+from .suspects import Labelled, find_suspects, is_affordable
 from .target import MISTAKES_SHOWN
 
 FILE = "suspect_labels.csv"
@@ -24,7 +24,8 @@ _COLUMNS = {
     "image": [("image", "origin")],
     "text": [("item", "origin"), ("text", "input"), ("text_pair", "input_pair")],
 }
-_WIDEST_FEATURES, _MOST_HEAD_WEIGHTS = 4096, 2**25
+_MOST_EMBEDDED_AGAIN = 50_000
+"""By a job that has resumed on a host whose cache lacks its features."""
 
 
 def review_labels(
@@ -33,20 +34,25 @@ def review_labels(
     show: Callable[[Split, int], dict[str, Any]],
     report: Report,
 ) -> Suspects | None:
-    """None without frozen features, or where the heads would take gigabytes."""
-    classes, width = read_classes(order.examples_dir), order.resolved.feature_size
-    is_too_large = width > _WIDEST_FEATURES or width * len(classes) > _MOST_HEAD_WEIGHTS
-    if is_too_large or order.resolved.phases[0].name != "features":
-        return None
+    """None without frozen features, or where it would take long."""
+    classes, resolved = read_classes(order.examples_dir), order.resolved
     by_name = {name: Split(order.examples_dir / name) for name in ("train", "validation")}
-    splits = [*by_name.values()]
+    splits, count = [*by_name.values()], sum(map(len, by_name.values()))
     caches, tick = Caches(order), partial(report, "Looking for wrong labels")
-    # Only a job that has moved to another host embeds again. Its peers have left by now.
+    if not (
+        resolved.phases[0].name == "features"
+        and is_affordable(count, resolved.feature_size, len(classes))
+        and (
+            count <= _MOST_EMBEDDED_AGAIN or caches.of_model("features", "train").read() is not None
+        )
+    ):
+        return None
+    # On one device, because the job's other hosts have left by now.
     backbone = cache(partial(Backbone, order, inputs, one_device(), by_name, caches, tick))
     features = partial(frozen_features, order, caches, backbone, report)
-    found = find_suspects(
-        [Labelled(features(each.name), each.labels) for each in splits], len(classes), tick
-    )
+    found = find_suspects([Labelled(features(each.name), each.labels) for each in splits], tick)
+    if found is None:
+        return None
     fields = {name: field for name, field in _COLUMNS[inputs.kind] if splits[0].has(field)}
 
     def rows() -> Iterator[list[object]]:

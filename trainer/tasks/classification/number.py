@@ -67,6 +67,11 @@ class Number(Target):
     def reused(self, logits: tf.Tensor) -> tf.Tensor:
         return logits * self._deviation + self._mean
 
+    def portable(self, logits: tf.Tensor) -> tf.Tensor:
+        """Not every runtime has float64, so it is only for numbers that need it."""
+        is_far_from_zero = abs(self._mean) > 100 * self.output_range
+        return self.reused(tf.cast(logits, tf.float64) if is_far_from_zero else logits)
+
     def keras_outputs(self, logits: keras.KerasTensor) -> Any:
         values = keras.layers.Rescaling(self._deviation, self._mean)(logits)
         return keras.layers.Reshape((), name="value")(values)

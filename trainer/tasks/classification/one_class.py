@@ -84,6 +84,7 @@ class OneClass(Target):
             scores.per_class(classes),
             partial(scores.replicates, split, classes),
             confidence_of(scores.confidence, scores.predicted == split.labels),
+            over_classes=("balanced_accuracy", "macro_f1"),
         )
 
     @staticmethod

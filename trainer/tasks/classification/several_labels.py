@@ -96,7 +96,13 @@ class SeveralLabels(Target):
         ]
         evaluation = Evaluation(classes=classes, label_mistakes=mistakes)
         replicates = partial(found.replicates, split, classes)
-        return Scored(found.metrics(), evaluation, found.per_class(classes), replicates)
+        return Scored(
+            found.metrics(),
+            evaluation,
+            found.per_class(classes),
+            replicates,
+            over_classes=["macro_f1"],
+        )
 
     @staticmethod
     def predictions(served: dict[str, Outputs], classes: list[str]) -> list[dict[str, Any]]:

@@ -1,32 +1,37 @@
-"""Examples whose label is probably wrong, by heads that have not seen them.
+"""Examples whose label is probably wrong, by heads on frozen features that have not seen them."""
 
-Each head is a linear discriminant on the frozen features. That has a closed form, so it takes a few
-passes over them and no optimizer, and a wrong label hardly moves it.
-"""
-
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from heapq import nsmallest
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve
 from scipy.special import log_softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 
-from .calibration import Floats, fit_temperature, rows_to_fit_on, softmax_of_rows
+from ...training.batches import Rows
+from .calibration import fit_temperature, rows_to_fit_on, softmax_of_rows
 
 FOLDS = 5
 MOST_SUSPECTS = 10_000
 LEAST_ODDS = 4
 """Of another class against the label."""
-_FEWEST_EXAMPLES = 3
-"""Of a class. With fewer, its own examples look wrong, and others' look like it by chance."""
-_MOST_TEMPERATURE = 100
+_FEWEST_OF_A_CLASS = 3
+"""With fewer, its own examples look wrong, and others' look like it by chance."""
+_ROWS_FITTED, _ENOUGH_OF_A_CLASS = 30_000, 20
+_MOST_PRODUCTS = 2e10
+"""Of rows, features and classes. A head then takes about a minute."""
+_PRIOR_VARIANCE = 2
+"""Of a logit. Much more, and a head would bend to fit the wrong labels that it sees."""
 _NUMBERS_AT_ONCE = 2**21
+
+Features = NDArray[np.float32]
 
 
 class Labelled(NamedTuple):
-    features: NDArray[np.float32]
+    features: Features
     labels: NDArray[np.int32]
 
 
@@ -39,90 +44,69 @@ class Suspect(NamedTuple):
     suggested_score: float
 
 
-class _Chunk(NamedTuple):
-    split: int
-    rows: range
-    features: Floats
-    labels: NDArray[np.int32]
+def is_affordable(examples: int, width: int, classes: int) -> bool:
+    return min(examples, classes * _most_of_a_class(classes)) * width * classes <= _MOST_PRODUCTS
 
 
-class _Moments(NamedTuple):
-    counts: NDArray[np.int64]
-    sums: Floats
-    """By class."""
-    products: Floats
+def find_suspects(splits: Sequence[Labelled], tick: Callable[[], None]) -> list[Suspect] | None:
+    """The least likely labels first. None if there are too few examples to judge any."""
+    labels, width = np.concatenate([each.labels for each in splits]), splits[0].features.shape[1]
+    starts = np.cumsum([0, *(len(each.labels) for each in splits)])
+
+    def features(rows: Rows) -> Features:
+        tick()
+        parts = zip(
+            splits, np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False
+        )
+        return np.concatenate([split.features[own - start] for split, own, start in parts])
+
+    def doubted(seen: Rows, held_out: Rows) -> Iterator[Suspect]:
+        classes, logits = np.unique(labels[seen]), _fitted(features(seen), labels[seen])
+        sample = held_out[: rows_to_fit_on(len(held_out), len(classes))]
+        truths = labels[sample, None] == classes
+        temperature = fit_temperature(logits(features(sample)), truths, softmax_of_rows)
+        size = max(_NUMBERS_AT_ONCE // max(width, len(classes)), 1)
+        for rows in np.split(held_out, range(size, len(held_out), size)):
+            scores = log_softmax(logits(features(rows)) / temperature, axis=1)
+            own, top = scores[labels[rows, None] == classes], scores.max(axis=1)
+            for at in np.flatnonzero(top - own >= np.log(LEAST_ODDS)):
+                split = int(np.searchsorted(starts, rows[at], "right")) - 1
+                row, suggested = rows[at] - starts[split], classes[scores[at].argmax()]
+                yield Suspect(own[at], split, row, suggested, np.exp(top[at]))
+
+    folds = [*_folds(labels)]
+    found = nsmallest(MOST_SUSPECTS, (each for fold in folds for each in doubted(*fold)))
+    return found if folds else None
 
 
-def find_suspects(
-    splits: Sequence[Labelled], classes: int, tick: Callable[[], None]
-) -> list[Suspect]:
-    """The least likely labels first."""
-    width = splits[0].features.shape[1]
+def _most_of_a_class(classes: int) -> int:
+    return max(_ROWS_FITTED // classes, _ENOUGH_OF_A_CLASS)
 
-    def chunks(folds: Sequence[int]) -> Iterator[_Chunk]:
-        span = FOLDS * max(_NUMBERS_AT_ONCE // max(width, classes), 1)
-        for number, (features, labels) in enumerate(splits):
-            for start in (at + fold for at in range(0, len(labels), span) for fold in folds):
-                if rows := range(start, len(labels))[:span:FOLDS]:
-                    tick()
-                    yield _Chunk(number, rows, features[rows].astype(np.float64), labels[rows])
 
-    whole = _moments(chunks(range(FOLDS)), classes, width)
-    found: list[Suspect] = []
+def _folds(labels: NDArray[np.int32]) -> Iterator[tuple[Rows, Rows]]:
+    """The rows to fit a head on, and those for it to judge. Each class is dealt out evenly."""
+    counts, order = np.bincount(labels), np.argsort(labels, kind="stable")
+    turns = np.argsort(order)
+    is_early = turns - (np.cumsum(counts) - counts)[labels] < _most_of_a_class(len(counts))
     for fold in range(FOLDS):
-        held_out = _moments(chunks([fold]), classes, width)
-        seen = _Moments(*map(np.subtract, whole, held_out))
-        is_known = seen.counts >= _FEWEST_EXAMPLES
-        if is_known.sum() < 2 or not held_out.counts[is_known].any():
-            continue
-        logits = _discriminant(seen, is_known)
-        temperature = _temperature(logits, chunks([fold]), is_known)
-        for chunk in chunks([fold]):
-            scores = log_softmax(logits(chunk.features) / temperature, axis=1)
-            found = nsmallest(MOST_SUSPECTS, [*found, *_doubted(chunk, scores, is_known)])
-    return found
+        is_held = turns % FOLDS == fold
+        is_known = np.bincount(labels[~is_held], minlength=len(counts)) >= _FEWEST_OF_A_CLASS
+        held_out = np.flatnonzero(is_held & is_known[labels])
+        if is_known.sum() >= 2 and len(held_out):
+            yield np.flatnonzero(~is_held & is_early & is_known[labels]), held_out
 
 
-def _moments(chunks: Iterator[_Chunk], classes: int, width: int) -> _Moments:
-    found = _Moments(
-        np.zeros(classes, np.int64), np.zeros((classes, width)), np.zeros((width,) * 2)
-    )
-    for _, _, features, labels in chunks:
-        np.add.at(found.counts, labels, 1)
-        np.add.at(found.sums, labels, features)
-        found.products[:] += features.T @ features
-    return found
-
-
-def _discriminant(seen: _Moments, is_known: NDArray[np.bool_]) -> Callable[[Floats], Floats]:
+def _fitted(features: Features, labels: NDArray[np.int32]) -> Callable[[Features], Features]:
     """Classes weigh alike, or a rare one's examples would all be suspects."""
-    count, width = seen.counts.sum(), len(seen.products)
-    means = seen.sums / np.maximum(seen.counts, 1)[:, None]
-    covariance = (seen.products - means.T @ seen.sums) / count
-    # Toward a sphere, as far as there are too few examples to measure so many dimensions.
-    sphere = max(np.trace(covariance) / width, 1e-12) * np.eye(width)
-    covariance += (sphere - covariance) * width / (width + count)
-    kernel = solve(covariance, means.T, assume_a="sym")
-    bias = np.where(is_known, -np.einsum("cw,wc->c", means, kernel) / 2, -np.inf)
-    return lambda features: features @ kernel + bias
+    mean = features.mean(axis=0)
+    length = max(float(np.sqrt(features.var(axis=0).sum())), 1e-6)
+    head = LogisticRegression(C=_PRIOR_VARIANCE, class_weight="balanced", tol=1e-4)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        head.fit((features - mean) / length, labels)
 
+    def logits(others: Features) -> Features:
+        found = head.decision_function((others - mean) / length)
+        # For two classes, it gives only the second's lead.
+        return np.asarray(found if found.ndim > 1 else np.stack([0 * found, found], axis=1))
 
-def _temperature(
-    logits: Callable[[Floats], Floats], chunks: Iterator[_Chunk], is_known: NDArray[np.bool_]
-) -> float:
-    wanted, classes = rows_to_fit_on(_NUMBERS_AT_ONCE, len(is_known)), np.arange(len(is_known))
-    found, truths = [], []
-    for _, _, features, labels in chunks:
-        rows = np.flatnonzero(is_known[labels])[:wanted]
-        found.append(logits(features[rows]))
-        truths.append(labels[rows, None] == classes)
-        if not (wanted := wanted - len(rows)):
-            break
-    return fit_temperature(np.vstack(found), np.vstack(truths), softmax_of_rows, _MOST_TEMPERATURE)
-
-
-def _doubted(chunk: _Chunk, scores: Floats, is_known: NDArray[np.bool_]) -> Iterator[Suspect]:
-    own, top = scores[np.arange(len(scores)), chunk.labels], scores.max(axis=1)
-    for at in np.flatnonzero(is_known[chunk.labels] & (top - own >= np.log(LEAST_ODDS))):
-        suggested = int(scores[at].argmax())
-        yield Suspect(own[at], chunk.split, chunk.rows[at], suggested, float(np.exp(top[at])))
+    return logits

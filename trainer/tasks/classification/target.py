@@ -87,8 +87,12 @@ class Target(ABC):
         """The SavedModel's."""
 
     def reused(self, logits: tf.Tensor) -> tf.Tensor:
-        """What the SavedModel gives as a Hub layer, and ONNX as `logits`."""
+        """What the SavedModel gives as a Hub layer."""
         return logits
+
+    def portable(self, logits: tf.Tensor) -> tf.Tensor:
+        """ONNX's `logits`."""
+        return self.reused(logits)
 
     def about(self) -> dict[str, Any]:
         """What else it takes to read those."""

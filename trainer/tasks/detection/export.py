@@ -118,7 +118,13 @@ class DetectorExport(Export):
             files = split.read("input", rows)
             scores.add(rows, saved.losses(files, truth_of(split, rows)), detect(saved, files))
         evaluation = Evaluation(classes=self._classes, images=self._samples(split, scores))
-        return Scored(scores.metrics(), evaluation, scores.per_class(), scores.replicates)
+        return Scored(
+            scores.metrics(),
+            evaluation,
+            scores.per_class(),
+            scores.replicates,
+            over_classes=("map50", "map"),
+        )
 
     def _samples(self, split: Split, scores: Scores) -> list[ImageSample]:
         rows = range(min(len(split), SAMPLES_SHOWN))

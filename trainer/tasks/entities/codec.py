@@ -61,7 +61,7 @@ class EntityCodec(Codec[Tagged]):
     @staticmethod
     def instances(examples: Sequence[Tagged]) -> list[Any]:
         texts = [each.text for each in examples]
-        return [*texts, *HARD_TEXTS[:-1], lengthened(texts)]
+        return [*texts, *HARD_TEXTS[:-1], lengthened(texts), lengthened(texts[::-1])]
 
     def encode(self, inputs: Tensors) -> Tensors:
         tokenizer, texts = self.tokenizer, inputs["inputs"]
