@@ -2,7 +2,8 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALLED := .venv/installed
 # A file's tests share their servers and trained jobs, so they stay in one process.
-PARALLEL ?= -n 2 --dist loadfile
+# Many tests mostly wait, so three processes keep two cores busy.
+PARALLEL ?= -n 3 --dist loadfile
 
 .PHONY: install demo lint test test-full constraints
 

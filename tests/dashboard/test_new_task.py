@@ -1,6 +1,7 @@
 """A task from one file, `tests/support/toy_task.py`, in every client."""
 
 import csv
+import re
 import subprocess
 import sys
 
@@ -49,7 +50,8 @@ def test_it_gets_the_formats_that_it_declares_and_a_model_card(trained, tmp_path
 
     assert job.result.warnings == []
     assert "model.keras" in [each.name for each in job.artifacts()]
-    assert f"| miss | {job.result.metrics['miss']:.4g} | lower |" in card
+    miss, (low, high) = job.result.metrics["miss"], job.result.intervals["miss"]
+    assert f"| miss | {miss:.4g} | {low:.4g} to {high:.4g} | lower |" in card
     assert "| epochs |" in card
     assert "| image_size |" not in card
 
@@ -86,7 +88,9 @@ def test_the_dashboard_shows_its_figure_curve_samples_and_answers(trained, page)
     page.goto(client.url)
     expect(page.locator(f"#job-{job.id}")).to_contain_text(f"{miss}Mean miss")
     page.locator(f"#job-{job.id} a.name").click()
-    expect(page.locator(".stat").first).to_have_text(f"Mean miss{miss}validation; lower is better")
+    expect(page.locator(".stat").first).to_have_text(
+        re.compile(rf"Mean miss{miss}validation \(95% interval .*\); lower is better")
+    )
     expect(page.get_by_role("heading", name="Mean miss")).to_be_visible()
     page.get_by_role("link", name="Evaluation").click()
     expect(page.locator(".samples")).to_contain_text("Predicted · Mean miss")

@@ -17,6 +17,7 @@ from tests.support.store_calls import StoreCalls
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.full
 def test_real_jobs_outlive_every_kind_of_kill_and_freeze(tmp_path, forks):
     complaints = chaos.run(tmp_path, jobs=4, faults=10, pause=1.5, forks=forks)
     assert complaints == {check: [] for check in complaints}

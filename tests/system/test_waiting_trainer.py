@@ -76,6 +76,7 @@ def test_a_second_job_reuses_the_reading_until_the_data_changes(warm):
     assert set(answer["predictions"][0]["scores"]) == {"food", "sport", "weather"}
 
 
+@pytest.mark.full
 def test_forks_are_supervised_and_end_with_the_worker(warm):
     worker = psutil.Process(warm.services["first"].process.pid)
     job = submit(warm, gpus=2, **ENDLESS)

@@ -11,7 +11,7 @@ from hubtune.trainer.models import sharding
 from hubtune.trainer.models.model import Capability, ModelRequest
 from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.process import main
-from hubtune.trainer.tasks.classification import learner as classifier
+from hubtune.trainer.tasks.classification import features
 from hubtune.trainer.training.devices import ParameterServers
 from hubtune.trainer.weights import read_weights, variables_of
 
@@ -96,7 +96,7 @@ def trainer_that_logs_its_largest_tensors():
         print(f"largest weight {weight.size} on {places}", file=sys.stderr, flush=True)
         return encoder
 
-    ParameterServers._submit, classifier.load_model = logged, load
+    ParameterServers._submit, features.load_model = logged, load
     main()
 
 

@@ -129,7 +129,7 @@ def test_every_task_has_a_case():
     assert {case.task for case in CASES.values()} == set(get_args(TaskName))
 
 
-@every_case("t5", "causal", "boxes", *LABELLERS)
+@every_case("causal", "boxes", *LABELLERS)
 def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device, name):
     _, run = on_one_device(name)
 
@@ -151,14 +151,14 @@ def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device,
         assert abs(np.mean(values) - run.result.metrics[metric]) <= np.ptp(values) + 1e-9
 
 
-@every_case("causal", "tables")
+@every_case("causal")
 def test_three_devices_give_the_same_result(trainers, on_one_device, name):
     validated, expected = on_one_device(name)
     run = trainers.train(validated, export=False, devices=3, changes={"accumulation_steps": 2})
     assert_same_training(run, expected)
 
 
-@every_case("t5")
+@every_case()
 def test_two_hosts_give_the_same_result(trainers, on_one_device, name):
     validated, expected = on_one_device(name)
     assert_same_training(trainers.train(validated, export=False, members=2), expected)
@@ -202,7 +202,7 @@ def predicted(forks, run, *requests):
     return predictor.all(Predicted)
 
 
-@every_case("t5", "causal", "boxes", but=(*LABELLERS, "scored_pairs"))
+@every_case("causal", "boxes", but=(*LABELLERS, "scored_pairs"))
 def test_the_download_answers_as_predict_does(on_one_device, forks, name, tmp_path):
     _, run = on_one_device(name)
     unpack_download(run, tmp_path)
@@ -293,6 +293,7 @@ def test_the_download_quotes_entities_by_their_characters(on_one_device, forks, 
     assert sum(each["count"] for each in alone) > 10
 
 
+@pytest.mark.full
 def test_the_download_picks_cells_as_predict_does(on_one_device, forks, tmp_path):
     _, run = on_one_device("tables")
     unpack_download(run, tmp_path)

@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
+from scipy.optimize import minimize_scalar
+from scipy.special import softmax
+from sklearn.metrics import log_loss
 
 import hubtune
 from hubtune.events import Validated
@@ -95,7 +98,13 @@ def test_a_head_for_the_same_labels_is_scored_and_started_from(
     split = Split(run.order.examples_dir / "validation")
     texts = [each.decode() for each in split.read("input", range(len(split)))]
     published = np.array(forks.call(f"{FORK}:own_probabilities", model, texts))[:, [1, 2, 0]]
-    loss = -np.log(published[np.arange(len(texts)), split.labels]).mean()
+    truths = np.eye(3)[split.labels]
+
+    def tempered(log):
+        return softmax(np.log(published) / np.exp(log), axis=1)
+
+    fit = minimize_scalar(lambda log: ((tempered(log) - truths) ** 2).sum() + log**2 / 2)
+    loss = log_loss(truths, tempered(fit.x))
     assert run.result.metrics_before["loss"] == pytest.approx(loss, abs=1e-5)
     assert run.series("validation", "loss")[0] == (0, pytest.approx(loss, abs=1e-5))
 

@@ -125,7 +125,7 @@ def test_keras_agrees_with_predict_on_texts(
     )
     job = trainers.train(checked)
 
-    why = "text_classification is exported only as saved_model or keras"
+    why = "text_classification is exported only as saved_model or keras or onnx"
     warning = f"The tflite export is left out: {why}."
     assert job.result.warnings == [warning]
     assert warning in checked.last(Validated).data.warnings

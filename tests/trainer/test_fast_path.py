@@ -30,7 +30,9 @@ def cache_in(folder):
     ("model", "data", "kinds"),
     [
         ("image_saved_model", "images", {"pixels", "features"}),
-        ("text_preset", "texts", {"tokens", "lengths", "features"}),
+        pytest.param(
+            "text_preset", "texts", {"tokens", "lengths", "features"}, marks=pytest.mark.full
+        ),
     ],
 )
 def test_a_later_job_reads_the_cache_and_ends_the_same(
@@ -106,6 +108,7 @@ def test_folded_batch_norm_gives_the_same_outputs_and_gradients(forks):
     assert max(gaps) < 1e-5
 
 
+@pytest.mark.full
 def test_folded_batch_norm_trains_in_mixed_precision(trainers, tiny_models, tiny_data):
     checked = trainers.validate(tiny_models.image_preset, tiny_data.images, **SHORT)
     as_on_ampere = [*trainers.command, f"{FORK}:trainer_on_generation", "[8]"]

@@ -108,7 +108,10 @@ def test_a_loss_that_is_not_finite_fails_at_once(trainers, tiny_models, tiny_dat
     assert np.isfinite(run.losses).all()
 
 
-@pytest.mark.parametrize(("accumulation_steps", "fault"), [(1, "memory"), (10, "job")])
+@pytest.mark.parametrize(
+    ("accumulation_steps", "fault"),
+    [(1, "memory"), pytest.param(10, "job", marks=pytest.mark.full)],
+)
 def test_running_out_of_memory_says_whether_accumulating_can_help(
     trainers, validated, accumulation_steps, fault
 ):

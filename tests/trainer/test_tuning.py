@@ -5,7 +5,7 @@ import pytest
 
 MODELS = [
     ("image_saved_model", "images"),
-    ("text_preset", "texts"),
+    pytest.param("text_preset", "texts", marks=pytest.mark.full),
     pytest.param("text_saved_model", "texts", marks=pytest.mark.full),
     pytest.param("image_preset", "images", marks=pytest.mark.full),
 ]

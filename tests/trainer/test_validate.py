@@ -54,7 +54,10 @@ def test_cut_texts_are_reported(trainers, tiny_models, tiny_data):
 
 @pytest.mark.parametrize(
     ("model", "why"),
-    [("frozen_image_model", "no trainable weights"), ("model_without_gradients", "inference only")],
+    [
+        ("frozen_image_model", "no trainable weights"),
+        pytest.param("model_without_gradients", "inference only", marks=pytest.mark.full),
+    ],
 )
 def test_a_model_that_cannot_be_tuned_trains_its_head_and_says_why(
     trainers, tiny_models, tiny_data, model, why
