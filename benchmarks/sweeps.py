@@ -94,6 +94,10 @@ def compare(cluster, halved, whole):
         print(trial["number"], trial["settings"], trial["scores"], "whole:", in_full["score"])
     taken, every = (sum(each["steps"] for each in view["trials"]) for view in (halved, whole))
     print(f"Steps of every phase: {taken} of {every}, or {taken / every:.0%}.")
+    phases = cluster.get(f"/jobs/{whole['best_job_id']}")["resolved"]["phases"]
+    earlier = (phases[-1]["first_step"] - 1) * len(whole["trials"])
+    taken, every = taken - earlier, every - earlier
+    print(f"Steps of the last phase: {taken} of {every}, or {taken / every:.0%}.")
     winners = [view["best_job_id"] for view in (whole, halved)]
     [lead] = cluster.get("/comparisons", job=winners)["leads"]
     best = sweeps.winner_of(whole)["number"]
