@@ -3,8 +3,8 @@
 python -m benchmarks.sweeps alike BANKING77
 python -m benchmarks.sweeps cost FLOWER_PHOTOS
 
-`alike` runs one sweep on 1 device, on 3, and on 3 with kills, and once more without halving.
-`cost` times a job with every default beside a head-only sweep, each on a service of its own.
+`alike` runs one sweep on 1 device and on 3 with kills, and once more without halving.
+`cost` times a head-only job beside a sweep of it, each on a service of its own.
 """
 
 import argparse
@@ -23,11 +23,7 @@ from .timing import await_idle_machine
 
 SMALL_BERT = "hf://google/bert_uncased_L-2_H-128_A-2"
 DROPOUT = {"hyperparameters.dropout": {"min": 0.05, "max": 0.4}}
-HEAD_ONLY = (
-    {"fine_tune": False, "epochs": 8},
-    {sweeps.RATE: {"min": 1e-4, "max": 1, "log": True}, **DROPOUT},
-)
-TUNING = {"epochs": 4}, {sweeps.RATE: {"min": 1e-5, "max": 1e-2, "log": True}, **DROPOUT}
+SEARCH = {sweeps.RATE: {"min": 1e-5, "max": 1e-2, "log": True}, **DROPOUT}
 PATIENCE_SECONDS = 3600
 
 
@@ -61,17 +57,16 @@ def seconds_of(client, view):
 def alike(asked, folder):
     model = fetch_model(asked.model or SMALL_BERT, folder / "model")
     data = some_intents(asked.data, folder / "intents.csv")
-    how, search = TUNING if asked.tune else HEAD_ONLY
+    how = {"epochs": 4, "head_epochs": asked.head_epochs}
     job = {"model": str(model), "dataset": str(data), "hyperparameters": how}
     # Drawn at random, the trials are the same with and without halving.
-    spec = {"job": job, "search": search, "trials": asked.trials or 12, "method": "random"}
+    spec = {"job": job, "search": SEARCH, "trials": asked.trials or 12, "method": "random"}
+    spec["seed"] = asked.seed
 
-    with ProcessPoolExecutor(3) as pool:
-        first, *others = pool.map(
-            partial(on_own_service, folder, spec), (1, 3, 3), (False, False, True)
-        )
-    same = [sweeps.decisions(each) == sweeps.decisions(first) for each in others]
-    print(f"The same trials, prunings and winner on 3 devices, and with kills: {same}")
+    with ProcessPoolExecutor(2) as pool:
+        views = pool.map(partial(on_own_service, folder, spec), (1, 3), (False, True))
+        alone, killed = map(sweeps.decisions, views)
+    print(f"The same trials, prunings and winner on 3 devices with kills: {alone == killed}")
 
 
 def on_own_service(folder, spec, devices, kills):
@@ -83,7 +78,7 @@ def on_own_service(folder, spec, devices, kills):
         lost = sum(a["end_reason"] == "worker_lost" for j in trials for a in j["attempts"])
         winner = sweeps.winner_of(view)["number"]
         print(f"{devices} device(s), {lost} attempts killed: trial {winner} wins", flush=True)
-        if devices > 1 and not kills:
+        if kills:
             compare(cluster, view, run(cluster, halving=False, **spec))
     return view
 
@@ -106,10 +101,10 @@ def compare(cluster, halved, whole):
 
 def cost(asked, folder):
     model = fetch_model(asked.model or RESNET, folder / "model")
-    job = {"model": str(model), "dataset": str(asked.data)}
-    frozen = job | {"hyperparameters": {"fine_tune": False}}
+    spec = {"model": str(model), "dataset": str(asked.data)}
+    spec["hyperparameters"] = {"fine_tune": False}
     seconds = {}
-    for name, spec in (("sweep", frozen), ("head-only job", frozen), ("default job", job)):
+    for name in ("sweep", "job"):
         (where := folder / name).mkdir()
         roots = f"{model},{asked.data}"
         with service(where, cpu_devices=asked.devices, data_roots=roots) as (cluster, client):
@@ -132,7 +127,8 @@ def main():
     parser.add_argument("data", type=lambda text: Path(text).resolve())
     parser.add_argument("--model")
     parser.add_argument("--trials", type=int)
-    parser.add_argument("--tune", action="store_true", help="for `alike`: not the head alone")
+    parser.add_argument("--head-epochs", type=int, default=0, help="for `alike`")
+    parser.add_argument("--seed", type=int, default=1, help="for `alike`")
     parser.add_argument("--devices", type=int, default=2, help="for `cost`")
     parser.add_argument("--at-once", action="store_true", help="do not wait for an idle machine")
     asked = parser.parse_args()

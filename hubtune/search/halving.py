@@ -13,7 +13,8 @@ from hubtune.declaration import Metric
 Merit = tuple[float, float]
 """Lower is better."""
 
-_CUTS = ((0.25, 3), (0.5, 2))
+_CUTS = ((0.25, 2), (0.5, 3))
+"""The first is the milder: at a quarter the rate is near its peak, and scores jump about."""
 _LEAST_FINALISTS = 2
 _DIGITS = 4  # Other numbers of devices give scores that differ from the fifth digit on.
 
@@ -47,7 +48,7 @@ class Standings:
 def rungs_for(trials: int, *, halving: bool) -> list[Rung]:
     rungs, left = [], trials
     for share, divisor in _CUTS if halving else ():
-        if (kept := max(math.ceil(left / divisor), _LEAST_FINALISTS)) < left:
+        if (kept := max(left // divisor, _LEAST_FINALISTS)) < left:
             rungs.append(Rung(share, kept))
             left = kept
     return [*rungs, Rung(1.0, left)]

@@ -68,13 +68,13 @@ def test_the_order_of_reports_and_failures_decides_nothing(fates, seed, halving)
 def test_verdicts_come_before_the_last_trials_report():
     runs = [Run([(number, 0)]) for number in range(10)]
     standings = judge(runs, 12, rungs_for(12, halving=True))
-    assert [number for number, earned in standings.may_reach.items() if earned == 2] == [0, 1]
-    assert standings.pruned == {*range(4, 10)}
+    assert [number for number, earned in standings.may_reach.items() if earned == 2] == [0, 1, 2, 3]
+    assert standings.pruned == {*range(6, 10)}
 
 
 @pytest.mark.parametrize(
     ("trials", "rungs"),
-    [(2, [(1, 2)]), (6, [(0.25, 2), (1, 2)]), (12, [(0.25, 4), (0.5, 2), (1, 2)])],
+    [(2, [(1, 2)]), (5, [(0.25, 2), (1, 2)]), (12, [(0.25, 6), (0.5, 2), (1, 2)])],
 )
 def test_a_rung_that_would_prune_nothing_is_left_out(trials, rungs):
     assert rungs_for(trials, halving=True) == rungs

@@ -51,8 +51,8 @@ def test_twelve_trials_end_alike_on_one_device_and_on_three_with_kills(request, 
 
     assert decisions(alone) == decisions(killed)
     assert alone["method"] == "tpe"
-    assert sorted(len(each["scores"]) for each in alone["trials"]) == [1] * 8 + [2] * 2 + [3] * 2
-    assert sum(each["steps"] for each in alone["trials"]) == 8 * 2 + 2 * 4 + 2 * 8
+    assert sorted(len(each["scores"]) for each in alone["trials"]) == [1] * 6 + [2] * 4 + [3] * 2
+    assert sum(each["steps"] for each in alone["trials"]) == 6 * 2 + 4 * 4 + 2 * 8
     assert winner_of(alone)["scores"][0] == max(each["scores"][0] for each in alone["trials"])
 
 

@@ -14,6 +14,8 @@ from ..export import Portable
 OPSET = 17
 
 keep_onnx_reshapes()
+# Freezing the graph complains of the tokenizer's tables, which the network does not use.
+tf.get_logger().addFilter(lambda record: "table_initializer" not in record.getMessage())
 
 
 def converted(portable: Portable) -> onnx.ModelProto:
