@@ -4,7 +4,7 @@
 
 OUT is a folder that `hubtune train` wrote with `exports: [onnx]`. DATA is a CSV file with texts in
 its first column, or a folder of class folders. PYTHON is that of an environment with only NumPy,
-ONNX Runtime, tokenizers and Pillow.
+ONNX Runtime, `tokenizers<1` and Pillow.
 """
 
 import base64

@@ -47,7 +47,7 @@ inputs = ${isImage ? `keras.utils.img_to_array(keras.utils.load_img("photo.jpg")
 print(model.predict(inputs))${artifactNames.includes("labels.txt") ? "  # In the order of labels.txt." : ""}`;
 
   const onnx = `${fetchArtifact("model.onnx")}
-# pip install numpy onnxruntime ${isImage ? "pillow" : "tokenizers"}
+# pip install numpy onnxruntime ${isImage ? "pillow" : "'tokenizers<1'"}
 from model.onnx_model import OnnxModel
 
 print(OnnxModel("model").predict(${asked ? `[${asked.instance}]` : isImage ? `["photo.jpg"]` : texts}))`;

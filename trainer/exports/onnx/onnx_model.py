@@ -1,6 +1,6 @@
 """Runs a model that hubtune exported as ONNX, from raw inputs to the answers of its predict route.
 
-    pip install numpy onnxruntime tokenizers pillow
+    pip install numpy onnxruntime 'tokenizers<1' pillow
 
     from onnx_model import OnnxModel
     print(OnnxModel("model").predict(["Where is my card?"]))
