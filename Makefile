@@ -3,7 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 # A file's tests share their servers and trained jobs, so they stay in one process.
 # Many tests mostly wait, so three processes keep two cores busy.
-PARALLEL ?= -n 3 --dist loadfile
+# Left to reorder, xdist would end on the files of one slow test each.
+PARALLEL ?= -n 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo lint test test-full constraints
 
