@@ -16,10 +16,14 @@ class PairedTest(NamedTuple):
     """Half of the interval. None where too few groups differ for any outcome to be clear."""
 
 
+def standard_error(left_out: Sequence[float]) -> float:
+    return math.sqrt((len(left_out) - 1) * pvariance(left_out))
+
+
 def paired_test(difference: float, left_out: Sequence[float]) -> PairedTest:
     """`left_out` is the difference again, without each of at least two groups in turn."""
     freedom = len(left_out) - 1
-    error = math.sqrt(freedom * pvariance(left_out))
+    error = standard_error(left_out)
     by_t = beyond(abs(difference) / error, freedom) if error else 0.0
     # Student's t trusts four wins out of four, which a coin gives one time in eight.
     by_coins = min(2.0 ** (1 - _groups_that_differ(difference, left_out)), 1.0)

@@ -1,10 +1,10 @@
 """How far each metric might be on other examples like these, by the jackknife."""
 
 import math
-from statistics import harmonic_mean, pvariance
+from statistics import harmonic_mean
 
 from hubtune.declaration import Declaration, Metric
-from hubtune.jackknife import critical
+from hubtune.jackknife import critical, standard_error
 from hubtune.reports import Replicates
 
 from .export import Scored
@@ -20,21 +20,18 @@ def intervals_of(
     supports = [each.support for each in scored.per_class.values() if each.support]
     found = {}
     for name, left_out in replicates.metrics.items():
-        value, freedom = scored.metrics.get(name, math.nan), len(left_out) - 1
+        value = scored.metrics.get(name, math.nan)
         if len(left_out) < _FEWEST_GROUPS or not math.isfinite(value):
             continue
-        metric, variance, t = (
-            declared.metric(name),
-            freedom * pvariance(left_out),
-            critical(freedom),
-        )
+        metric = declared.metric(name)
+        error, t = standard_error(left_out), critical(len(left_out) - 1)
         if not metric.is_share:
-            found[name] = _within_bounds(metric, value, t * math.sqrt(variance))
+            found[name] = _within_bounds(metric, value, t * error)
             continue
         # As many coin tosses as would vary as much.
         tosses: float = sum(supports) or replicates.counts.get(name, replicates.count)
-        if variance > 1e-12 and 0 < value < 1:
-            tosses = value * (1 - value) / variance
+        if error > 1e-6 and 0 < value < 1:
+            tosses = value * (1 - value) / error**2
         if name in scored.over_classes and supports:
             tosses = min(tosses, len(supports) * harmonic_mean(supports))
         found[name] = _wilson(value, t**2 / tosses)
