@@ -100,16 +100,27 @@ def _quotes_its_fields(file: TableFile) -> bool:
     """Many tab-separated files quote nothing, and then a quote is part of the text."""
     with closing(file.lines()) as lines, suppress(csv.Error):
         taken: list[str] = []
+        recent: deque[str] = deque(maxlen=100)
+        doubted = 0
         records = csv.reader(_noting(lines, taken), delimiter="\t", strict=True)
         for cells in islice(records, SAMPLE_ROWS if file.glancing else None):
             if len(taken) > 1:
                 if _are_whole_rows(taken, "\t", len(cells)):
-                    return False
+                    if _share_a_value(taken, "\t", recent):
+                        return False
+                    doubted = doubted or records.line_num - len(taken) + 1
             else:
                 fields = taken[0].split("\t") if '"' in taken[0] else []
                 if len(fields) == len(cells) and any(field.find('"') > 0 for field in fields):
                     return False
+            recent.append(taken[0])
             taken.clear()
+        if doubted and not file.glancing:
+            raise file.refusal(
+                f"has quotes from line {doubted} on that may hold one text with tabs and line "
+                "breaks, or be part of several rows",
+                "Save it with commas, or as JSON Lines.",
+            )
         return True
     return False
 

@@ -94,6 +94,7 @@ def test_a_bad_row_costs_only_itself(tmp_path):
         ("a.csv", "id,body\n1,a\n", "starts with 'id', 'body'.*--column"),
         ("a.csv", "", "has no rows"),
         ("a.json", '[{"text"]', "is not valid JSON"),
+        ("a.tsv", 'id\ttext\n0\tfine\n1\t"a\nb\tc"\n', "quotes from line 3 on"),
         ("a.xlsx", b"PK\3\4", "not an .xlsx workbook"),
         ("a.parquet", b"PAR1\x15", "cannot be read as Parquet"),
         ("a.arrow", b"\xff\xff\xff\xff\x10", "cannot be read as Arrow"),
@@ -117,8 +118,8 @@ def test_a_missing_library_is_named(tmp_path, monkeypatch):
 @settings(derandomize=True, deadline=None, database=None, max_examples=100)
 @given(st.lists(st.text('ab ,;|\t"\n'), min_size=1), st.sampled_from(",;\t|"))
 def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, separator):
-    # Such a text cannot be told from two rows of a file that quotes nothing.
-    assume(not any({"\t", "\n"} <= set(text) for text in texts))
+    # Between tabs, such a text can look like rows of a file that quotes nothing.
+    assume(separator != "\t" or not any({"\t", "\n"} <= set(text) for text in texts))
     content = io.StringIO()
     csv.writer(content, delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
     path = write(tmp_path_factory.getbasetemp() / "written.csv", content.getvalue())
