@@ -48,7 +48,9 @@ def followed(cluster, batch, kill_at=None):
         worker = cluster.services["first"].process
         try:
             children = psutil.Process(worker.pid).children(recursive=True)
-            peak = max([peak, *(each.memory_info().rss for each in children)])
+            # Mapped libraries count in a fresh process, and hardly in a forked one.
+            sizes = (each.memory_info() for each in children)
+            peak = max([peak, *(each.rss - each.shared for each in sizes)])
         except psutil.NoSuchProcess:
             continue
         if kill_at and batch.progress and batch.progress.step >= kill_at:

@@ -37,6 +37,8 @@ from .rows import Row, chunks_of
 ROWS_SORTED = 2048
 """So many are sorted by length, which spares padding. A stop loses no more than these."""
 PROMPTS_SORTED = 128
+_PIECE = re.compile(r"[^\W\u2e80-\ud7ff]{1,12}|\S")  # A word, a sign, or a character of CJK.
+_MOST_MEASURED = 20_000
 _PLACE = re.compile(r"^Instance \d+ cannot be used: ")
 
 Outcome = dict[str, Any] | str
@@ -49,6 +51,11 @@ def score_batch(order: ScoreOrder, channel: Channel) -> None:
     scoring = _Scoring(order, channel)
     scoring.score()
     channel.emit(scoring.joined())
+
+
+def _length_of(instance: Any) -> int:
+    """A guess at its tokens. By characters alone, texts get half as much padding again."""
+    return len(_PIECE.findall(str(instance)[:_MOST_MEASURED]))
 
 
 class _Scoring:
@@ -65,11 +72,16 @@ class _Scoring:
 
     def score(self) -> None:
         order = self._order
+        writes = writes_text(order.resolved.declaration)
+        # A second call fills the cores that the first leaves idle, but needs as much memory again.
+        calls = 1 if writes or order.device_kind == "gpu" else 2
         for device in separate_devices(order.device_kind, order.devices):
-            self._models.put(ExportedModel(order.saved_model_dir, device))
-        most = PROMPTS_SORTED if writes_text(order.resolved.declaration) else ROWS_SORTED
+            model = ExportedModel(order.saved_model_dir, device)
+            for _ in range(calls):
+                self._models.put(model)
+        most = PROMPTS_SORTED if writes else ROWS_SORTED
         self._started_at = stored_at = time.monotonic()
-        pool = ThreadPoolExecutor(order.devices)
+        pool = ThreadPoolExecutor(self._models.qsize())
         try:
             for chunk in chunks_of(order.rows_dir, self._done, most):
                 lines = self._lines_of(chunk, pool)
@@ -89,7 +101,7 @@ class _Scoring:
     def _lines_of(self, chunk: list[Row], pool: ThreadPoolExecutor) -> list[str]:
         lines = {at: self._line(row, row.problem) for at, row in enumerate(chunk) if row.problem}
         waiting = [at for at in range(len(chunk)) if at not in lines]
-        waiting.sort(key=lambda at: -len(str(chunk[at].instance)))
+        waiting.sort(key=lambda at: -_length_of(chunk[at].instance))
         size = MOST_INFERENCE_ROWS
         groups = [waiting[start : start + size] for start in range(0, len(waiting), size)]
         asked = ([chunk[at].instance for at in group] for group in groups)
