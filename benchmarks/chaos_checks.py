@@ -54,6 +54,10 @@ def rows_once(session, store, rows):
     return found
 
 
+def _let_go_at(member):
+    return (member.rank == 0 and member.attempt.freed_at) or member.released_at
+
+
 def booked_once(session):
     """By the rows: a device's members follow each other, and the last has let go."""
     uses = defaultdict(list)
@@ -66,7 +70,7 @@ def booked_once(session):
         found += [
             f"{device} was booked for {later.id} before {earlier.id} let go."
             for earlier, later in pairwise(members)
-            if not earlier.released_at or earlier.released_at > later.attempt.created_at
+            if not (let_go := _let_go_at(earlier)) or let_go > later.attempt.created_at
         ]
     return found
 

@@ -53,7 +53,7 @@ def _read_order(folder):
     order = json.loads(line)
     if order["type"] in ("train", "score"):
         sign_in(folder, Path(order["work_dir"]).name)
-    elif order["type"] in ("validate", "read"):  # It holds no device, but may be hit too.
+    elif order["type"] in ("validate", "read", "publish"):  # It uses no device, but may be hit too.
         sign_in(folder, f"validator-{uuid.uuid4().hex}")
     reader, writer = os.pipe()
     os.dup2(reader, 0)

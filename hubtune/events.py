@@ -93,6 +93,14 @@ class Stopped(BaseModel):
     type: Literal["stopped"] = "stopped"
 
 
+class TrainingEnded(BaseModel):
+    """What a `PublishOrder` needs."""
+
+    type: Literal["training_ended"] = "training_ended"
+    resolved: Resolved
+    path: Path
+
+
 class Finished(BaseModel):
     type: Literal["finished"] = "finished"
     result: Result
@@ -141,7 +149,9 @@ class Predicted(BaseModel):
     error: ErrorInfo | None = None
 
 
-LastEvent = Validated | Reached | Stopped | Finished | Exported | BatchRead | BatchScored
+LastEvent = (
+    Validated | Reached | Stopped | TrainingEnded | Finished | Exported | BatchRead | BatchScored
+)
 """Each ends an order that did not fail."""
 TrainerEvent = (
     LastEvent

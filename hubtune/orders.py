@@ -126,8 +126,19 @@ class TrainOrder(BaseModel):
     scores_test: bool = True
     """The export is scored on the test set, if there is one."""
     exports: list[ExportName] = []
+    exports_apart: bool = False
+    """End with `TrainingEnded` in place of the export. Only an exit gives a GPU's memory back."""
     origin: Origin = Origin()
     cache: Cache | None = None
+
+
+class PublishOrder(BaseModel):
+    """The export that a job left apart. It needs no device, and ends as the job would have."""
+
+    type: Literal["publish"] = "publish"
+    job: TrainOrder
+    trained: Path
+    """From `TrainingEnded`."""
 
 
 class ExportOrder(BaseModel):
@@ -191,7 +202,9 @@ class Stop(BaseModel):
     type: Literal["stop"] = "stop"
 
 
-Order = ValidateOrder | TrainOrder | ExportOrder | ReadOrder | ScoreOrder | PredictOrder
+Order = (
+    ValidateOrder | TrainOrder | PublishOrder | ExportOrder | ReadOrder | ScoreOrder | PredictOrder
+)
 Message = Order | PredictRequest | Stop
 
 _MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])

@@ -8,6 +8,7 @@ from hubtune.events import Stopped
 from hubtune.orders import (
     ExportOrder,
     PredictOrder,
+    PublishOrder,
     ReadOrder,
     ScoreOrder,
     TrainOrder,
@@ -20,7 +21,7 @@ from .later_export import export_later
 from .predict import serve_predictions
 from .scoring.reading import read_batch
 from .scoring.scoring import score_batch
-from .train import train
+from .train import export_apart, train
 from .validate import validate
 
 PEER_GRACE_SECONDS = 2
@@ -35,6 +36,8 @@ def carry_out(channel: Channel) -> bool:
                 validate(order, channel)
             case TrainOrder():
                 train(order, channel)
+            case PublishOrder():
+                export_apart(order, channel)
             case ExportOrder():
                 export_later(order, channel)
             case ReadOrder():
@@ -50,7 +53,7 @@ def carry_out(channel: Channel) -> bool:
     except Exception as error:
         if not isinstance(error, HubtuneError):
             traceback.print_exc()
-        failure = describe_failure(error, order)
+        failure = describe_failure(error, order.job if isinstance(order, PublishOrder) else order)
         if failure.error.code == ErrorCode.PEER_LOST:
             time.sleep(PEER_GRACE_SECONDS)
         channel.emit(failure)

@@ -4,8 +4,8 @@ import logging
 from functools import partial
 from typing import cast
 
-from hubtune.events import Planned, Reached
-from hubtune.orders import Cluster, TrainOrder
+from hubtune.events import Planned, Reached, TrainingEnded
+from hubtune.orders import Cluster, PublishOrder, TrainOrder
 from hubtune.reports import Progress
 
 from .channel import Channel, StopRequested
@@ -20,7 +20,7 @@ from .training.batches import rows_per_pass
 from .training.cluster import PEER_ERRORS, leader_has_left, outlast_leader, reports
 from .training.devices import Devices, open_devices, serve_chief, topology_of
 from .training.loop import Loop
-from .training.state import Checkpoint
+from .training.state import Checkpoint, State
 
 log = logging.getLogger(__name__)
 
@@ -79,26 +79,39 @@ def _lead(order: TrainOrder, channel: Channel) -> None:
     if isinstance(trained, Reached):
         channel.emit(trained)
         raise StopRequested
-    step, phase = loop.state.step, loop.state.phase
-
-    def report(detail: str, *, force: bool = False) -> None:
-        progress = Progress(phase=phase, step=step, total_steps=step, detail=detail)
-        channel.progress(progress, force=force)
-        channel.raise_if_stopped()
-
-    report("Exporting the best weights", force=True)
     order = order.model_copy(update={"resolved": loop.as_run()})
-    task = TASKS[order.resolved.task]
-    export = partial(task.export, order)
+    _report(channel, trained.state, "Exporting the best weights", force=True)
+    if order.exports_apart:
+        trained.save(path := order.work_dir / "trained.safetensors")
+        channel.emit(TrainingEnded(resolved=order.resolved, path=path))
+    else:
+        _export(order, trained, channel)
+
+
+def export_apart(order: PublishOrder, channel: Channel) -> None:
+    channel.listen_for_stop()
+    _export(order.job, Checkpoint.load(order.trained, order.job.model_dir), channel)
+
+
+def _export(order: TrainOrder, trained: Checkpoint, channel: Channel) -> None:
+    task, state = TASKS[order.resolved.task], trained.state
+    export, report = partial(task.export, order), partial(_report, channel, state)
     compare = partial(add_architecture, partial(export, trained.teacher), report)
     marking = task.marking(order.resolved, read_classes(order.examples_dir))
     finished = publish(
-        export(trained.weights),
+        export(trained.best),
         trained,
         task.predict,
         marking,
         report,
         compare if trained.teacher else None,
     )
-    channel.progress(Progress(phase=phase, step=step, total_steps=step, eta_seconds=0), force=True)
+    done = Progress(phase=state.phase, step=state.step, total_steps=state.step, eta_seconds=0)
+    channel.progress(done, force=True)
     channel.emit(finished)
+
+
+def _report(channel: Channel, state: State, detail: str, *, force: bool = False) -> None:
+    progress = Progress(phase=state.phase, step=state.step, total_steps=state.step, detail=detail)
+    channel.progress(progress, force=force)
+    channel.raise_if_stopped()

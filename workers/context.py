@@ -1,8 +1,9 @@
 """What all the work on one worker shares."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Semaphore
 
 from hubtune.settings import Settings
 from hubtune.store.files.artifacts import ArtifactStore
@@ -22,3 +23,5 @@ class WorkerContext:
     """By device name."""
     trainers_lock: int
     forks: ForkServer | None = None
+    export_turns: Semaphore = field(default_factory=Semaphore)
+    """One for each job that may export after freeing its devices, or quick jobs would pile up."""

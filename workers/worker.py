@@ -68,8 +68,9 @@ class Worker:
         artifacts = ArtifactStore(settings.artifact_location)
         uuids = {device.name: device.uuid for device in devices if device.uuid}
         forks = waiting_trainer(settings, has_gpus=bool(uuids))
+        turns = threading.Semaphore(len(devices))
         self._context = WorkerContext(
-            name, settings, self._database, artifacts, scratch, uuids, trainers_lock, forks
+            name, settings, self._database, artifacts, scratch, uuids, trainers_lock, forks, turns
         )
         self._predictor = Predictor(self._context)
 

@@ -23,7 +23,8 @@ def members_in_use(session: Session) -> Sequence[Any]:
     return session.execute(
         select(
             *(Member.id, Member.attempt_id, Member.worker, Member.devices, Member.ports),
-            *(Attempt.work, Attempt.stop_reason, Attempt.started_at, Attempt.ended_at),
+            *(Attempt.work, Attempt.stop_reason, Attempt.started_at),
+            func.coalesce(Attempt.freed_at, Attempt.ended_at).label("let_go_at"),
             *(Job.priority, Job.gpus, Job.key_id, Job.owner),
             saved.scalar_subquery().label("saved_at"),
         )
@@ -37,16 +38,16 @@ def allowances(session: Session, in_use: Sequence[Any]) -> dict[str, int]:
     """The devices that each key with a cap may still take."""
     left = keys.gpu_caps(session)
     for member in in_use:
-        if member.key_id in left and not member.ended_at:  # A lost host never releases its own.
+        if member.key_id in left and not member.let_go_at:  # A lost host never releases its own.
             left[member.key_id] -= len(member.devices)
     return left
 
 
 def _add_taken(offered: HostDevices, member: Any, moment: datetime, stuck_before: datetime) -> None:
     """`member` is None if its job was deleted while its trainer lived."""
-    if member and member.ended_at and member.ended_at < stuck_before:
+    if member and member.let_go_at and member.let_go_at < stuck_before:
         offered.out_of_use += ("stuck",)
-    elif member is None or member.ended_at or member.stop_reason:
+    elif member is None or member.let_go_at or member.stop_reason:
         offered.freeing += 1
     else:
         started_at = member.started_at or moment

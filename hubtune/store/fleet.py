@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, or_, select, update
 from sqlalchemy.orm import Session
 
 from hubtune.errors import ErrorCode, ErrorInfo, NotFound, Refusal
@@ -93,20 +93,23 @@ def heartbeat(
     worker = session.get(Worker, name)
     if worker is None or worker.identity != identity:
         raise Refusal(ErrorCode.INVALID_SETTING, f"Another worker has taken the name {name}.")
+    # A trainer that was there when the readings were taken may have been released since.
+    was_there = or_(Attempt.freed_at.is_(None), Attempt.freed_at >= worker.last_seen_at)
+    booked = session.scalars(
+        select(Member.devices).join(Attempt).where(Member.id.in_(running), was_there)
+    )
+    _note_readings(worker, readings, ours={device for devices in booked for device in devices})
     _seen(session, settings, worker)
     worker.stopping = stopping
-    # A trainer that was there when the readings were taken may have been released since.
-    booked = session.scalars(select(Member.devices).where(Member.id.in_(running)))
-    _note_readings(worker, readings, ours={device for devices in booked for device in devices})
 
+    goes_on = Attempt.ended_at.is_(None) & or_(Attempt.freed_at.is_(None), Member.rank == 0)
     rows = session.execute(
-        select(
-            Member.id, Member.claimed_at, Attempt.created_at, Attempt.ended_at, Attempt.stop_reason
-        )
+        select(Member.id, Member.claimed_at, Attempt.created_at, Attempt.stop_reason)
+        .add_columns(goes_on.label("goes_on"))
         .join(Attempt)
         .where(Member.worker == name, Member.released_at.is_(None))
     ).all()
-    live = {row.id: row.stop_reason for row in rows if row.id in running and not row.ended_at}
+    live = {row.id: row.stop_reason for row in rows if row.id in running and row.goes_on}
     # Waiting for a locked row could deadlock. The outbox that holds it calls `keep_lease`.
     renewable = select(Member.id).where(Member.id.in_(live)).with_for_update(skip_locked=True)
     session.execute(

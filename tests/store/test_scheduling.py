@@ -14,7 +14,7 @@ from hubtune.store.end_reasons import EndReason
 from hubtune.store.files.artifacts import StoredFile
 from hubtune.store.lifecycle import attempts, jobs, records
 from hubtune.store.sql.database import Database, now
-from hubtune.store.sql.tables import Allocation, Attempt, Device
+from hubtune.store.sql.tables import Allocation, Attempt, Device, Member
 from hubtune.workers.devices import find_gpus
 from tests.support.nvidia import Card, install_cards
 from tests.support.store_calls import StoreCalls
@@ -183,6 +183,30 @@ def test_a_trainer_that_ends_during_a_heartbeat_is_not_taken_for_another_program
     for running, state in ([member.id], "free"), ([], "foreign"):
         call(fleet.heartbeat, call.settings, "a", "a", in_use, running)
         assert [device.state for device in call.rows(Device)] == [state]
+
+
+def test_another_program_is_seen_on_a_gpu_whose_job_is_still_exporting(call):
+    call.register("a", 1)
+    call.queue()
+    [member] = call.schedule()
+    call(lambda session: attempts.free_devices(attempts.hold(session, member.id)))
+    in_use = [fleet.DeviceReading("gpu", 0, "GPU-a-0", foreign=True)]
+    for state in "free", "foreign":  # The first reading may be from before the trainer ended.
+        call(fleet.heartbeat, call.settings, "a", "a", in_use, [member.id])
+        assert [device.state for device in call.rows(Device)] == [state]
+
+
+def test_losing_another_host_costs_an_exporting_job_nothing(call):
+    for name in "ab":
+        call.register(name, 1)
+    job = call.queue(gpus=2)
+    first, _ = sorted(call.schedule(), key=lambda member: member.rank)
+    call(lambda session: attempts.free_devices(attempts.hold(session, first.id)))
+    lost = update(Member).where(Member.rank == 1)
+    call(lambda session: session.execute(lost.values(lease_expires_at=now(session))))
+    call.queue(gpus=2, priority=1)
+    call.schedule()
+    assert (call.attempt(job).id, call.attempt(job).stop_reason) == (first.attempt_id, None)
 
 
 def test_a_restarted_worker_offers_no_gpu_that_was_taken_while_it_was_away(call):

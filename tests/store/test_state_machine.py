@@ -89,6 +89,13 @@ class Store(RuleBasedStateMachine):
 
         self.call(finish)
 
+    @rule(pick=picks)
+    def export_apart(self, pick):
+        member = self.members[-1 - pick % len(self.members)]
+        if member.devices and not member.rank:
+            with suppress(attempts.Fenced):
+                self.call(lambda session: attempts.free_devices(attempts.hold(session, member.id)))
+
     @rule(name=names)
     def lose_leases(self, name):
         lost = update(Member).where(Member.worker == name)
@@ -116,7 +123,12 @@ class Store(RuleBasedStateMachine):
             allowed = {"running": [[Work.TRAIN]], "validating": [[], [Work.VALIDATE]]}
             assert live in allowed.get(job.state, [[]])
 
-        members = [m for attempt in rows[Attempt] for m in attempt.members if not m.released_at]
+        members = [
+            member
+            for attempt in rows[Attempt]
+            for member in attempt.members[bool(attempt.freed_at) :]
+            if not member.released_at
+        ]
         jobs_left = {job.id for job in rows[Job]}
         assert sorted((m.worker, d, m.id) for m in members for d in m.devices) == sorted(
             (a.worker, a.device, a.member_id) for a in rows[Allocation] if a.job_id in jobs_left

@@ -9,6 +9,7 @@ Its script is the job's data set, a JSON object:
   `hang_at`, and `member`, a name from `MISDEEDS` for the members that do not report
 - `gates`: a path for a step. After that step it writes `PATH.reached`, waits for the path, and
   writes `PATH.passed`
+- `exporting`: a gate before the export
 - for sweeps: `pace`, the seconds that a step takes, and `features`, a gate before the first step
 
 A batch's data set is a script too. It has `rows`, stored in parts of two, and may have `refuse`,
@@ -189,6 +190,19 @@ def train(order):
             return emit("stopped")
     if order["stop_at"]:
         return reach(order, last)
+    if order["exports_apart"]:
+        return emit("training_ended", resolved=order["resolved"], path=work / "trained")
+    return publish({"job": order})
+
+
+def publish(order):
+    order = order["job"]
+    script = json.loads(Path(order["examples_dir"], "script.json").read_text())
+    work, steps = Path(order["work_dir"]), script.get("steps", 8)
+    if gate := script.get("exporting"):
+        Path(f"{gate}.reached").touch()
+        if is_stopped_before(Path(gate).exists):
+            return emit("stopped")
     (work / "saved_model.pb").write_text(f"{steps} steps")
     with tarfile.open(archive := work / "saved_model.tar.gz", "w:gz") as tar:
         tar.add(work / "saved_model.pb", "saved_model.pb")

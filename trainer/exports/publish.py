@@ -17,7 +17,8 @@ from ..exported import ExportedModel
 from ..failures import summary_of
 from ..marking import Marking
 from ..models.tuned import TrainedFor, TunedWeights
-from ..training.loop import Trained
+from ..training.history import History
+from ..training.state import Checkpoint
 from .export import Export, Predict, Reference, Suspects, pack
 from .formats import FORMATS, convert
 from .intervals import intervals_of
@@ -33,13 +34,13 @@ GPU_LOSS_TOLERANCE = 0.02
 
 def publish(
     export: Export,
-    trained: Trained,
+    trained: Checkpoint,
     predict: Predict,
     marking: Marking,
     report: Report,
     add_to_result: Callable[[Export, ExportedModel, Result], None] | None = None,
 ) -> Finished:
-    order, work = export.order, export.order.work_dir
+    order, work, state = export.order, export.order.work_dir, trained.state
     export.save(work / "saved_model")
     packer = ThreadPoolExecutor(1)  # Loading it leaves the other cores idle.
     packed = packer.submit(pack, work / "saved_model")
@@ -51,12 +52,12 @@ def publish(
         metrics=scored.metrics,
         intervals=intervals_of(scored, replicates, order.resolved.declaration),
         confidence=scored.confidence,
-        metrics_before=trained.metrics_before,
+        metrics_before=state.metrics_before,
         per_class=dict(scored.per_class),
-        best_step=trained.step,
+        best_step=state.best_step,
     )
-    _check_against_training(order, trained, result)
-    log.info("Exported the weights of step %d: %s", trained.step, result.metrics)
+    _check_against_training(order, state.best_metrics["loss"], result.metrics["loss"])
+    log.info("Exported the weights of step %d: %s", state.best_step, result.metrics)
     evaluations = {"validation": scored.evaluation}
     if order.scores_test and test.is_dir():
         tested = export.score(saved, Split(test), report)
@@ -75,7 +76,7 @@ def publish(
     for warning in result.warnings:
         log.warning("%s", warning)
     write_card(order, result, card := work / "model_card.md")
-    write_events(trained.history, work / "tensorboard")
+    write_events(History(trained.history), work / "tensorboard")
     files = [_write_job_weights(export, saved.about.classes), *converted, card]
     for split, evaluation in evaluations.items():
         files.append(file := work / EVALUATIONS[split])
@@ -129,8 +130,7 @@ def _write_job_weights(export: Export, classes: list[str]) -> Path:
     return path
 
 
-def _check_against_training(order: TrainOrder, trained: Trained, result: Result) -> None:
-    before, after = trained.metrics["loss"], result.metrics["loss"]
+def _check_against_training(order: TrainOrder, before: float, after: float) -> None:
     tolerance = LOSS_TOLERANCE[order.resolved.precision]
     if order.device_kind == "gpu":
         tolerance = max(tolerance, GPU_LOSS_TOLERANCE)

@@ -31,18 +31,6 @@ ROUNDING = 1e-5
 CUTTING = ("search", "recover")
 
 
-class Trained(NamedTuple):
-    """The best validated weights, their step and metrics, and every point measured."""
-
-    step: int
-    weights: Arrays
-    metrics: dict[str, float]
-    metrics_before: dict[str, float] | None
-    history: History
-    teacher: Arrays
-    """The best weights from before the model was cut, if it was."""
-
-
 class _Running(NamedTuple):
     step: int
     loss_scale: float
@@ -112,7 +100,8 @@ class Loop:
         state.best_metrics, state.peak, state.best_loss = found.metrics, found.score, found.loss
         state.phase_best_rank, state.stale_epochs = None, 0
 
-    def run(self) -> Trained | Reached:
+    def run(self) -> Checkpoint | Reached:
+        """A job that has ended gives what its export needs, without the last weights."""
         state = self.state
         for phase in self._resolved.phases:
             if min(phase.last_step, self._stop_step) > state.step and not state.stopped_early:
@@ -122,8 +111,7 @@ class Loop:
         if self._order.stop_at:
             return self._standing(self._order.stop_at)
         self._current = None  # The export needs the optimizer's memory.
-        figures = state.best_metrics, state.metrics_before, self._history
-        return Trained(state.best_step, self._best, *figures, self._teacher)
+        return Checkpoint(state, {}, {}, self._best, self._history.arrays(), self._teacher)
 
     def _standing(self, share: float) -> Reached:
         """The checkpoint is saved already, so scoring here leaves no trace in the training."""

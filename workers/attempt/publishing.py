@@ -12,7 +12,7 @@ from hubtune.events import Checkpointed
 from hubtune.store.files import orphans
 from hubtune.store.files.artifacts import StoredFile
 from hubtune.store.lifecycle import records
-from hubtune.store.lifecycle.attempts import Fenced
+from hubtune.store.lifecycle.attempts import Fenced, Lease
 from hubtune.store.lifecycle.jobs import files_prefix
 from hubtune.store.sql.tables import new_id
 
@@ -45,8 +45,18 @@ class Publisher:
         while self._upload and not self._upload.exception():
             self.poll()
 
-    def publish(self, files: Mapping[str, Path]) -> dict[str, StoredFile]:
-        return {name: self.store("exports", name, path) for name, path in files.items()}
+    def publish(self, files: Mapping[str, Path], kind: str = "exports") -> dict[str, StoredFile]:
+        work = self._work
+        # With the attempt's id in every key, a fenced worker cannot overwrite a later one's files.
+        folders = {name: f"{self._prefix}/{work.attempt.id}/{kind}/{new_id()}" for name in files}
+
+        def mark(lease: Lease) -> None:
+            for folder in folders.values():
+                orphans.mark(lease.session, folder, writer=lease.member.id)
+
+        work.outbox.put(mark)
+        work.outbox.flush()
+        return {name: self._put(folders[name], name, path) for name, path in files.items()}
 
     def _skip_superseded(self) -> None:
         """Behind a slow store they would fill this disk, only to be deleted once uploaded."""
@@ -67,11 +77,10 @@ class Publisher:
             work.watched(partial(orphans.sweep, *where), stoppable=False)
 
     def store(self, kind: str, name: str, path: Path) -> StoredFile:
+        return self.publish({name: path}, kind)[name]
+
+    def _put(self, folder: str, name: str, path: Path) -> StoredFile:
         work = self._work
-        # With the attempt's id in every key, a fenced worker cannot overwrite a later one's files.
-        folder = f"{self._prefix}/{work.attempt.id}/{kind}/{new_id()}"
-        work.outbox.put(lambda lease: orphans.mark(lease.session, folder, writer=lease.member.id))
-        work.outbox.flush()
 
         def put() -> StoredFile:
             stored = work.worker.artifacts.put(f"{folder}/{name}", path)

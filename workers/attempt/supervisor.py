@@ -115,7 +115,7 @@ def _finish(
 def _judge_devices(worker: WorkerContext, lease: Lease, ending: AttemptEnd) -> None:
     if ending.reason in (EndReason.SUCCEEDED, EndReason.RUNG_REACHED):
         device_faults.clear(lease)
-    elif ending.blames_devices:
+    elif ending.blames_devices and not lease.attempt.freed_at:
         for device in device_faults.blame(lease, worker.settings):
             log.warning(
                 "Different jobs keep failing on %s, so it is set aside. "

@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -15,15 +16,16 @@ from hubtune.events import (
     Reached,
     Stopped,
     TrainerEvent,
+    TrainingEnded,
     Warned,
 )
-from hubtune.orders import Cluster, Role, RoleName, TrainOrder
+from hubtune.orders import Cluster, PublishOrder, Role, RoleName, TrainOrder
 from hubtune.reports import DataReport, Resolved
 from hubtune.spec import JobSpec
 from hubtune.store.end_reasons import EndReason
 from hubtune.store.files import snapshots
 from hubtune.store.files.artifacts import DamagedFile
-from hubtune.store.lifecycle import records, trials
+from hubtune.store.lifecycle import attempts, records, trials
 from hubtune.store.lifecycle.attempts import Lease
 from hubtune.store.sql.tables import Member
 
@@ -38,13 +40,17 @@ def train(work: LeasedRunner) -> AttemptEnd:
     order = _order(work)
     if work.member.rank:
         work.assist(order)
-        while True:  # Until the reporting member ends the attempt.
+        while True:  # Until the reporting member frees the devices, or ends the attempt.
             work.check(stoppable=False)
             time.sleep(0.1)
     publisher = Publisher(work)
     work.outbox.put(records.forget_warnings)
     try:
-        last = work.run(order, _recorder(work, order, publisher))
+        last = work.run(order, record := _recorder(work, order, publisher))
+        if isinstance(last, TrainingEnded):
+            job = order.model_copy(update={"resolved": last.resolved})
+            with _devices_freed(work):
+                last = work.run(PublishOrder(job=job, trained=last.path), record)
     finally:
         publisher.close()  # A whole checkpoint is worth keeping, however the trainer ended.
     publisher.poll()
@@ -62,6 +68,17 @@ def train(work: LeasedRunner) -> AttemptEnd:
     return AttemptEnd(
         EndReason.SUCCEEDED, write=partial(records.set_result, result=last.result, files=files)
     )
+
+
+@contextmanager
+def _devices_freed(work: LeasedRunner) -> Iterator[None]:
+    """Without a turn, the job keeps them, so that no other starts in its place."""
+    work.gpu_uuids = []
+    with ExitStack() as turn:
+        if work.worker.export_turns.acquire(blocking=False):
+            turn.callback(work.worker.export_turns.release)
+            work.outbox.put(attempts.free_devices)
+        yield
 
 
 def cluster_of(members: Sequence[Member], rank: int, timeout_seconds: float) -> Cluster | None:
@@ -121,6 +138,7 @@ def _order(work: LeasedRunner) -> TrainOrder:
         strategy=work.attempt.strategy,
         devices=len(work.member.devices) or 1,
         cluster=cluster_of(work.attempt.members, work.member.rank, peer_timeout),
+        exports_apart=bool(work.member.devices),
     )
     if work.trial:
         order.stop_at, order.scores_test = work.trial.stop_at, work.trial.is_winner

@@ -1,7 +1,7 @@
 """An attempt's life: start, claim, end, release.
 
 Ending an attempt fences it and moves its job on. Its devices are released separately, member by
-member, once each trainer is known to be gone.
+member, once each trainer is known to be gone. That may be before the end: an export needs none.
 """
 
 import math
@@ -25,7 +25,7 @@ from hubtune.views import JobState
 
 
 class Fenced(Exception):
-    """The attempt has ended, so its members may write nothing more."""
+    """The attempt, or the member's part in it, has ended. It may write nothing more."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def hold(session: Session, member_id: str) -> Lease:
         raise Fenced from None
     if attempt := live_attempt(session, job):
         for member in attempt.members:
-            if member.id == member_id:
+            if member.id == member_id and not (member.rank and attempt.freed_at):
                 return Lease(session, job, attempt, member)
     raise Fenced
 
@@ -138,9 +138,16 @@ def release(session: Session, member_id: str) -> None:
     session.execute(delete(Allocation).where(Allocation.member_id == member_id))
 
 
+def free_devices(lease: Lease) -> None:
+    """For member 0, whose trainer is gone. The others are fenced, and so release their own."""
+    count_time(lease.session, lease.job, lease.attempt)
+    lease.attempt.freed_at = now(lease.session)
+    lease.session.execute(delete(Allocation).where(Allocation.member_id == lease.member.id))
+
+
 def count_time(session: Session, job: Job, attempt: Attempt) -> None:
     devices = sum(len(member.devices) for member in attempt.members)
-    if devices and attempt.counted_until:
+    if devices and attempt.counted_until and not attempt.freed_at:
         moment = now(session)
         job.gpu_seconds += devices * (moment - attempt.counted_until).total_seconds()
         attempt.counted_until = moment

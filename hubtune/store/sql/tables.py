@@ -135,6 +135,7 @@ class Attempt(Base):
     created_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
     counted_until: Mapped[datetime | None]  # The job's `gpu_seconds` hold its time up to here.
+    freed_at: Mapped[datetime | None]  # Since then only member 0 goes on, to export, on no device.
     ended_at: Mapped[datetime | None] = mapped_column(index=True)
 
     members: Mapped[list["Member"]] = relationship(
