@@ -5,9 +5,9 @@ They hold only inside `for_cpu`, so an export has none but the plain operations.
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 import keras
 import tensorflow as tf
@@ -19,6 +19,9 @@ _FEWEST_WINOGRAD_CHANNELS = 128
 """With fewer, its transforms cost what it saves."""
 
 _is_on = ContextVar("for_cpu", default=False)
+_is_frozen = ContextVar("frozen", default=False)
+
+Made = TypeVar("Made")
 
 
 def has_gpu() -> bool:
@@ -26,13 +29,24 @@ def has_gpu() -> bool:
 
 
 @contextmanager
-def for_cpu() -> Iterator[None]:
-    """Trace with these forms, unless there is a GPU."""
-    token = _is_on.set(not has_gpu())
+def for_cpu(*, frozen: bool = False) -> Iterator[None]:
+    """Trace with these forms, unless there is a GPU. A `frozen` trace keeps today's weights."""
+    tokens = _is_on.set(not has_gpu()), _is_frozen.set(frozen and not has_gpu())
     try:
         yield
     finally:
-        _is_on.reset(token)
+        _is_on.reset(tokens[0])
+        _is_frozen.reset(tokens[1])
+
+
+def is_on() -> bool:
+    return _is_on.get()
+
+
+def of_weights(make: Callable[[], Made]) -> Made:
+    """For what depends on weights alone. A frozen trace works it out once."""
+    with tf.init_scope() if _is_frozen.get() else nullcontext():
+        return make()
 
 
 def _applies_to(values: Any) -> bool:
@@ -43,8 +57,15 @@ def convolve(layer: keras.layers.Conv2D, maps: tf.Tensor, kernel: tf.Tensor) -> 
     is_plain = (*layer.kernel_size, *layer.strides, *layer.dilation_rate) == (3, 3, 1, 1, 1, 1)
     is_wide = layer.groups == 1 and min(kernel.shape[2:]) >= _FEWEST_WINOGRAD_CHANNELS
     if is_plain and is_wide and _applies_to(maps):
-        return winograd.convolve(maps, kernel, int(layer.padding == "same"))
+        weights = of_weights(lambda: winograd.transformed_kernel(kernel))
+        return winograd.convolve(maps, weights, int(layer.padding == "same"))
     return layer.convolution_op(maps, kernel)
+
+
+def times_transposed(left: Any, right: Any) -> Any:
+    if _applies_to(left):
+        return tf.matmul(left, right, transpose_b=True)
+    return keras.ops.matmul(left, keras.ops.swapaxes(right, -1, -2))
 
 
 def gelu(values: Any) -> Any:

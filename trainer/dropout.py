@@ -66,11 +66,15 @@ def dropout_is_on() -> bool:
     return _current.get() is not None
 
 
-def dropout(values: tf.Tensor, rate: float) -> tf.Tensor:
+def dropout(
+    values: tf.Tensor, rate: float, among: tuple[tf.Tensor, tf.Tensor] | None = None
+) -> tf.Tensor:
+    """`among` is for some rows of a matrix: their places in it, and how many it has."""
     current = _current.get()
     if current is None or not rate:
         return values
-    row_size = tf.size(values, tf.int64) // current.rows
+    shape = tf.stack([among[1], values.shape[1]]) if among else tf.shape(values)
+    row_size = tf.reduce_prod(tf.cast(shape, tf.int64)) // current.rows
     counts_per_row = -(-row_size // _VALUES_PER_COUNT)
     # Each layer has one stream for the whole batch; skip to where this pass's rows begin in it.
     counter = tf.stack([current.first_row * counts_per_row, next(current.layers)])
@@ -84,7 +88,8 @@ def dropout(values: tf.Tensor, rate: float) -> tf.Tensor:
         )
         noise = tf.reshape(tf.bitcast(noise, tf.int16), [current.rows, -1])
     lowest_kept = min(round(rate * _LEVELS), _LEVELS - 1) - _LEVELS // 2
-    kept = tf.reshape(noise[:, :row_size] >= lowest_kept, tf.shape(values))
+    kept = tf.reshape(noise[:, :row_size] >= lowest_kept, shape)
+    kept = tf.gather(kept, among[0]) if among else kept
     return tf.ensure_shape(values * (tf.cast(kept, values.dtype) * (1 / (1 - rate))), values.shape)
 
 

@@ -23,9 +23,13 @@ _OF_PATCH, _OF_KERNEL, _TO_TILE = (
 )
 
 
-def convolve(maps: tf.Tensor, kernel: tf.Tensor, padding: int) -> tf.Tensor:
+def transformed_kernel(kernel: tf.Tensor) -> tf.Tensor:
+    return _transformed(_OF_KERNEL, kernel, [_PATCH**2, *kernel.shape[2:]])
+
+
+def convolve(maps: tf.Tensor, weights: tf.Tensor, padding: int) -> tf.Tensor:
     """With a stride of 1, on channels-last maps that get `padding` zeros on each side."""
-    (_, _, channels, filters), count = kernel.shape, tf.shape(maps)[0]
+    (_, channels, filters), count = weights.shape, tf.shape(maps)[0]
     size = tf.shape(maps)[1:3] + 2 * padding - 2
     tiles = -(-size // _TILE)
     after = tiles * _TILE - size + padding
@@ -34,7 +38,6 @@ def convolve(maps: tf.Tensor, kernel: tf.Tensor, padding: int) -> tf.Tensor:
     pixels = tf.reshape(padded, [-1, channels])
     patches = tf.gather(pixels, _places(count, tiles[0], tiles[1]))
     inputs = _transformed(_OF_PATCH, patches, [_PATCH**2, -1, channels])
-    weights = _transformed(_OF_KERNEL, kernel, [_PATCH**2, channels, filters])
     outputs = _transformed(_TO_TILE, inputs @ weights, [_TILE, _TILE, -1, tiles[1], filters])
 
     whole = [count, tiles[0] * _TILE, tiles[1] * _TILE, filters]

@@ -1,5 +1,6 @@
 """A CPU's cheaper forms beside Keras's own layers and optimizer."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import keras
@@ -7,9 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from hubtune.trainer import cpu_ops
+from hubtune.trainer.dropout import keyed_dropout
+from hubtune.trainer.models.model import ModelRequest
+from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.training.devices import one_device
 from hubtune.trainer.training.optimizer import EPSILON, SMALLEST_VOCABULARY, Optimizer
-from hubtune.trainer.weights import Weight, read_weights
+from hubtune.trainer.weights import Weight, read_weights, variables_of
 
 RANDOM = np.random.default_rng(0)
 
@@ -18,7 +22,7 @@ def _normal(*shape):
     return np.float32(RANDOM.normal(size=shape))
 
 
-def _gap(call, inputs, variables=()):
+def _gap(call, inputs, variables=(), joined=False):
     """Of outputs and gradients, as a share of their largest; and whether the graph changed."""
 
     def outcome(inputs):
@@ -27,7 +31,10 @@ def _gap(call, inputs, variables=()):
             outputs = call(inputs)
             loss = tf.reduce_sum(tf.sin(outputs / 50))
         gradients = tape.gradient(loss, [inputs, *variables])
-        return [outputs, *(tf.convert_to_tensor(each) for each in gradients if each is not None)]
+        dense = [tf.convert_to_tensor(each) for each in gradients if each is not None]
+        if joined:
+            dense = [tf.concat([tf.reshape(each, [-1]) for each in dense], 0)]
+        return [outputs, *dense]
 
     spec = tf.TensorSpec([*[None] * (inputs.ndim - 1), inputs.shape[-1]], inputs.dtype)
     plain, cheap = (
@@ -59,6 +66,31 @@ def gaps():
             [kernel],
         )
     return found
+
+
+def real_tokens_beside_padded(folder):
+    """The gap in an encoder with dropout on, and how many rows its first dense layer got."""
+    model = load_model(ModelRequest(Path(folder), None, None, None))
+    mask = np.array([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0], [0, 1, 1, 0, 1]], bool)
+    first, rows = model.branches[0].layers[0], []
+    dense = first.call
+
+    def noting(tokens, **_):
+        rows.append(tf.shape(tokens)[0])
+        return dense(tokens)
+
+    def vectors(ids):
+        inputs = {"token_ids": ids, "segment_ids": 0 * ids, "padding_mask": tf.constant(mask)}
+        with keyed_dropout(0, 1, 2, 3):
+            return 50 * model.token_vectors(inputs) * mask[..., None]
+
+    ids = np.int32(RANDOM.integers(5, 20, mask.shape))
+    # One scale for all, as some gradients are nothing but rounding.
+    gap, _ = _gap(vectors, ids, variables_of(model.weights), joined=True)
+    first.call = noting
+    with cpu_ops.for_cpu():
+        vectors(tf.constant(ids))
+    return gap, int(rows[0])
 
 
 def vocabulary_beside_keras():

@@ -106,6 +106,14 @@ def test_a_cpus_cheaper_forms_give_keras_outputs_and_gradients(forks):
         assert (gap < 2e-5, is_another_graph) == (True, True), (name, gap)
 
 
+@pytest.mark.parametrize("name", ["bert", "deberta", "modernbert"])
+def test_an_encoder_skips_padding_with_the_same_masks_and_gradients(forks, tiny_models, name):
+    function = "tests.trainer.cpu_ops_in_fork:real_tokens_beside_padded"
+    gap, rows = forks.call(function, str(getattr(tiny_models, f"hub_{name}")))
+
+    assert (gap < 2e-5, rows) == (True, 10), gap
+
+
 def test_adam_on_a_vocabularys_used_rows_is_adam_on_all_of_them(forks):
     gap, rows = forks.call("tests.trainer.cpu_ops_in_fork:vocabulary_beside_keras")
 

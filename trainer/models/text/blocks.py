@@ -13,12 +13,13 @@ from ..branches import Branch, Units, sliced
 from ..parts import Layer, Parts, activation
 from .architectures import Architecture
 from .positions import Attending, Scorer
+from .token_rows import TokenRows
 
 
 class Layout(NamedTuple):
     """What every block is told of a batch."""
 
-    length: Any
+    rows: TokenRows
     scorer: Scorer
     hidden: Any
     """Added to the scores, so that nothing attends to padding."""
@@ -70,16 +71,11 @@ class _Attention(_Sublayer):
         return other
 
     def __call__(self, tokens: Any, *context: Any) -> Any:
-        length, scorer, hidden = context
-        by_head = (-1, length, self.total, self._unit_width)
-        queries, keys, values = (
-            ops.transpose(ops.reshape(each, by_head), (0, 2, 1, 3))
-            for each in ops.split(self._first(tokens), 3, axis=-1)
-        )
+        rows, scorer, hidden = context
+        queries, keys, values = rows.to_heads(self._first(tokens), self.total)
         scores = scorer(Attending(self.block, self._first, self._heads), queries, keys) + hidden
         shares = dropout(ops.softmax(scores), self._architecture.attention_dropout)
-        mixed = ops.transpose(ops.matmul(shares, values), (0, 2, 1, 3))
-        return self._output(ops.reshape(mixed, (-1, self.total * self._unit_width)))
+        return self._output(rows.of_heads(ops.matmul(shares, values)))
 
 
 class _FeedForward(_Sublayer):
@@ -135,6 +131,7 @@ class Block:
         rate, norms_first = self._architecture.dropout, self._architecture.norms_first
         for branch, norm in zip(self.branches, self._norms, strict=True):
             if branch:
-                tokens += dropout(branch(norm(tokens) if norms_first else tokens, *layout), rate)
+                added = branch(norm(tokens) if norms_first else tokens, *layout)
+                tokens += layout.rows.dropout(added, rate)
             tokens = tokens if norms_first else norm(tokens)
         return tokens

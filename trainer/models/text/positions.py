@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
+from ... import cpu_ops
 from ..checkpoint import unsupported_option
 from ..parts import Layer, Parts
 from .architectures import Architecture
@@ -52,7 +53,7 @@ def _ahead(places: Any) -> Any:
 
 def _products(queries: Any, keys: Any, terms: int = 1) -> Any:
     scale = (terms * queries.shape[-1]) ** -0.5
-    return ops.matmul(queries * scale, ops.swapaxes(keys, -1, -2))
+    return cpu_ops.times_transposed(queries * scale, keys)
 
 
 class Positions:

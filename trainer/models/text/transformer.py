@@ -10,14 +10,14 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
-from ...cpu_ops import take_over_lookup
-from ...dropout import dropout
+from ... import cpu_ops
 from ..checkpoint import Checkpoint
 from ..model import Tensors
 from ..parts import Layer, Parts
 from .architectures import Architecture
 from .blocks import Block, Layout
 from .positions import MASKED, POSITIONS
+from .token_rows import RealTokenRows, TokenRows
 
 
 def table_embeddings(checkpoint: Checkpoint) -> list[NDArray[np.float32]]:
@@ -30,7 +30,7 @@ class Transformer:
         checkpoint, names, epsilon = parts.checkpoint, architecture.names, architecture.epsilon
         self._dropout = architecture.dropout
         self._words = parts.embedding("words", names.words)
-        take_over_lookup(self._words)
+        cpu_ops.take_over_lookup(self._words)
         self.embedding_width: int = self._words.output_dim
         stored = "embeddings.token_type_embeddings"
         segments = len(checkpoint[f"{stored}.weight"]) if f"{stored}.weight" in checkpoint else 0
@@ -65,12 +65,12 @@ class Transformer:
             tokens = block(tokens, layout)
         if self._last:
             tokens = self._last(tokens)
-        return ops.reshape(tokens, (-1, layout.length, tokens.shape[-1]))
+        return layout.rows.to_batch(tokens)
 
     def embed(self, inputs: Tensors) -> tuple[Any, Layout]:
         """What the first block takes. Any `added` vectors join the embeddings."""
         ids, mask, segments = inputs["token_ids"], inputs["padding_mask"], inputs["segment_ids"]
-        added, positions, length = inputs.get("added"), inputs.get("positions"), ops.shape(ids)[1]
+        added, positions = inputs.get("added"), inputs.get("positions")
         places = ops.cumsum(ops.ones_like(ids[0])) - 1
         vectors = self._words(ids)
         if self._places:
@@ -79,9 +79,12 @@ class Transformer:
             vectors += ops.cast(added, vectors.dtype)
         if self._types:
             vectors += self._types(ops.minimum(segments, self._types.input_dim - 1))
-        tokens = ops.reshape(vectors, (-1, vectors.shape[-1]))
+        # A gate may differ by text, and so needs as many rows of each.
+        is_gated = any(each and each.gates for block in self.blocks for each in block.branches)
+        rows = RealTokenRows(mask) if cpu_ops.is_on() and not is_gated else TokenRows(mask)
+        tokens = rows.of_batch(vectors)
         for layer in self._first:
             tokens = layer(tokens)
-        tokens = dropout(tokens, self._dropout)
+        tokens = rows.dropout(tokens, self._dropout)
         hidden = ops.cast(ops.logical_not(mask), tokens.dtype)[:, None, None, :] * MASKED
-        return tokens, Layout(length, self._positions.scorer(places), hidden)
+        return tokens, Layout(rows, self._positions.scorer(places), hidden)
