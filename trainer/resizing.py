@@ -12,7 +12,7 @@ WHOLE = Resizing()
 """All of the picture, stretched to fit."""
 MOST_PIXELS_IN_TWO_PASSES = 2.1e6
 """Pillow scales the width, rounds, and scales the height, and a ResNet's features show that
-rounding. But here it is ten times as slow as one pass, which on a large photo outweighs decoding.
+rounding. But here it is much slower than one pass, which on a large photo outweighs decoding.
 """
 
 
@@ -26,22 +26,28 @@ def resize(
     settle = _whole_levels if rounds else tf.identity
     sides = tf.cast(tf.shape(images)[1:3], tf.float32)
     scaled, corner = _geometry(sides, size, how)
+    factors = scaled / sides
 
-    def scale(images: tf.Tensor, along: list[bool]) -> tf.Tensor:
+    def scale(images: tf.Tensor, to: Any, by: Any, shift: Any) -> tf.Tensor:
+        kernel = "keyscubic" if how.interpolation == "bicubic" else "triangle"
         return settle(
             tf.raw_ops.ScaleAndTranslate(
-                images=images,
-                size=tf.where(along, size, tf.shape(images)[1:3]),
-                scale=tf.where(along, scaled / sides, 1.0),
-                translation=tf.where(along, -corner, 0.0),
-                kernel_type="keyscubic" if how.interpolation == "bicubic" else "triangle",
+                images=images, size=to, scale=by, translation=shift, kernel_type=kernel
             )
         )
 
+    def turned(images: tf.Tensor, axis: int) -> tf.Tensor:
+        """With rows and columns swapped, and the new rows scaled. Whole rows are quick to mix."""
+        images = tf.transpose(images, [0, 2, 1, 3])
+        count, height, width, _ = tf.unstack(tf.shape(images))
+        lines = tf.reshape(images, [count, height, 1, width * 3])
+        mixed = scale(lines, [size[axis], 1], [factors[axis], 1.0], [-corner[axis], 0.0])
+        return tf.reshape(mixed, [count, size[axis], width, 3])
+
     resized = tf.cond(
         tf.reduce_prod(sides) > MOST_PIXELS_IN_TWO_PASSES,
-        lambda: scale(images, [True, True]),
-        lambda: scale(scale(images, [False, True]), [True, False]),
+        lambda: scale(images, size, factors, -corner),
+        lambda: turned(turned(images, 1), 0),
     )
     return tf.ensure_shape(resized, [None, *size, 3])
 

@@ -12,7 +12,7 @@ from hubtune.store.sql.database import Database, now
 from .webhook_sender import WebhookSender
 
 _LEAST_PAUSE_SECONDS = 0.02
-_ALERT_SECONDS = 3
+_ALERT_SECONDS = 10
 
 
 class Scheduler(Loop):
@@ -48,7 +48,7 @@ class Scheduler(Loop):
         pause = self._settings.schedule_seconds
         # In a burst of requests, passes get a tenth of the time.
         self._stopping.wait(max(_LEAST_PAUSE_SECONDS, min(9 * worked_seconds, pause)))
-        # Workers cannot wake this loop, and a job on known data is validated in moments.
+        # Workers cannot wake this loop, and a small job is validated in seconds.
         if time.monotonic() < self._alert_until:
             pause /= 10
         if self._woken.wait(pause):

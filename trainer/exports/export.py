@@ -143,6 +143,7 @@ def largest_gap(
 def pack(folder: Path) -> Path:
     path = folder.with_suffix(".tar.gz")
     with tarfile.open(path, "w:gz", compresslevel=1) as archive:  # Weights hardly compress.
+        archive.copybufsize = 2**22  # type: ignore[attr-defined]  # Each piece waits for the GIL.
         for entry in sorted(folder.iterdir()):
             archive.add(entry, arcname=entry.name)
     return path

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..cpu_ops import convolve
+from ..cpu_ops import convolve, of_weights
 from ..patches import replace_call
 
 
@@ -40,10 +40,13 @@ def _fold(convolution: Any, norm: Any) -> None:
     mean, variance = norm.moving_mean.value, norm.moving_variance.value
     gamma, beta = norm.gamma.value if norm.scale else 1.0, norm.beta.value if norm.center else 0.0
 
-    def call(inputs: tf.Tensor) -> tf.Tensor:
+    def folded(dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
         scale = tf.math.rsqrt(variance + norm.epsilon) * gamma
-        outputs = convolve(convolution, inputs, tf.cast(kernel * scale, inputs.dtype))
-        return tf.nn.bias_add(outputs, tf.cast((bias - mean) * scale + beta, inputs.dtype))
+        return tf.cast(kernel * scale, dtype), tf.cast((bias - mean) * scale + beta, dtype)
+
+    def call(inputs: tf.Tensor) -> tf.Tensor:
+        scaled, shift = of_weights(lambda: folded(inputs.dtype))
+        return tf.nn.bias_add(convolve(convolution, inputs, scaled), shift)
 
     replace_call(convolution, call)
     replace_call(norm, lambda inputs, **_: inputs)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from ..cpu_ops import for_cpu
+from ..cpu_ops import for_cpu, has_gpu
 from .batches import Rows, inference_batches, prefetched, share_of
-from .devices import Devices, Pending
+from .devices import Devices, Pending, Placed
 from .protocols import Batch, Feed, Outputs
 
 
@@ -19,8 +19,15 @@ class Inference:
         signature: dict[str, tf.TensorSpec],
         devices: Devices,
         rows_per_device: int,
+        *,
+        frozen: bool = False,
     ) -> None:
-        self._run = devices.compile(for_cpu()(function), signature, gather=True)
+        """`frozen` promises that the weights do not change after the first call."""
+        # A chief of parameter servers would send what it has worked out with every call.
+        frozen = frozen and not devices.asynchronous
+        self._run = devices.compile(for_cpu(frozen=frozen)(function), signature, gather=True)
+        # On a CPU a call returns only when it is done. With no gradients kept, two fit at once.
+        self._overlaps = frozen and devices.replicas == 1 and not has_gpu()
         self._devices = devices
         self._batch_size = rows_per_device * devices.replicas
 
@@ -28,15 +35,18 @@ class Inference:
         """Each batch's rows and their outputs, without padding. Every host gets them all."""
         devices = self._devices
         wanted = np.arange(len(feed)) if rows is None else rows
-        loaded = prefetched(
-            lambda batch: devices.place(
-                feed.load(share_of(batch, None, devices.local, devices.replicas))
-            ),
-            inference_batches(wanted, self._batch_size, feed.lengths),
-        )
+        batches = inference_batches(wanted, self._batch_size, feed.lengths)
+
+        def load(batch: Rows) -> Placed:
+            return devices.place(feed.load(share_of(batch, None, devices.local, devices.replicas)))
+
+        if self._overlaps:
+            started = prefetched(lambda batch: self._run(load(batch)), batches, threads=2)
+        else:
+            started = ((batch, self._run(inputs)) for batch, inputs in prefetched(load, batches))
         running: deque[tuple[Rows, Pending]] = deque()
-        for batch, inputs in loaded:
-            running.append((batch, self._run(inputs)))
+        for each in started:
+            running.append(each)
             if len(running) > devices.in_flight:
                 done, fetch = running.popleft()
                 yield done, fetch()[: len(done)]

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from hubtune.orders import TrainOrder
 
@@ -27,6 +28,7 @@ from ...exports.pretrained.classifiers import LastLayer, read_head, write_classi
 from ...models.branches import without_masks
 from ...models.model import ModelRequest, Tensors
 from ...models.registry import load_model
+from ...training.batches import Rows, divide_up, prefetched
 from ...weights import Arrays, variables_of, write_weights
 from ..loading import export_request, inference_rows
 from .head import Head
@@ -114,10 +116,12 @@ class ClassifierExport(Export):
         return [*super().samples(split), *self._inputs.hard_samples(self._about)]
 
     def score(self, saved: ExportedModel, split: Split, report: Report) -> Scored:
-        batches = (
-            (rows, saved(raw_inputs(split, rows))[self._target.output])
-            for rows in scoring_batches(split, inference_rows(self.order), report)
-        )
+        def outputs(rows: Rows) -> NDArray[Any]:
+            return saved(raw_inputs(split, rows))[self._target.output]
+
+        # One call alone leaves cores idle while it decodes or tokenizes.
+        size = min(divide_up(inference_rows(self.order), 2), self._inputs.rows_on_a_cpu)
+        batches = prefetched(outputs, scoring_batches(split, size, report), ahead=2, threads=2)
         return self._target.score(split, batches, partial(self._show, split))
 
     def suspect_labels(self, report: Report) -> Suspects | None:

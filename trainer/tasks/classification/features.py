@@ -14,6 +14,7 @@ from hubtune.orders import TrainOrder
 
 from ...caches import Caches
 from ...channel import Report, Tick
+from ...cpu_ops import has_gpu
 from ...data.examples import Split
 from ...models.registry import load_model
 from ...training.devices import Devices, one_device
@@ -47,8 +48,9 @@ class Backbone:
         self.feeds = {
             name: self.inputs.feed(split, resolved, caches, tick) for name, split in splits.items()
         }
-        signature = self.feeds["validation"].signature
-        self.embed = Inference(self.inputs.encode, signature, own_devices, inference_rows(order))
+        signature, rows = self.feeds["validation"].signature, inference_rows(order)
+        rows = rows if has_gpu() else min(rows, inputs.rows_on_a_cpu)
+        self.embed = Inference(self.inputs.encode, signature, own_devices, rows, frozen=True)
         if devices.parameter_servers:
             places = Counter(variable.device for variable in variables_of(self.encoder.weights))
             log.info("Variables by device: %s", dict(sorted(places.items())))

@@ -68,6 +68,7 @@ class _ImageFeed:
 
 class ImageInputs(Inputs):
     kind = "image"
+    rows_on_a_cpu = 8
     encoder: ImageEncoder
     _trace: Callable[[tf.Tensor], tf.Tensor] | None = None
 

@@ -18,10 +18,13 @@ from ...exported import About
 from ...exports.export import Portable
 from ...models.model import Model
 from ...training.protocols import Batch, Feed
+from ..loading import MOST_INFERENCE_ROWS
 
 
 class Inputs(ABC):
     kind: ClassVar[Kind]
+    rows_on_a_cpu: ClassVar[int] = MOST_INFERENCE_ROWS
+    """More at once would be no quicker, and the memory for them is slow to get."""
 
     def __init__(self, encoder: Model) -> None:
         self.encoder = encoder

@@ -157,6 +157,7 @@ class Classifier:
             rows = random.permutation(len(self._splits["train"]))[:ROWS_TO_STANDARDISE_ON]
             order, embedded = zip(*backbone.embed(backbone.feeds["train"], rows), strict=True)
             self._start_head(np.concatenate(embedded), np.concatenate(order))
+        vars(backbone).pop("embed", None)  # It holds a copy of the weights that now change.
         return self._objective(
             lambda batch: head(backbone.inputs.encode(batch)),
             [*head.trainable, *backbone.encoder.weights],

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from ...training.batches import Rows
 from .calibration import fit_temperature, rows_to_fit_on, softmax_of_rows
@@ -75,7 +76,9 @@ def find_suspects(splits: Sequence[Labelled], tick: Callable[[], None]) -> list[
                 yield Suspect(own[at], split, row, suggested, np.exp(top[at]))
 
     folds = [*_folds(labels)]
-    found = nsmallest(MOST_SUSPECTS, (each for fold in folds for each in doubted(*fold)))
+    # NumPy's and SciPy's threads would spin against each other between the small products.
+    with threadpool_limits(1):
+        found = nsmallest(MOST_SUSPECTS, (each for fold in folds for each in doubted(*fold)))
     return found if folds else None
 
 
