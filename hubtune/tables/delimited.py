@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import cast
 
 from hubtune.tables.grid import TITLE_ROWS, grid_table, known_names_in
@@ -18,6 +18,9 @@ _PATH_AND_LABEL = re.compile(
     r" *+(?P<path>[^\t,;|]{1,4096}?\.(?i:jpe?g|png|webp|bmp|gif|tiff?)) ++(?P<label>[^\s,;|]++)\s*"
 )
 _BAD_QUOTES = "its quotes do not pair up; double each quote inside a quoted text"
+
+_Field = tuple[int, str]
+"""A column's number, and a value in it."""
 
 csv.field_size_limit(MAX_ROW_CHARACTERS)
 
@@ -101,14 +104,17 @@ def _quotes_its_fields(file: TableFile) -> bool:
     with closing(file.lines()) as lines, suppress(csv.Error):
         taken: list[str] = []
         recent: deque[str] = deque(maxlen=100)
-        doubted = 0
+        doubted: tuple[int, Counter[_Field]] | None = None
         records = csv.reader(_noting(lines, taken), delimiter="\t", strict=True)
         for cells in islice(records, SAMPLE_ROWS if file.glancing else None):
             if len(taken) > 1:
                 if _are_whole_rows(taken, "\t", len(cells)):
-                    if _share_a_value(taken, "\t", recent):
+                    if _share_a_value(taken, cells, "\t", recent):
                         return False
-                    doubted = doubted or records.line_num - len(taken) + 1
+                    line = records.line_num - len(taken) + 1
+                    doubted = doubted or (line, _enclosed(taken, cells, "\t"))
+            elif doubted and not doubted[1].keys().isdisjoint(enumerate(cells)):
+                return False
             else:
                 fields = taken[0].split("\t") if '"' in taken[0] else []
                 if len(fields) == len(cells) and any(field.find('"') > 0 for field in fields):
@@ -117,7 +123,7 @@ def _quotes_its_fields(file: TableFile) -> bool:
             taken.clear()
         if doubted and not file.glancing:
             raise file.refusal(
-                f"has quotes from line {doubted} on that may hold one text with tabs and line "
+                f"has quotes from line {doubted[0]} on that may hold one text with tabs and line "
                 "breaks, or be part of several rows",
                 "Save it with commas, or as JSON Lines.",
             )
@@ -138,14 +144,23 @@ def _are_whole_rows(lines: list[str], separator: str, width: int) -> bool:
     return width > 1 and whole[0] and whole[-1] and sum(whole) >= max(enough, len(whole) * 3 / 4)
 
 
-def _share_a_value(lines: list[str], separator: str, earlier: Iterable[str]) -> bool:
+def _fields(lines: Iterable[str], separator: str) -> Iterator[_Field]:
+    for line in filter(str.strip, lines):
+        yield from enumerate(line.strip().split(separator))
+
+
+def _enclosed(lines: list[str], cells: list[str], separator: str) -> Counter[_Field]:
+    """What a record's quotes hold, if its lines are read as rows."""
+    return Counter(_fields(lines, separator)) - Counter(enumerate(map(str.strip, cells)))
+
+
+def _share_a_value(
+    lines: list[str], cells: list[str], separator: str, earlier: Iterable[str]
+) -> bool:
     """Rows repeat their labels. The lines of one quoted text seldom repeat a field."""
-
-    def values(lines: Iterable[str]) -> list[tuple[int, str]]:
-        return [value for line in lines for value in enumerate(line.strip().split(separator))]
-
-    own = values(line for line in lines if line.strip())
-    return len(set(own)) < len(own) or not set(own).isdisjoint(values(earlier))
+    own = _enclosed(lines, cells, separator)
+    others = chain(enumerate(cells), _fields(earlier, separator))
+    return own.total() > len(own) or not own.keys().isdisjoint(others)
 
 
 def _noting(lines: Iterable[str], taken: list[str]) -> Iterator[str]:
@@ -180,7 +195,7 @@ def _records(lines: Iterable[str], separator: str, spaced: bool, file: TableFile
                 if (
                     len(taken) > 1
                     and _are_whole_rows(taken, separator, len(cells))
-                    and _share_a_value(taken, separator, recent)
+                    and _share_a_value(taken, cells, separator, recent)
                 ):
                     raise csv.Error
                 recent.append(taken[0])

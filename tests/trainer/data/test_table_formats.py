@@ -324,6 +324,16 @@ def test_stray_quotes_from_the_first_line_on_join_no_tab_separated_rows(between,
     assert len(prepared.examples) + prepared.report.skipped == content.count("\n")
 
 
+def test_a_quoted_text_that_could_be_tab_separated_rows_is_refused(refusal, write):
+    content = as_csv([HEADER, *PLAIN, ("one\ttwo\nthree", "a"), *PLAIN], delimiter="\t")
+    assert "quotes from line 22 on" in refusal(write("d.tsv", content)).message
+
+
+def test_a_quoted_texts_own_label_does_not_make_its_lines_rows(prepare, write):
+    rows = [*PLAIN, ("x,y\nz,w\nbye", "a")]
+    assert prepare(write("d.csv", as_csv([HEADER, *rows]))).examples == sorted(rows)
+
+
 def test_two_stray_quotes_join_no_comma_separated_rows(prepare, write):
     prepared = prepare(write("d.csv", as_csv([HEADER, *PLAIN]) + '"open,a\nmore,b\nit is 27",a\n'))
     assert prepared.examples == sorted([*PLAIN, ("more", "b"), ('it is 27"', "a")])
