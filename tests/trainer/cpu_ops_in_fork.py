@@ -79,7 +79,7 @@ def real_tokens_beside_padded(folder):
         rows.append(tf.shape(tokens)[0])
         return dense(tokens)
 
-    def vectors(ids):
+    def vectors(ids, mask=mask):
         inputs = {"token_ids": ids, "segment_ids": 0 * ids, "padding_mask": tf.constant(mask)}
         with keyed_dropout(0, 1, 2, 3):
             return 50 * model.token_vectors(inputs) * mask[..., None]
@@ -89,8 +89,9 @@ def real_tokens_beside_padded(folder):
     gap, _ = _gap(vectors, ids, variables_of(model.weights), joined=True)
     first.call = noting
     with cpu_ops.for_cpu():
-        vectors(tf.constant(ids))
-    return gap, int(rows[0])
+        count = tf.function(lambda ids: (vectors(ids), rows[0])[1])(ids)
+        assert not tf.function(lambda ids: vectors(ids, mask & False))(ids).numpy().any()
+    return gap, int(count)
 
 
 def vocabulary_beside_keras():

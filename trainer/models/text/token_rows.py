@@ -42,6 +42,7 @@ class RealTokenRows(TokenRows):
         self._mask = mask = tf.cast(mask, tf.bool)
         self._texts, self._length = tf.unstack(tf.shape(mask))
         flat = tf.reshape(mask, [-1])
+        flat = tf.concat([flat[:1] | ~tf.reduce_any(flat), flat[1:]], 0)  # Never no row at all.
         self._places = tf.cast(tf.where(flat)[:, 0], tf.int32)
         # Padding borrows the row before it. Nothing attends to it, so it gives no gradient.
         rows = tf.maximum(tf.cumsum(tf.cast(flat, tf.int32)) - 1, 0)
