@@ -69,6 +69,8 @@ class Attempt(BaseModel):
     end_reason: str | None = None
     error: ErrorInfo | None = None
     started_at: datetime | None = None
+    freed_at: datetime | None = None
+    """When it gave up its devices, to export without them."""
     ended_at: datetime | None = None
 
 
@@ -266,6 +268,8 @@ class Worker(BaseModel):
     address: str | None = None
     last_seen_at: datetime
     devices: list[Device]
+    cpu_job_ids: list[str] = []
+    """The jobs that it works on with none of its devices, as when it validates or exports."""
 
 
 class Predictions(BaseModel):

@@ -49,7 +49,7 @@ def save_model(
 
 class ExportedModel:
     def __init__(self, folder: Path, device: str = "CPU:0") -> None:
-        """On the CPU by default, as a GPU may still hold the model that was trained."""
+        """On the CPU by default, as in `hubtune train` a GPU still holds the trained model."""
         self.extra, self._device = folder / EXTRA, device
         self.about = About.model_validate_json((folder / _ABOUT).read_bytes())
         with tf.device(device):

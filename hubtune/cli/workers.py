@@ -36,6 +36,7 @@ def workers(context: typer.Context, as_json: AsJson = False) -> None:
             devices = [
                 (d.name, d.model or "", d.batch_id or d.job_id or d.state) for d in worker.devices
             ]
+            devices += [("none", "", job) for job in worker.cpu_job_ids]
             rows += [(worker.name, state, *row) for row in devices or [("none", "", "")]]
         output.print_table(rows)
 
@@ -48,8 +49,9 @@ def drain(name: Name, as_json: AsJson = False) -> None:
     if as_json:
         output.print_json(worker)
         return
-    jobs = dict.fromkeys(device.job_id for device in worker.devices if device.job_id)
-    use = f"Still on its devices: {', '.join(jobs)}." if jobs else "Its devices hold no job."
+    on_devices = [device.job_id for device in worker.devices if device.job_id]
+    jobs = dict.fromkeys([*on_devices, *worker.cpu_job_ids])
+    use = f"Still at work on: {', '.join(jobs)}." if jobs else "It holds no job."
     output.say(f"{worker.name}: {worker.state}. {use}")
 
 

@@ -159,7 +159,7 @@ def _preempt(session: Session, victim: RunningAttempt) -> None:
     job_id = session.scalar(select(Attempt.job_id).where(Attempt.id == victim.attempt_id))
     job = _lock_if_still(session, job_id, JobState.RUNNING) if job_id else None
     attempt = attempts.live_attempt(session, job) if job else None
-    if job and attempt and attempt.stop_reason is None:
+    if job and attempt and attempt.stop_reason is None and not attempt.freed_at:
         if attempt.started_at:
             attempt.stop_reason = EndReason.PREEMPTED
         else:  # No trainer has anything to save.

@@ -73,7 +73,9 @@ def _facts(job: JobView) -> Iterator[tuple[str, object]]:
             + (f", lora_rank {resolved.lora_rank}" if resolved.lora_rank else ""),
         )
     if job.attempts:
-        yield "Devices", ", ".join(job.attempts[-1].devices)
+        last = job.attempts[-1]
+        is_exporting = last.freed_at is not None and not last.ended_at
+        yield "Devices", ", ".join(last.devices) + " (freed for other jobs)" * is_exporting
     if job.data:
         yield from _data_facts(job.data, in_full=bool(job.spec.get("validate_only")))
     yield from (("Warning", warning) for warning in job.warnings.values())

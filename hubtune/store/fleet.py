@@ -94,7 +94,9 @@ def heartbeat(
     if worker is None or worker.identity != identity:
         raise Refusal(ErrorCode.INVALID_SETTING, f"Another worker has taken the name {name}.")
     # A trainer that was there when the readings were taken may have been released since.
-    was_there = or_(Attempt.freed_at.is_(None), Attempt.freed_at >= worker.last_seen_at)
+    was_there = or_(
+        Attempt.freed_at.is_(None), Attempt.freed_at >= worker.last_seen_at, Member.rank > 0
+    )
     booked = session.scalars(
         select(Member.devices).join(Attempt).where(Member.id.in_(running), was_there)
     )

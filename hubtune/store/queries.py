@@ -118,7 +118,22 @@ def worker_view(session: Session, row: tables.Worker, moment: datetime) -> views
         address=row.address,
         last_seen_at=row.last_seen_at,
         devices=[_device_view(session, each) for each in row.devices],
+        cpu_job_ids=_cpu_job_ids(session, row),
     )
+
+
+def _cpu_job_ids(session: Session, row: tables.Worker) -> list[str]:
+    member, attempt = tables.Member, tables.Attempt
+    booked = [each.allocation.member_id for each in row.devices if each.allocation]
+    found = session.scalars(
+        select(func.coalesce(Job.parent_id, Job.id))
+        .select_from(member)
+        .join(attempt)
+        .join(Job, Job.id == attempt.job_id)
+        .where(member.worker == row.name, member.released_at.is_(None), member.id.not_in(booked))
+        .where(attempt.ended_at.is_(None))
+    )
+    return sorted(set(found))
 
 
 def _device_view(session: Session, row: tables.Device) -> views.Device:

@@ -2,6 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
+from hubtune.scheduling.passes import run_pass
 from tests.api.service import TOKEN, eventually
 from tests.dashboard.browser import sign_in
 from tests.dashboard.jobs import add_worker, finished_job
@@ -96,6 +97,15 @@ def test_a_worker_shows_its_gpus_and_drains(service, page, visit):
     expect(page.locator(".device")).to_have_text("gpu:0 A100FreeUse50%Memory10 GiB of 40 GiB")
     page.get_by_role("button", name="Drain").click()
     expect(page.locator(".badge")).to_have_text("Draining")
+
+
+def test_a_worker_shows_the_job_that_it_validates(service, page, visit):
+    add_worker(service)
+    service.submit(name="tickets")
+    with service.database.write() as session:
+        run_pass(session, service.settings)
+    visit("/workers")
+    expect(page.get_by_text("Without a device")).to_have_text("Without a device: tickets")
 
 
 def test_no_page_is_wider_than_a_phone(service, page, visit):

@@ -9,7 +9,7 @@ Its script is the job's data set, a JSON object:
   `hang_at`, and `member`, a name from `MISDEEDS` for the members that do not report
 - `gates`: a path for a step. After that step it writes `PATH.reached`, waits for the path, and
   writes `PATH.passed`
-- `exporting`: a gate before the export
+- `exporting`: a gate before the export, and `export_crashes`
 - for sweeps: `pace`, the seconds that a step takes, and `features`, a gate before the first step
 
 A batch's data set is a script too. It has `rows`, stored in parts of two, and may have `refuse`,
@@ -199,6 +199,8 @@ def publish(order):
     order = order["job"]
     script = json.loads(Path(order["examples_dir"], "script.json").read_text())
     work, steps = Path(order["work_dir"]), script.get("steps", 8)
+    if script.get("export_crashes"):
+        os._exit(3)
     if gate := script.get("exporting"):
         Path(f"{gate}.reached").touch()
         if is_stopped_before(Path(gate).exists):

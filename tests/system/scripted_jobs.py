@@ -1,13 +1,27 @@
 """Reading back what a scripted job did."""
 
 import json
+import subprocess
+import sys
 import uuid
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
+from tests.support.cluster import TOKEN, environment
+
 KEPT = {"checkpoint.2", "checkpoint.6", "checkpoint.8", "saved_model.tar.gz"}
 """The files of a job that has run all of its 8 steps."""
+
+
+def command(service, *arguments):
+    return subprocess.run(
+        [Path(sys.executable).with_name("hubtune"), *arguments],
+        env=environment(url=service.url, token=TOKEN, home=service.settings["home"]),
+        capture_output=True,
+        text=True,
+    )
 
 
 def losses(cluster, job):

@@ -1,11 +1,12 @@
 """A job gives up its devices before it exports."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import running_cluster
-from tests.system.scripted_jobs import devices, gone, new_gate, reasons, starts
+from tests.support.cluster import Cluster, running_cluster
+from tests.system.scripted_jobs import command, devices, gone, new_gate, reasons, starts
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +27,9 @@ def test_another_job_has_the_devices_while_the_first_exports(service, strategy):
     first, gate = exporting(service, gpus=2, strategy=strategy)
     service.wait_for(lambda: devices(service) == ["free", "free"])
     assert all(gone(each["pid"]) for each in starts(service, first))
+    assert service.get("/workers")["data"][0]["cpu_job_ids"] == [first]
+    assert first in command(service, "workers").stdout
+    assert "(freed for other jobs)" in command(service, "show", first).stdout
     charged = service.get(f"/jobs/{first}")["gpu_seconds"]
 
     service.reach(service.submit({}, gpus=2, priority=1), "succeeded")
@@ -44,6 +48,17 @@ def test_no_more_jobs_export_without_devices_than_the_worker_has_devices(service
         gate.touch()
     for job in (waiting, *(job for job, _ in held)):
         service.reach(job, "succeeded")
+
+
+def test_exports_that_crash_set_no_device_aside(tmp_path):
+    limits = {"max_attempts_without_progress": 1, "max_failed_jobs_per_device": 1}
+    with closing(Cluster(tmp_path, **limits)) as small:
+        small.start(cpu_devices=1)
+        _, gate = exporting(small)  # It takes the only turn, so the next job stays booked.
+        small.reach(small.submit({"export_crashes": True}), "failed")
+        small.wait_for(lambda: devices(small) != ["assigned"])
+        assert devices(small) == ["free"]
+        gate.touch()
 
 
 def test_a_job_that_is_paused_while_it_exports_resumes_from_its_last_checkpoint(service):

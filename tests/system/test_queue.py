@@ -1,27 +1,15 @@
 """The queue, through a real API and worker."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
-from tests.support.cluster import TOKEN, environment, running_cluster
+from tests.support.cluster import running_cluster
+from tests.system.scripted_jobs import command
 
 
 @pytest.fixture(scope="module")
 def service(request):
     with running_cluster(request, "production") as running:
         yield running
-
-
-def command(service, *arguments):
-    return subprocess.run(
-        [Path(sys.executable).with_name("hubtune"), *arguments],
-        env=environment(url=service.url, token=TOKEN, home=service.settings["home"]),
-        capture_output=True,
-        text=True,
-    )
 
 
 def test_a_higher_priority_preempts_through_a_checkpoint(service):

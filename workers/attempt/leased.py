@@ -59,6 +59,8 @@ class LeasedRunner(Runner):
     worker: WorkerContext
     outbox: Outbox
     flags: StopFlags
+    left_devices: bool = False
+    """Training is over, and any later trainer sees none."""
 
     def check(self, *, stoppable: bool = True) -> None:
         if self.flags.ended:
@@ -76,7 +78,7 @@ class LeasedRunner(Runner):
         prefix = f"[member {self.member.rank}] " if self.member.rank else ""
         return TrainerProcess(
             self.settings.trainer_command,
-            self.gpu_uuids,
+            [] if self.left_devices else self.gpu_uuids,
             lambda line: self.outbox.put(prefix + line),
             memory_cap=memory_cap,
             inherits=[self.worker.trainers_lock],

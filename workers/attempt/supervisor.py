@@ -66,6 +66,8 @@ def supervise(worker: WorkerContext, member_id: str, flags: StopFlags) -> None:
     )
     log.info("starting to %s", work.attempt.work)
     ending = _carry_out(work)
+    if ending and work.left_devices:
+        ending.blames_devices = False
     if ending and ending.error and ending.error.code == ErrorCode.PEER_LOST:
         _let_the_peer_speak(flags)
     flags.ended = True  # For a transfer that was left running.
@@ -115,7 +117,7 @@ def _finish(
 def _judge_devices(worker: WorkerContext, lease: Lease, ending: AttemptEnd) -> None:
     if ending.reason in (EndReason.SUCCEEDED, EndReason.RUNG_REACHED):
         device_faults.clear(lease)
-    elif ending.blames_devices and not lease.attempt.freed_at:
+    elif ending.blames_devices:
         for device in device_faults.blame(lease, worker.settings):
             log.warning(
                 "Different jobs keep failing on %s, so it is set aside. "

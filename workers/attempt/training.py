@@ -2,8 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -43,14 +43,19 @@ def train(work: LeasedRunner) -> AttemptEnd:
         while True:  # Until the reporting member frees the devices, or ends the attempt.
             work.check(stoppable=False)
             time.sleep(0.1)
+    with ExitStack() as turn:
+        return _lead(work, order, turn)
+
+
+def _lead(work: LeasedRunner, order: TrainOrder, turn: ExitStack) -> AttemptEnd:
     publisher = Publisher(work)
     work.outbox.put(records.forget_warnings)
     try:
         last = work.run(order, record := _recorder(work, order, publisher))
         if isinstance(last, TrainingEnded):
             job = order.model_copy(update={"resolved": last.resolved})
-            with _devices_freed(work):
-                last = work.run(PublishOrder(job=job, trained=last.path), record)
+            _leave_devices(work, turn)
+            last = work.run(PublishOrder(job=job, trained=last.path), record)
     finally:
         publisher.close()  # A whole checkpoint is worth keeping, however the trainer ended.
     publisher.poll()
@@ -70,15 +75,12 @@ def train(work: LeasedRunner) -> AttemptEnd:
     )
 
 
-@contextmanager
-def _devices_freed(work: LeasedRunner) -> Iterator[None]:
-    """Without a turn, the job keeps them, so that no other starts in its place."""
-    work.gpu_uuids = []
-    with ExitStack() as turn:
-        if work.worker.export_turns.acquire(blocking=False):
-            turn.callback(work.worker.export_turns.release)
-            work.outbox.put(attempts.free_devices)
-        yield
+def _leave_devices(work: LeasedRunner, turn: ExitStack) -> None:
+    """Without a turn, the job stays booked on them, so that no other starts in its place."""
+    work.left_devices = True
+    if work.worker.export_turns.acquire(blocking=False):
+        turn.callback(work.worker.export_turns.release)
+        work.outbox.put(attempts.free_devices)
 
 
 def cluster_of(members: Sequence[Member], rank: int, timeout_seconds: float) -> Cluster | None:

@@ -18,7 +18,7 @@ export default function workersPage({ signal, caller }) {
 
   const refresh = keepFresh(signal, async () => {
     const { data: workers } = await get("workers", {}, signal);
-    const jobIds = new Set(workers.flatMap((worker) => worker.devices.map((device) => device.job_id)));
+    const jobIds = new Set(workers.flatMap((worker) => [...worker.devices.map((device) => device.job_id), ...worker.cpu_job_ids]));
     await Promise.all([...jobIds].filter((id) => id && !jobNames.has(id)).map(learnName));
     redraw(list, workers.length ? [totals(workers), workers.map(workerCard)] : noWorkers());
     return 2;
@@ -62,6 +62,7 @@ export default function workersPage({ signal, caller }) {
       worker.devices.length
         ? el("div.devices", worker.devices.map((device) => deviceTile(device, isOffline)))
         : el("p.muted", "It has no devices. It checks data, predicts, and runs jobs with 0 GPUs."),
+      worker.cpu_job_ids.map((id) => el("p", "Without a device: ", el("a", { href: jobLink(id) }, jobNames.get(id)))),
     );
   }
 

@@ -11,6 +11,7 @@ from hubtune.spreadsheet import write_csv
 
 from ...caches import Caches
 from ...channel import Report
+from ...cpu_ops import has_gpu
 from ...data.examples import Split, read_classes
 from ...exports.export import Suspects
 from ...training.devices import one_device
@@ -26,6 +27,14 @@ _COLUMNS = {
 }
 _MOST_EMBEDDED_AGAIN = 50_000
 """By a job that has resumed on a host whose cache lacks its features."""
+
+
+def _for_here(order: TrainOrder) -> TrainOrder:
+    """A job that has left its GPUs embeds on a CPU, where their 16-bit floats are slow."""
+    if order.device_kind != "gpu" or has_gpu():
+        return order
+    resolved = order.resolved.model_copy(update={"precision": "float32"})
+    return order.model_copy(update={"resolved": resolved})
 
 
 def review_labels(
@@ -48,7 +57,9 @@ def review_labels(
     ):
         return None
     # On one device, because the job's other hosts have left by now.
-    backbone = cache(partial(Backbone, order, inputs, one_device(), by_name, caches, tick))
+    backbone = cache(
+        partial(Backbone, _for_here(order), inputs, one_device(), by_name, caches, tick)
+    )
     features = partial(frozen_features, order, caches, backbone, report)
     found = find_suspects([Labelled(features(each.name), each.labels) for each in splits], tick)
     if found is None:
