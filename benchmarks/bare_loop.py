@@ -20,8 +20,9 @@ def measure(order):
     from hubtune.trainer.training.devices import open_devices
     from hubtune.trainer.training.step import Step
 
-    resolved, devices, phase = order.resolved, open_devices(order), order.resolved.phases[-1]
-    learner = TASKS[resolved.task].learner(order, devices, Channel(io.BytesIO(), io.BytesIO()))
+    resolved, phase, task = order.resolved, order.resolved.phases[-1], TASKS[order.resolved.task]
+    devices = open_devices(order, may_use_lanes=task.may_use_lanes)
+    learner = task.learner(order, devices, Channel(io.BytesIO(), io.BytesIO()))
     objective = learner.objective(phase, fresh=True)
     step, feed = Step(objective, resolved, phase, devices), objective.train
     plan = phase_batches(phase, len(feed), feed.lengths, resolved.seed, 0)

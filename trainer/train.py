@@ -74,7 +74,8 @@ def _start(order: TrainOrder, devices: Devices, channel: Channel) -> tuple[Train
 
 
 def _lead(order: TrainOrder, channel: Channel) -> None:
-    order, loop = _start(order, open_devices(order), channel)
+    devices = open_devices(order, may_use_lanes=TASKS[order.resolved.task].may_use_lanes)
+    order, loop = _start(order, devices, channel)
     trained = loop.run()
     if isinstance(trained, Reached):
         channel.emit(trained)

@@ -57,6 +57,8 @@ class Task(ABC):
     """Of the model."""
     example_model: str
     """A handle that has those, for refusals."""
+    may_use_lanes = False
+    """All its heavy work is in `Step` or `Inference`, and examples in a batch cost alike."""
 
     def label_fields(self, spec: JobSpec) -> Sequence[str]:
         """Those that it reads, of the job's fields which say how labels are written."""

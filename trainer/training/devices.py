@@ -18,6 +18,7 @@ from hubtune.reports import Topology
 from ..patches import stop_watching_peers, use_cpu_devices_on_each_host
 from .cluster import leader, resolver_for, start_servers, wait_for_peers
 from .hardware import use_xla
+from .lanes import use_lanes
 from .protocols import Batch
 from .widths import keep_few_for_xla
 
@@ -36,6 +37,8 @@ class Devices:
     in_flight = 1
     """Calls to leave running while the next is prepared."""
     parameter_servers: Sequence[str] = ()
+    lanes = 1
+    """With more, each operation runs on one core, so only so many calls at once use them all."""
 
     def __init__(self, strategy: tf.distribute.Strategy, local: range) -> None:
         replicated = isinstance(strategy, _REPLICATING)
@@ -171,11 +174,13 @@ def local_devices(kind: str, count: int) -> Devices:
     return Devices(tf.distribute.MirroredStrategy(), range(count))  # It picks NCCL by itself.
 
 
-def open_devices(order: TrainOrder) -> Devices:
+def open_devices(order: TrainOrder, *, may_use_lanes: bool = False) -> Devices:
     if order.resolved.xla:
         use_xla()
     if order.cluster is None:
+        lanes = use_lanes(order) if may_use_lanes else 1
         devices = local_devices(order.device_kind, order.devices)
+        devices.lanes = lanes
     elif order.strategy == "parameter_server":
         _claim_own_gpus(order)
         devices = ParameterServers(order.cluster)

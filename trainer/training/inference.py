@@ -27,7 +27,7 @@ class Inference:
         frozen = frozen and not devices.asynchronous
         self._run = devices.compile(for_cpu(frozen=frozen)(function), signature, gather=True)
         # On a CPU a call returns only when it is done. With no gradients kept, two fit at once.
-        self._overlaps = frozen and devices.replicas == 1 and not has_gpu()
+        self._overlaps = devices.lanes > 1 or (frozen and devices.replicas == 1 and not has_gpu())
         self._devices = devices
         self._batch_size = rows_per_device * devices.replicas
 

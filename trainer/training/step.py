@@ -7,6 +7,7 @@ the batch is cut cannot change it.
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ class Step:
         self._phase = phase
         self._devices = devices
         self._passes = min(resolved.accumulation_steps, phase.batch_size)
+        self._lanes = 1 if phase.name == "head" else devices.lanes  # A head's step is too small.
         signature = {
             **objective.train.signature,
             "position": tf.TensorSpec([None], tf.int64),
@@ -55,7 +57,8 @@ class Step:
         self._run = devices.compile(self._on_replica, signature, tf.int64, tf.float32, tf.float32)
 
     def load(self, step: int, rows: Rows) -> Placed:
-        share = share_of(rows, step, self._devices.local, self._devices.replicas, self._passes)
+        parts = self._passes * self._lanes
+        share = share_of(rows, step, self._devices.local, self._devices.replicas, parts)
         places = {"position": share.positions, "real": share.real.astype(np.float32)}
         return self._devices.place(self._objective.train.load(share) | places)
 
@@ -108,19 +111,28 @@ class Step:
 
     def _accumulate(self, differentiate: Callable[[Batch], _Sums], batch: Batch) -> _Sums:
         """Sum the passes in a loop of the graph, so that their number does not slow tracing."""
-        if self._passes == 1:
+        if self._passes == self._lanes == 1:
             return differentiate(batch)
-        size = tf.size(batch["position"]) // self._passes
+        size = tf.size(batch["position"]) // (self._passes * self._lanes)
         specs = {
             name: tf.TensorSpec([None, *each.shape[1:]], each.dtype) for name, each in batch.items()
         }
-        one_pass = tf.function(differentiate, autograph=False).get_concrete_function(specs)
+        traced = tf.function(differentiate, autograph=False).get_concrete_function(specs)
+
+        def part(at: int | tf.Tensor) -> _Sums:
+            rows = {name: each[at * size : (at + 1) * size] for name, each in batch.items()}
+            return _Sums(*traced(rows))
+
+        def one_pass(index: int | tf.Tensor) -> _Sums:
+            lanes = (part(index * self._lanes + lane) for lane in range(self._lanes))
+            return reduce(partial(tf.nest.map_structure, _add), lanes)
 
         def add_pass(index: tf.Tensor, sums: _Sums) -> tuple[tf.Tensor, _Sums]:
-            rows = {name: each[index * size : (index + 1) * size] for name, each in batch.items()}
-            return index + 1, tf.nest.map_structure(_add, sums, one_pass(rows))
+            return index + 1, tf.nest.map_structure(_add, sums, one_pass(index))
 
-        found = one_pass.structured_outputs.gradients
+        if self._passes == 1:
+            return one_pass(0)
+        found = traced.structured_outputs.gradients
         zeros = {index: _zeros(each, self._variables[index]) for index, each in found.items()}
         start = (tf.constant(0), _Sums(tf.constant(0.0), tf.constant(0.0), zeros))
         _, sums = tf.while_loop(
@@ -168,7 +180,7 @@ def _zeros(like: Gradient, variable: tf.Variable) -> Gradient:
 def _add(total: Gradient, more: Gradient) -> Gradient:
     if isinstance(total, tf.IndexedSlices):
         values = tf.concat([total.values, more.values], axis=0)
-        rows = tf.concat([total.indices, tf.cast(more.indices, tf.int64)], axis=0)
+        rows = tf.concat([tf.cast(each.indices, tf.int64) for each in (total, more)], axis=0)
         return tf.IndexedSlices(values, rows, total.dense_shape)
     return tf.ensure_shape(total + more, total.shape)
 

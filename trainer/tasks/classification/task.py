@@ -47,6 +47,7 @@ from .text_inputs import TextInputs
 class _Classification(Task):
     _inputs: type[Inputs]
     _target: type[Target] = OneClass
+    may_use_lanes = True
 
     def label_fields(self, spec: JobSpec) -> Sequence[str]:
         if self._target is Number:
