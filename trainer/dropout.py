@@ -14,8 +14,8 @@ import tensorflow as tf
 
 from .patches import replace_call
 
-_LEVELS = 2**16
-_VALUES_PER_COUNT = 8  # Philox makes this many numbers of 16 bits from each value of its counter.
+_LEVELS = 2**8
+_VALUES_PER_COUNT = 16  # Philox makes this many bytes from each value of its counter.
 
 
 @dataclass(frozen=True)
@@ -80,17 +80,18 @@ def dropout(
     counter = tf.stack([current.first_row * counts_per_row, next(current.layers)])
     with tf.xla.experimental.jit_scope(compile_ops=False):  # XLA would draw other numbers.
         noise = tf.raw_ops.StatelessRandomUniformFullIntV2(
-            shape=tf.stack([current.rows, counts_per_row * _VALUES_PER_COUNT // 2]),
+            shape=tf.stack([current.rows, counts_per_row * _VALUES_PER_COUNT // 4]),
             dtype=tf.uint32,
             key=tf.bitcast(current.key[None], tf.uint64),
             counter=tf.bitcast(counter, tf.uint64),
             alg=tf.random.Algorithm.PHILOX.value,
         )
-        noise = tf.reshape(tf.bitcast(noise, tf.int16), [current.rows, -1])
-    lowest_kept = min(round(rate * _LEVELS), _LEVELS - 1) - _LEVELS // 2
-    kept = tf.reshape(noise[:, :row_size] >= lowest_kept, shape)
+        noise = tf.reshape(tf.bitcast(noise, tf.int8), [current.rows, -1])
+    dropped = min(max(round(rate * _LEVELS), 1), _LEVELS - 1)
+    kept = tf.reshape(noise[:, :row_size] >= dropped - _LEVELS // 2, shape)
     kept = tf.gather(kept, among[0]) if among else kept
-    return tf.ensure_shape(values * (tf.cast(kept, values.dtype) * (1 / (1 - rate))), values.shape)
+    factors = tf.cast(kept, values.dtype) * (_LEVELS / (_LEVELS - dropped))
+    return tf.ensure_shape(values * factors, values.shape)
 
 
 def take_over_dropout(model: keras.Layer) -> None:
