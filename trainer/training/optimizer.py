@@ -5,9 +5,9 @@ would all-reduce again, and mishandles duplicate rows in a sparse gradient.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
@@ -21,8 +21,18 @@ BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7
 MOMENTUM = 0.9
 WARMUP_SHARE = 0.1
 SMALLEST_VOCABULARY = 4096
+SMALLEST_COMPILED = 100_000
+"""On a CPU, XLA updates a weight of this size in one pass over memory, in place of three."""
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
+
+
+class _Factors(NamedTuple):
+    scale: tf.Tensor | float
+    rate: tf.Tensor
+    decay: tf.Tensor | None
+    beta_1_power: tf.Tensor
+    beta_2_power: tf.Tensor
 
 
 def learning_rate(phase: Phase, step: int) -> float:
@@ -46,14 +56,15 @@ class Optimizer:
         self._weight_decay = phase.weight_decay
         self._ema_decay = resolved.ema_decay
         kinds = ["momentum", *["variance"] * self._adaptive, *["average"] * bool(self._ema_decay)]
-        # On a GPU the whole table costs less than the changing shapes would.
-        skips_unused_rows = not (devices.asynchronous or cpu_ops.has_gpu())
+        on_own_cpu = not (devices.asynchronous or cpu_ops.has_gpu())
+        self._compiled = self._compile_update(kinds) if on_own_cpu else None
         with devices.scope():
             self._slots = {kind: [self._slot(kind, each) for each in weights] for kind in kinds}
+            # On a GPU the whole table costs less than the changing shapes would.
             self._used = {
                 index: tf.Variable(tf.zeros(rows), trainable=False, name="used")
                 for index, each in enumerate(weights)
-                if skips_unused_rows and (rows := _vocabulary_size(each))
+                if on_own_cpu and (rows := _vocabulary_size(each))
             }
 
     @property
@@ -75,7 +86,7 @@ class Optimizer:
             return tf.convert_to_tensor(gradient)
         moves = tf.cast(tf.reduce_any(gradient.values != 0, axis=1), tf.float32)
         now = tf.math.unsorted_segment_sum(moves, gradient.indices, marks.shape[0])
-        is_used = tf.sign(_read(marks) + now)
+        is_used = tf.sign(_read(marks.handle) + now)
         tf.raw_ops.AssignVariableOp(resource=marks.handle, value=is_used)
         rows = tf.where(is_used > 0)[:, 0]
         # An unused row's zeros go to the row before it, or to -1, which is dropped.
@@ -84,9 +95,13 @@ class Optimizer:
         return tf.IndexedSlices(sums, rows)
 
     def apply(
-        self, gradients: Sequence[Gradient | None], base_rate: tf.Tensor, count: tf.Tensor
+        self,
+        gradients: Sequence[Gradient | None],
+        base_rate: tf.Tensor,
+        count: tf.Tensor,
+        scale: tf.Tensor | float = 1.0,
     ) -> None:
-        """Update this replica's variables. `count` is the number of this update, from 1."""
+        """Update this replica's variables by `scale` times the gradients. `count` is from 1."""
         powers = tf.pow(BETA_1, count), tf.pow(BETA_2, count)
         rates = {
             factor: (base_rate * factor, base_rate * (factor * self._weight_decay))
@@ -101,18 +116,16 @@ class Optimizer:
                 if (gradient := next(remaining)) is None:
                     continue
                 slots = {kind: each[index].parts[shard] for kind, each in self._slots.items()}
-                decays = bool(self._weight_decay) and weight.decays
+                own_decay = decay if self._weight_decay and weight.decays else None
+                by = _Factors(scale, rate, own_decay, *powers)
                 with tf.device(variable.device) if self._devices.asynchronous else nullcontext():
                     if isinstance(gradient, tf.IndexedSlices):
-                        self._update_rows(
-                            variable, slots, gradient, rate, powers, decay * float(decays)
-                        )
+                        self._update_rows(variable, slots, gradient, by)
                     else:
-                        if decays:
-                            self._shrink(variable, decay)
-                        self._update(variable, slots, gradient, rate, powers)
+                        self._update_whole(variable, slots, gradient, by)
                     if (average := slots.get("average")) is not None:
-                        _move_against(average, forgetting, _read(average) - _read(variable))
+                        gap = _read(average.handle) - _read(variable.handle)
+                        _move_against(average.handle, forgetting, gap)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -135,41 +148,52 @@ class Optimizer:
                 parts.append(tf.Variable(start, trainable=False, name=kind))
         return Weight(f"{kind}/{weight.name}", parts)
 
-    def _shrink(self, variable: tf.Variable, share: tf.Tensor) -> None:
+    def _shrink(self, handle: tf.Tensor, share: tf.Tensor) -> None:
         if self._devices.asynchronous:  # Assigning would erase other workers' updates.
-            _move_against(variable, share, _read(variable))
+            _move_against(handle, share, _read(handle))
         else:  # In place, it would first copy the weight that it reads.
-            tf.raw_ops.AssignVariableOp(
-                resource=variable.handle, value=_read(variable) * (1 - share)
-            )
+            tf.raw_ops.AssignVariableOp(resource=handle, value=_read(handle) * (1 - share))
+
+    def _compile_update(self, kinds: Sequence[str]) -> Callable[..., None]:
+        handle, scalar = tf.TensorSpec([], tf.resource), tf.TensorSpec([])
+        factors = _Factors(*[scalar] * len(_Factors._fields))
+        signature = handle, dict.fromkeys(kinds, handle), tf.TensorSpec(None), factors
+        return tf.function(self._update, signature, autograph=False, jit_compile=True)  # type: ignore[no-any-return]
+
+    def _update_whole(
+        self, variable: tf.Variable, slots: dict[str, tf.Variable], whole: tf.Tensor, by: _Factors
+    ) -> None:
+        handles = variable.handle, {kind: each.handle for kind, each in slots.items()}
+        if self._compiled and variable.shape.num_elements() >= SMALLEST_COMPILED:
+            self._compiled(*handles, whole, by._replace(decay=0.0) if by.decay is None else by)
+        else:
+            self._update(*handles, whole, by)
 
     def _update(
-        self,
-        variable: tf.Variable,
-        slots: dict[str, tf.Variable],
-        gradient: tf.Tensor,
-        rate: tf.Tensor,
-        powers: tuple[tf.Tensor, tf.Tensor],
+        self, handle: tf.Tensor, slots: dict[str, tf.Tensor], gradient: tf.Tensor, by: _Factors
     ) -> None:
+        """It takes variables' handles, so that one trace serves them all."""
+        if by.decay is not None:
+            self._shrink(handle, by.decay)
         if self._adaptive:
             tf.raw_ops.ResourceApplyAdam(
-                var=variable.handle,
-                m=slots["momentum"].handle,
-                v=slots["variance"].handle,
-                beta1_power=powers[0],
-                beta2_power=powers[1],
-                lr=rate,
+                var=handle,
+                m=slots["momentum"],
+                v=slots["variance"],
+                beta1_power=by.beta_1_power,
+                beta2_power=by.beta_2_power,
+                lr=by.rate,
                 beta1=BETA_1,
                 beta2=BETA_2,
                 epsilon=EPSILON,
-                grad=gradient,
+                grad=gradient * by.scale,
             )
         else:
             tf.raw_ops.ResourceApplyMomentum(
-                var=variable.handle,
-                accum=slots["momentum"].handle,
-                lr=rate,
-                grad=gradient,
+                var=handle,
+                accum=slots["momentum"],
+                lr=by.rate,
+                grad=gradient * by.scale,
                 momentum=MOMENTUM,
             )
 
@@ -178,12 +202,10 @@ class Optimizer:
         variable: tf.Variable,
         slots: dict[str, tf.Variable],
         gradient: tf.IndexedSlices,
-        rate: tf.Tensor,
-        powers: tuple[tf.Tensor, tf.Tensor],
-        decay: tf.Tensor,
+        by: _Factors,
     ) -> None:
         """Touch only the gradient's rows."""
-        rows, values = gradient.indices, gradient.values
+        rows, values = gradient.indices, gradient.values * by.scale
 
         def blend(slot: tf.Variable, kept: float, added: tf.Tensor) -> tf.Tensor:
             new = kept * _gather(slot, rows) + added
@@ -193,11 +215,12 @@ class Optimizer:
         if self._adaptive:
             momentum = blend(slots["momentum"], BETA_1, (1 - BETA_1) * values)
             variance = blend(slots["variance"], BETA_2, (1 - BETA_2) * values**2)
-            corrected = rate * tf.sqrt(1 - powers[1]) / (1 - powers[0])
+            corrected = by.rate * tf.sqrt(1 - by.beta_2_power) / (1 - by.beta_1_power)
             change = corrected * momentum / (tf.sqrt(variance) + EPSILON)
         else:
-            change = rate * blend(slots["momentum"], MOMENTUM, values)
-        change += decay * _gather(variable, rows)
+            change = by.rate * blend(slots["momentum"], MOMENTUM, values)
+        if by.decay is not None:
+            change += by.decay * _gather(variable, rows)
         tf.raw_ops.ResourceScatterSub(resource=variable.handle, indices=rows, updates=change)
 
 
@@ -208,13 +231,13 @@ def _vocabulary_size(weight: Weight) -> int:
     return int(shape[0]) if is_table and shape[0] >= SMALLEST_VOCABULARY else 0
 
 
-def _read(variable: tf.Variable) -> tf.Tensor:
-    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=tf.float32)
+def _read(handle: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.float32)
 
 
 def _gather(variable: tf.Variable, rows: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.ResourceGather(resource=variable.handle, indices=rows, dtype=tf.float32)
 
 
-def _move_against(variable: tf.Variable, share: tf.Tensor, direction: tf.Tensor) -> None:
-    tf.raw_ops.ResourceApplyGradientDescent(var=variable.handle, alpha=share, delta=direction)
+def _move_against(handle: tf.Tensor, share: tf.Tensor, direction: tf.Tensor) -> None:
+    tf.raw_ops.ResourceApplyGradientDescent(var=handle, alpha=share, delta=direction)

@@ -82,9 +82,9 @@ class Step:
             factor *= limit / tf.maximum(norm, limit)
 
         def apply() -> None:
-            clipped = {index: _times(each, factor) for index, each in gradients.items()}
             updates = tf.cast(step - self._phase.first_step + 1, tf.float32)
-            self.optimizer.apply([*map(clipped.get, range(len(self._variables)))], rate, updates)
+            in_order = [*map(gradients.get, range(len(self._variables)))]
+            self.optimizer.apply(in_order, rate, updates, factor)
 
         if self._resolved.precision == "mixed_float16":
             tf.cond(tf.math.is_finite(norm), apply, lambda: None)
@@ -159,12 +159,6 @@ class Step:
         return tf.IndexedSlices(
             tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)), rows
         )
-
-
-def _times(gradient: Gradient, factor: tf.Tensor) -> Gradient:
-    if isinstance(gradient, tf.IndexedSlices):
-        return tf.IndexedSlices(gradient.values * factor, gradient.indices, gradient.dense_shape)
-    return gradient * factor
 
 
 def _zeros(like: Gradient, variable: tf.Variable) -> Gradient:
