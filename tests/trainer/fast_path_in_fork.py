@@ -1,5 +1,6 @@
 """The fast path's parts beside their plain forms, inside a process that has TensorFlow."""
 
+import os
 import time
 
 import keras
@@ -14,7 +15,7 @@ from hubtune.trainer.models.registry import load_model
 from hubtune.trainer.process import main
 from hubtune.trainer.tasks.loading import model_request
 from hubtune.trainer.tasks.text_feed import TokenFeed, Tokenizer
-from hubtune.trainer.training import advice, hardware
+from hubtune.trainer.training import advice, hardware, optimizer
 from hubtune.trainer.training.batches import share_of
 from hubtune.trainer.training.devices import Devices, mirrored_cpus
 from hubtune.trainer.training.step import Step
@@ -73,6 +74,11 @@ def placed_rows():
 
 def trainer_on_generation(generation):
     hardware.oldest_generation = lambda: generation
+    main()
+
+
+def trainer_on_two_cores_compiling_every_update():
+    os.cpu_count, optimizer.SMALLEST_COMPILED = lambda: 2, 1
     main()
 
 

@@ -146,6 +146,29 @@ def test_dropout_and_augmentation_do_not_depend_on_the_devices(
 
 
 @pytest.mark.parametrize(
+    ("model", "optimizer", "passes"),
+    [("hub_bert", "sgd", 1), full("hub_bert", "adamw", 2), full("image_preset", "sgd", 2)],
+)
+def test_lanes_and_compiled_updates_change_nothing(
+    trainers, tiny_models, tiny_data, model, optimizer, passes
+):
+    settings = {"batch_size": 35, "optimizer": optimizer, "accumulation_steps": passes}
+    settings |= {"learning_rate": 0.0001} if optimizer == "adamw" else {}
+    data = getattr(tiny_data, data_for(model))
+    validated = trainers.validate(
+        getattr(tiny_models, model), data, **EVERYTHING_ON | settings, head_epochs=0, dropout=0.2
+    )
+    function = "tests.trainer.fast_path_in_fork:trainer_on_two_cores_compiling_every_update"
+
+    run = trainers.train(validated, export=False, command=[*trainers.command, function, "[]"])
+    expected = trainers.train(validated, export=False, devices=2)
+
+    assert ("half of a batch" in run.log, "half of a batch" in expected.log) == (True, False)
+    assert_close(run.arrays(), expected.arrays())
+    assert run.losses == pytest.approx(expected.losses, abs=1e-5)
+
+
+@pytest.mark.parametrize(
     ("model", "without"),
     [("text_preset", {"dropout": 0}), ("image_saved_model", {"augment": False})],
 )

@@ -4,6 +4,7 @@ Sharing every operation wakes threads some thousand times a step, and leaves the
 tenth of it. With more cores, each one's rows would be too few for its matrix products.
 """
 
+import logging
 import os
 
 import tensorflow as tf
@@ -11,6 +12,8 @@ import tensorflow as tf
 from hubtune.orders import TrainOrder
 
 from .batches import rows_per_pass
+
+log = logging.getLogger(__name__)
 
 LANES = 2
 _FEWEST_ROWS = 16
@@ -27,4 +30,5 @@ def use_lanes(order: TrainOrder) -> int:
     ):
         return 1
     tf.config.threading.set_intra_op_parallelism_threads(1)
+    log.info("Each of the two cores takes half of a batch.")
     return LANES

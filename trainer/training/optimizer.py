@@ -61,10 +61,11 @@ class Optimizer:
         with devices.scope():
             self._slots = {kind: [self._slot(kind, each) for each in weights] for kind in kinds}
             # On a GPU the whole table costs less than the changing shapes would.
+            # SGD's momentum dies out, and then a checkpoint would not say which rows are used.
             self._used = {
                 index: tf.Variable(tf.zeros(rows), trainable=False, name="used")
                 for index, each in enumerate(weights)
-                if on_own_cpu and (rows := _vocabulary_size(each))
+                if on_own_cpu and self._adaptive and (rows := _vocabulary_size(each))
             }
 
     @property
@@ -73,9 +74,8 @@ class Optimizer:
 
     def restore(self, state: Arrays) -> None:
         write_weights(self.state, state)
-        lasting = self._slots["variance" if self._adaptive else "momentum"]
         for index, marks in self._used.items():
-            marks.assign(lasting[index].read().any(axis=1).astype("float32"))
+            marks.assign(self._slots["variance"][index].read().any(axis=1).astype("float32"))
 
     def on_used_rows(self, index: int, gradient: tf.IndexedSlices) -> Gradient:
         """A vocabulary's gradient on the rows that have ever had one. Any other's whole.
