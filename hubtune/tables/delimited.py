@@ -18,6 +18,7 @@ _PATH_AND_LABEL = re.compile(
     r" *+(?P<path>[^\t,;|]{1,4096}?\.(?i:jpe?g|png|webp|bmp|gif|tiff?)) ++(?P<label>[^\s,;|]++)\s*"
 )
 _BAD_QUOTES = "its quotes do not pair up; double each quote inside a quoted text"
+_ROWS_RECALLED = 1000
 
 _Field = tuple[int, str]
 """A column's number, and a value in it."""
@@ -103,24 +104,26 @@ def _quotes_its_fields(file: TableFile) -> bool:
     """Many tab-separated files quote nothing, and then a quote is part of the text."""
     with closing(file.lines()) as lines, suppress(csv.Error):
         taken: list[str] = []
-        recent: deque[str] = deque(maxlen=100)
+        recent: deque[str] = deque(maxlen=_ROWS_RECALLED)
         doubted: tuple[int, Counter[_Field]] | None = None
+        recurs = quotes_lines = False
         records = csv.reader(_noting(lines, taken), delimiter="\t", strict=True)
         for cells in islice(records, SAMPLE_ROWS if file.glancing else None):
-            if len(taken) > 1:
-                if _are_whole_rows(taken, "\t", len(cells)):
-                    if _share_a_value(taken, cells, "\t", recent):
-                        return False
-                    line = records.line_num - len(taken) + 1
-                    doubted = doubted or (line, _enclosed(taken, cells, "\t"))
-            elif doubted and not doubted[1].keys().isdisjoint(enumerate(cells)):
-                return False
-            else:
+            if len(taken) == 1:
                 fields = taken[0].split("\t") if '"' in taken[0] else []
                 if len(fields) == len(cells) and any(field.find('"') > 0 for field in fields):
                     return False
+                recurs |= bool(doubted and doubted[1].keys() & enumerate(cells))
+            elif not _are_whole_rows(taken, "\t", len(cells)):
+                quotes_lines = True
+            elif _share_a_value(taken, cells, "\t", recent):
+                return False
+            elif not doubted:
+                doubted = records.line_num - len(taken) + 1, _enclosed(taken, cells, "\t")
             recent.append(taken[0])
             taken.clear()
+        if recurs and not quotes_lines:
+            return False
         if doubted and not file.glancing:
             raise file.refusal(
                 f"has quotes from line {doubted[0]} on that may hold one text with tabs and line "
@@ -146,7 +149,8 @@ def _are_whole_rows(lines: list[str], separator: str, width: int) -> bool:
 
 def _fields(lines: Iterable[str], separator: str) -> Iterator[_Field]:
     for line in filter(str.strip, lines):
-        yield from enumerate(line.strip().split(separator))
+        fields = (_unquoted(each.strip()) for each in line.strip().split(separator))
+        yield from ((column, field) for column, field in enumerate(fields) if field)
 
 
 def _enclosed(lines: list[str], cells: list[str], separator: str) -> Counter[_Field]:
@@ -179,7 +183,7 @@ def _records(lines: Iterable[str], separator: str, spaced: bool, file: TableFile
     fresh = iter(lines)
     again: deque[str] = deque()
     taken: list[str] = []
-    recent: deque[str] = deque(maxlen=100)
+    recent: deque[str] = deque(maxlen=_ROWS_RECALLED)
     number, reread = 1, 0
 
     def feed() -> Iterator[str]:

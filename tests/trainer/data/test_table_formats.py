@@ -324,14 +324,26 @@ def test_stray_quotes_from_the_first_line_on_join_no_tab_separated_rows(between,
     assert len(prepared.examples) + prepared.report.skipped == content.count("\n")
 
 
-def test_a_quoted_text_that_could_be_tab_separated_rows_is_refused(refusal, write):
-    content = as_csv([HEADER, *PLAIN, ("one\ttwo\nthree", "a"), *PLAIN], delimiter="\t")
+QUOTINGS = pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+
+
+@QUOTINGS
+def test_a_quoted_text_that_could_be_tab_separated_rows_is_refused(quoting, refusal, write):
+    rows = [HEADER, *PLAIN, ("one\ttwo\nthree", "a"), *PLAIN]
+    content = as_csv(rows, delimiter="\t", quoting=quoting)
     assert "quotes from line 22 on" in refusal(write("d.tsv", content)).message
 
 
-def test_a_quoted_texts_own_label_does_not_make_its_lines_rows(prepare, write):
+def test_a_later_label_does_not_unquote_a_file_that_quotes_other_lines(refusal, write):
+    rows = [HEADER, ("one\tb\nthree", "a"), ("Hi,\nbye", "a"), *PLAIN]
+    assert "quotes from line 2 on" in refusal(write("d.tsv", as_csv(rows, delimiter="\t"))).message
+
+
+@QUOTINGS
+def test_a_quoted_texts_own_label_does_not_make_its_lines_rows(quoting, prepare, write):
     rows = [*PLAIN, ("x,y\nz,w\nbye", "a")]
-    assert prepare(write("d.csv", as_csv([HEADER, *rows]))).examples == sorted(rows)
+    content = as_csv([HEADER, *rows], quoting=quoting)
+    assert prepare(write("d.csv", content)).examples == sorted(rows)
 
 
 def test_two_stray_quotes_join_no_comma_separated_rows(prepare, write):
