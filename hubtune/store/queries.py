@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import Select, func, select, tuple_
+from sqlalchemy import Select, exists, func, select, tuple_
 from sqlalchemy.orm import Session, selectinload
 
 from hubtune import views
@@ -124,13 +124,13 @@ def worker_view(session: Session, row: tables.Worker, moment: datetime) -> views
 
 def _cpu_job_ids(session: Session, row: tables.Worker) -> list[str]:
     member, attempt = tables.Member, tables.Attempt
-    booked = [each.allocation.member_id for each in row.devices if each.allocation]
+    is_booked = exists().where(tables.Allocation.member_id == member.id)
     found = session.scalars(
         select(func.coalesce(Job.parent_id, Job.id))
         .select_from(member)
         .join(attempt)
         .join(Job, Job.id == attempt.job_id)
-        .where(member.worker == row.name, member.released_at.is_(None), member.id.not_in(booked))
+        .where(member.worker == row.name, member.released_at.is_(None), ~is_booked)
         .where(attempt.ended_at.is_(None))
     )
     return sorted(set(found))

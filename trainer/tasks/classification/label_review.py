@@ -48,18 +48,16 @@ def review_labels(
     by_name = {name: Split(order.examples_dir / name) for name in ("train", "validation")}
     splits, count = [*by_name.values()], sum(map(len, by_name.values()))
     caches, tick = Caches(order), partial(report, "Looking for wrong labels")
-    if not (
-        resolved.phases[0].name == "features"
-        and is_affordable(count, resolved.feature_size, len(classes))
-        and (
-            count <= _MOST_EMBEDDED_AGAIN or caches.of_model("features", "train").read() is not None
-        )
+    if resolved.phases[0].name != "features" or not is_affordable(
+        count, resolved.feature_size, len(classes)
     ):
         return None
+    if caches.of_model("features", "train").read() is None:
+        if count > _MOST_EMBEDDED_AGAIN:
+            return None
+        caches = Caches(order := _for_here(order))
     # On one device, because the job's other hosts have left by now.
-    backbone = cache(
-        partial(Backbone, _for_here(order), inputs, one_device(), by_name, caches, tick)
-    )
+    backbone = cache(partial(Backbone, order, inputs, one_device(), by_name, caches, tick))
     features = partial(frozen_features, order, caches, backbone, report)
     found = find_suspects([Labelled(features(each.name), each.labels) for each in splits], tick)
     if found is None:
