@@ -126,7 +126,7 @@ class Hyperparameters(Request):
     precision: Precision | Literal["auto"] | None = None
     """`auto` is mixed on GPUs with tensor cores, and otherwise float32."""
     xla: bool = True
-    """Compile with XLA on GPUs."""
+    """Compile with XLA: the step on GPUs, and the update of large weights on a CPU."""
     seed: Whole = Field(0, ge=0, lt=2**31)
     best_metric: Name | None = None
     """The validation metric that picks the exported weights."""

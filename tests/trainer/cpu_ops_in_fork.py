@@ -100,7 +100,7 @@ def vocabulary_beside_keras():
     ours, theirs = tf.Variable(start), keras.Variable(start)
     adam = keras.optimizers.Adam(0.1, epsilon=EPSILON)
     resolved, phase = (
-        SimpleNamespace(optimizer="adam", ema_decay=0),
+        SimpleNamespace(optimizer="adam", ema_decay=0, xla=True),
         SimpleNamespace(weight_decay=0),
     )
     state = {}

@@ -146,11 +146,16 @@ def test_dropout_and_augmentation_do_not_depend_on_the_devices(
 
 
 @pytest.mark.parametrize(
-    ("model", "optimizer", "passes"),
-    [("hub_bert", "sgd", 1), full("hub_bert", "adamw", 2), full("image_preset", "sgd", 2)],
+    ("model", "optimizer", "passes", "devices"),
+    [
+        ("hub_bert", "sgd", 1, 1),
+        full("hub_bert", "adamw", 2, 1),
+        full("hub_bert", "adamw", 1, 3),
+        full("image_preset", "sgd", 2, 1),
+    ],
 )
 def test_lanes_and_compiled_updates_change_nothing(
-    trainers, tiny_models, tiny_data, model, optimizer, passes
+    trainers, tiny_models, tiny_data, model, optimizer, passes, devices
 ):
     settings = {"batch_size": 35, "optimizer": optimizer, "accumulation_steps": passes}
     settings |= {"learning_rate": 0.0001} if optimizer == "adamw" else {}
@@ -159,11 +164,12 @@ def test_lanes_and_compiled_updates_change_nothing(
         getattr(tiny_models, model), data, **EVERYTHING_ON | settings, head_epochs=0, dropout=0.2
     )
     function = "tests.trainer.fast_path_in_fork:trainer_on_two_cores_compiling_every_update"
+    command = [*trainers.command, function, "[]"]
 
-    run = trainers.train(validated, export=False, command=[*trainers.command, function, "[]"])
+    run = trainers.train(validated, export=False, command=command, devices=devices)
     expected = trainers.train(validated, export=False, devices=2)
 
-    assert ("half of a batch" in run.log, "half of a batch" in expected.log) == (True, False)
+    assert ("half of a batch" in run.log) == (devices == 1)
     assert_close(run.arrays(), expected.arrays())
     assert run.losses == pytest.approx(expected.losses, abs=1e-5)
 

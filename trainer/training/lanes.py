@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from hubtune.orders import TrainOrder
 
+from ..models.model import KERAS_FORMATS
 from .batches import rows_per_pass
 
 log = logging.getLogger(__name__)
@@ -26,9 +27,10 @@ def use_lanes(order: TrainOrder) -> int:
     if not (
         (order.device_kind, order.devices, os.cpu_count()) == ("cpu", 1, LANES)
         and rows_per_pass(resolved.batch_size, 1, resolved.accumulation_steps) >= _FEWEST_ROWS
+        and resolved.model_format in KERAS_FORMATS  # A SavedModel's calls may wait for each other.
         and not resolved.speedup  # It times the model as users will run it.
     ):
         return 1
     tf.config.threading.set_intra_op_parallelism_threads(1)
-    log.info("Each of the two cores takes half of a batch.")
+    log.info("Each of the two cores takes half of a batch through the model.")
     return LANES

@@ -28,7 +28,7 @@ Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
 
 class _Factors(NamedTuple):
-    scale: tf.Tensor | float
+    scale: tf.Tensor | float | None
     rate: tf.Tensor
     decay: tf.Tensor | None
     beta_1_power: tf.Tensor
@@ -57,7 +57,7 @@ class Optimizer:
         self._ema_decay = resolved.ema_decay
         kinds = ["momentum", *["variance"] * self._adaptive, *["average"] * bool(self._ema_decay)]
         on_own_cpu = not (devices.asynchronous or cpu_ops.has_gpu())
-        self._compiled = self._compile_update(kinds) if on_own_cpu else None
+        self._compiled = self._compile_update(kinds) if on_own_cpu and resolved.xla else None
         with devices.scope():
             self._slots = {kind: [self._slot(kind, each) for each in weights] for kind in kinds}
             # On a GPU the whole table costs less than the changing shapes would.
@@ -118,6 +118,8 @@ class Optimizer:
                 slots = {kind: each[index].parts[shard] for kind, each in self._slots.items()}
                 own_decay = decay if self._weight_decay and weight.decays else None
                 by = _Factors(scale, rate, own_decay, *powers)
+                if self._devices.asynchronous:  # On this worker, to spare the servers.
+                    gradient, by = _times(gradient, scale), by._replace(scale=None)
                 with tf.device(variable.device) if self._devices.asynchronous else nullcontext():
                     if isinstance(gradient, tf.IndexedSlices):
                         self._update_rows(variable, slots, gradient, by)
@@ -186,14 +188,14 @@ class Optimizer:
                 beta1=BETA_1,
                 beta2=BETA_2,
                 epsilon=EPSILON,
-                grad=gradient * by.scale,
+                grad=_times(gradient, by.scale),
             )
         else:
             tf.raw_ops.ResourceApplyMomentum(
                 var=handle,
                 accum=slots["momentum"],
                 lr=by.rate,
-                grad=gradient * by.scale,
+                grad=_times(gradient, by.scale),
                 momentum=MOMENTUM,
             )
 
@@ -205,7 +207,7 @@ class Optimizer:
         by: _Factors,
     ) -> None:
         """Touch only the gradient's rows."""
-        rows, values = gradient.indices, gradient.values * by.scale
+        rows, values = gradient.indices, _times(gradient.values, by.scale)
 
         def blend(slot: tf.Variable, kept: float, added: tf.Tensor) -> tf.Tensor:
             new = kept * _gather(slot, rows) + added
@@ -229,6 +231,12 @@ def _vocabulary_size(weight: Weight) -> int:
     shape = weight.parts[0].shape
     is_table = shape.rank == 2 and weight.name.endswith("/words/embeddings")
     return int(shape[0]) if is_table and shape[0] >= SMALLEST_VOCABULARY else 0
+
+
+def _times(gradient: Gradient, scale: tf.Tensor | float | None) -> Gradient:
+    if isinstance(gradient, tf.IndexedSlices):
+        return tf.IndexedSlices(_times(gradient.values, scale), gradient.indices)
+    return gradient if scale is None else gradient * scale
 
 
 def _read(handle: tf.Tensor) -> tf.Tensor:

@@ -23,6 +23,8 @@ from .devices import Devices, Pending, Placed
 from .optimizer import Gradient, Optimizer, learning_rate
 from .protocols import Batch, Objective
 
+_SMALLEST_HEAD_IN_LANES = 100_000
+
 
 class Outcome(NamedTuple):
     loss: Any
@@ -48,7 +50,10 @@ class Step:
         self._phase = phase
         self._devices = devices
         self._passes = min(resolved.accumulation_steps, phase.batch_size)
-        self._lanes = 1 if phase.name == "head" else devices.lanes  # A head's step is too small.
+        size = sum(weight.size for weight in objective.weights)
+        self._lanes = (
+            1 if phase.name == "head" and size < _SMALLEST_HEAD_IN_LANES else devices.lanes
+        )
         signature = {
             **objective.train.signature,
             "position": tf.TensorSpec([None], tf.int64),
