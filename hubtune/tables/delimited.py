@@ -150,7 +150,7 @@ def _are_whole_rows(lines: list[str], separator: str, width: int) -> bool:
 def _fields(lines: Iterable[str], separator: str) -> Iterator[_Field]:
     for line in filter(str.strip, lines):
         fields = (_unquoted(each.strip()) for each in line.strip().split(separator))
-        yield from ((column, field) for column, field in enumerate(fields) if field)
+        yield from ((column, field) for column, field in enumerate(fields) if field.strip('"'))
 
 
 def _enclosed(lines: list[str], cells: list[str], separator: str) -> Counter[_Field]:

@@ -109,6 +109,10 @@ def test_another_encoding_is_read_when_named(tmp_path):
     assert read(write(tmp_path / "a.csv", CSV.encode("utf-16")), "utf-16") == TEXTS
 
 
+def test_a_texts_own_two_quotes_are_no_repeated_label(tmp_path):
+    assert read(write(tmp_path / "a.csv", 'id;text\n0;"\n;a\n;"\n')) == [";a\n;"]
+
+
 def test_a_missing_library_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(hubtune.Refusal, match="pip install openpyxl"):
@@ -118,8 +122,9 @@ def test_a_missing_library_is_named(tmp_path, monkeypatch):
 @settings(derandomize=True, deadline=None, database=None, max_examples=100)
 @given(st.lists(st.text('ab ,;|\t"\n'), min_size=1), st.sampled_from(",;\t|"))
 def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, separator):
-    # Between tabs, such a text can look like rows of a file that quotes nothing.
-    assume(separator != "\t" or not any({"\t", "\n"} <= set(text) for text in texts))
+    # Such a text can look like whole rows between two stray quotes.
+    fewest = 1 if separator == "\t" else 2
+    assume(all(min(text.count(separator), text.count("\n")) < fewest for text in texts))
     content = io.StringIO()
     csv.writer(content, delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
     path = write(tmp_path_factory.getbasetemp() / "written.csv", content.getvalue())
