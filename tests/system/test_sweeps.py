@@ -38,6 +38,7 @@ def states(view):
     return [each["state"] for each in view["trials"]]
 
 
+@pytest.mark.full
 def test_twelve_trials_end_alike_on_one_device_and_on_three_with_kills(request, tmp_path):
     asked = {"script": {"pace": 0.02}, "search": RATES | {"hyperparameters.dropout": [0.1, 0.2]}}
     with closing(Cluster(tmp_path)) as small, running_cluster(request, "production") as large:

@@ -151,7 +151,7 @@ def test_the_task_is_inferred_learns_and_exports_its_best_weights(on_one_device,
         assert abs(np.mean(values) - run.result.metrics[metric]) <= np.ptp(values) + 1e-9
 
 
-@every_case("causal")
+@every_case()
 def test_three_devices_give_the_same_result(trainers, on_one_device, name):
     validated, expected = on_one_device(name)
     run = trainers.train(validated, export=False, devices=3, changes={"accumulation_steps": 2})

@@ -136,7 +136,7 @@ def checkpoint_of(run, phase, number):
     return [each.path for each in run.all(Checkpointed) if each.phase == phase][number]
 
 
-@every_case("texts")
+@every_case()
 def test_three_devices_search_alike(trainers, searched, name):
     validated, expected = searched(name)
     start = checkpoint_of(expected, "tune", -1)
