@@ -101,6 +101,13 @@ def test_findings_from_a_table_of_paths_are_not_offered(trainers, tiny_models, t
     assert not checked.last(Validated).reusable
 
 
+def test_validating_a_keras_model_logs_no_warning_of_tensorflows(trainers, tiny_models, tiny_data):
+    checked = trainers.validate(tiny_models.hub_bert, tiny_data.texts)
+
+    assert checked.last(Validated)
+    assert "WARNING" not in checked.log
+
+
 def test_a_cpus_cheaper_forms_give_keras_outputs_and_gradients(forks):
     for name, (gap, is_another_graph) in forks.call("tests.trainer.cpu_ops_in_fork:gaps").items():
         assert (gap < 2e-5, is_another_graph) == (True, True), (name, gap)

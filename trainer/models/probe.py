@@ -72,7 +72,8 @@ def probe_model(request: ModelRequest, *, for_tuning: bool) -> tuple[Model, Mode
     try:
         model = load_model(replace(request, scope=strategy.scope))
         forward = _forward_pass(model)
-        # Models of plain Keras layers are spared seconds of tracing.
+        # Models of plain Keras layers are spared seconds of tracing, and users the advice to trace.
+        tf.get_logger().addFilter(lambda record: "Strategy eagerly" not in record.getMessage())
         traced = model.format not in KERAS_FORMATS
         run = functools.partial(strategy.run, forward)
         features = tf.function(run, autograph=False)() if traced else run()
