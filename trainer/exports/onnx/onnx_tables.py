@@ -285,7 +285,7 @@ def _likeliest(means: Array, is_kept: Array, operations: Array, grid: Array, own
     log += operations[operation] - np.logaddexp.reduce(operations)
     count, total = picked.sum(), own.value[:, column][picked].sum()
     result = {"sum": total, "average": total / max(count, 1), "count": count}.get(name)
-    texts = ", ".join(grid[1:, column][picked])
+    texts = ", ".join(filter(None, grid[1:, column][picked]))
     return {
         "answer": texts if result is None else re.sub(r"\.?0*$", "", f"{result:.6f}", count=1),
         "cells": [[row, column] for row in np.flatnonzero(picked).tolist()],

@@ -151,8 +151,10 @@ class TableCodec(Codec[Question]):
             (tf.gather_nd(windows[name], tokens) - 1 for name in ("table_row", "column")),
         )
         at, body = tf.stack([owners, rows, columns], axis=1), inputs["table"][:, 1:]
+        chosen = tf.gather_nd(body, at)
+        filled = tf.where(chosen != "")[:, 0]
         texts = tf.strings.unsorted_segment_join(
-            tf.gather_nd(body, at), owners, tf.size(operation), separator=", "
+            tf.gather(chosen, filled), tf.gather(owners, filled), tf.size(operation), separator=", "
         )
         count = tf.reduce_sum(tf.cast(picked, tf.float64), axis=1)
         total = tf.reduce_sum(tf.where(picked, windows["value"], 0), axis=1)
